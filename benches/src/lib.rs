@@ -1,0 +1,1 @@
+//! Benchmarks of furl and its comparison with peers.

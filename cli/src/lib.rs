@@ -1,0 +1,1 @@
+//! The furl program: load files into a furl database and query it.

@@ -1,0 +1,1 @@
+//! One SQL query over many furl databases.

@@ -1,0 +1,1 @@
+//! Columns, dictionaries, sketches, indexes and the segment layout of the furl storage engine.

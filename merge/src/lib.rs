@@ -1,0 +1,1 @@
+//! Metric states, the calendar, sorted merges and the merge scheduler of the furl storage engine.

@@ -1,0 +1,1 @@
+//! SQL over furl tables, on DataFusion.

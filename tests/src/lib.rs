@@ -1,0 +1,1 @@
+//! Tests of furl through its public interfaces.
