@@ -1,0 +1,44 @@
+//! Small summaries of many values, which fold in any order to the same state.
+//!
+//! Sketches hash a value's canonical form: 8 little-endian bytes for a number, UTF-8 for a string. The empty string
+//! is a value like any other.
+
+mod bloom;
+mod bloom_key;
+mod bloom_set;
+mod coupon;
+mod hll;
+mod hll_image;
+mod quantiles;
+
+pub use bloom::BloomFilter;
+pub use bloom_key::BloomKey;
+pub use bloom_set::BloomSet;
+pub use hll::Hll;
+pub use quantiles::Quantiles;
+
+use crate::Result;
+
+/// A summary that can be stored and folded. An empty one is small and owns no memory, so it is cheap to clone.
+pub trait Sketch: Clone + Send {
+    /// What the sketch takes in place of a value: its hash, or the number itself.
+    type Item: Copy + Default;
+
+    /// Adds one item.
+    fn add(&mut self, item: Self::Item);
+
+    /// Adds every item.
+    fn add_all(&mut self, items: &[Self::Item]);
+
+    /// Adds everything in a sketch that [`store`](Self::store) wrote.
+    ///
+    /// Bad bytes, or a sketch with other parameters, give [`Error::Damaged`](crate::Error::Damaged). Part of them may
+    /// have been added by then.
+    fn fold(&mut self, stored: &[u8]) -> Result<()>;
+
+    /// Appends the sketch to `out`. The bytes depend only on what was added, never on its order or how it was split.
+    fn store(&mut self, out: &mut Vec<u8>);
+
+    /// The memory that the sketch owns.
+    fn heap_bytes(&self) -> usize;
+}
