@@ -38,5 +38,6 @@ macro_rules! keys {
 
 keys!(str, String => |text| text.as_bytes());
 keys!([u8], Vec<u8> => |bytes| bytes);
-keys!(i8, i16, i32, i64, isize => |number| &(*number as i64).to_le_bytes());
-keys!(u8, u16, u32, u64, usize => |number| &(*number as u64).to_le_bytes());
+keys!(i64, u64 => |number| &number.to_le_bytes());
+keys!(i8, i16, i32, isize => |number| &(*number as i64).to_le_bytes());
+keys!(u8, u16, u32, usize => |number| &(*number as u64).to_le_bytes());

@@ -107,9 +107,9 @@ impl CouponSet {
             }
             let room = (self.slots.len() / 2).min(limit + 1) - self.len;
             // Repeats take no room, so count what was added instead of what was offered.
-            let mut added = 0;
+            let (slots, mut added) = (&mut *self.slots, 0);
             for coupon in coupons.by_ref() {
-                added += usize::from(place(&mut self.slots, coupon));
+                added += usize::from(place(slots, coupon));
                 if added == room {
                     break;
                 }
