@@ -44,15 +44,21 @@ impl Buckets {
     pub fn floor_all(&self, times: &mut [i64]) {
         let mut known: Vec<Stretch> = Vec::new();
         let mut current = Stretch::default();
-        for time in times.iter_mut().filter(|time| !is_open(**time)) {
-            if !current.holds(*time) {
+        for chunk in times.chunks_mut(32) {
+            // After one time outside the current stretch, search for each: in random order a guess costs more.
+            let mut times = chunk.iter_mut().filter(|time| !is_open(**time)).peekable();
+            while let Some(time) = times.next_if(|time| current.holds(**time)) {
+                *time = current.floor(*time);
+            }
+            for time in times {
                 let after = known.partition_point(|stretch| stretch.start <= *time);
                 current = match known[..after].last() {
                     Some(stretch) if stretch.holds(*time) => *stretch,
+                    _ if current.holds(*time) => current,
                     _ => self.learn_stretch(*time, &mut known, after),
                 };
+                *time = current.floor(*time);
             }
-            *time = current.floor(*time);
         }
     }
 
