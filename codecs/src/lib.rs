@@ -1,6 +1,34 @@
-//! Columns, dictionaries, sketches, indexes and the segment layout of the furl storage engine.
+//! Values and their bytes in the furl storage engine: columns, dictionaries, sketches, filters, indexes and the
+//! segment layout. Nothing here knows of files, threads or tables. Applications use the `furldb` crate.
 
+mod column;
+pub mod dictionary;
+pub mod encoding;
 mod error;
+pub mod filter;
+mod index;
+pub mod kernels;
+mod lane;
+mod mask;
+mod scan;
+mod segment;
 pub mod sketch;
+mod strings;
+pub mod value;
+mod wire;
 
+pub use column::Column;
 pub use error::{Error, Result};
+pub use index::IndexKind;
+pub use lane::Lane;
+pub use mask::Mask;
+pub use scan::{LiveRows, ScanPlan, Scanner};
+pub use segment::{
+    Bytes, ColumnId, ColumnReader, ColumnSpec, ColumnStats, FORMAT_VERSION, Layout, MAX_SEGMENT_ROWS, Segment,
+    SegmentWriter, Shape,
+};
+pub use strings::Strings;
+pub use value::{ColumnType, Value};
+
+/// The rows of every block but a segment's last: the unit of encoding, skipping and execution. On disk.
+pub const BLOCK_ROWS: usize = 1024;

@@ -1,0 +1,253 @@
+//! A filter with its literals cast and its negations pushed down to the columns.
+//!
+//! With no NOT above the leaves, SQL's "unknown" can be treated as false: each leaf says whether nulls pass.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Spans;
+use crate::ColumnId;
+
+/// A condition on rows.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Predicate {
+    /// All of these hold; true if there are none.
+    All(Vec<Predicate>),
+    /// One of these holds; false if there are none.
+    Any(Vec<Predicate>),
+    /// A column's value passes a test.
+    Column(ColumnId, Arc<Test>),
+}
+
+/// A condition on one value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Test {
+    /// Whether null passes.
+    pub nulls: bool,
+    /// The other values that pass.
+    pub values: Values,
+}
+
+/// A set of values of one column.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Values {
+    /// These codes. For strings, only the constant sets have a meaning.
+    Codes(Spans<i64>),
+    /// These strings.
+    Text(Spans<Vec<u8>>),
+    /// Those for which the check gives this result.
+    Checked(Check, bool),
+}
+
+/// A test that has to be run on each value. For strings it runs once over the dictionary.
+#[derive(Clone)]
+pub struct Check {
+    /// Checks with the same identity give the same results. `None` is the same as no other.
+    pub identity: Option<String>,
+    /// Strings outside this set fail without being looked at.
+    pub within: Spans<Vec<u8>>,
+    /// Given the bytes of a string, or the little-endian bytes of a code.
+    #[expect(clippy::type_complexity, reason = "a name would say less")]
+    pub passes: Arc<dyn Fn(&[u8]) -> bool + Send + Sync>,
+}
+
+impl PartialEq for Check {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.passes, &other.passes) || (self.identity.is_some() && self.identity == other.identity)
+    }
+}
+
+impl fmt::Debug for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.identity.as_deref().unwrap_or("a caller's predicate"))
+    }
+}
+
+impl Values {
+    /// The values that are not in the set.
+    pub fn complement(self) -> Self {
+        match self {
+            Self::Codes(spans) => Self::Codes(spans.complement()),
+            Self::Text(spans) => Self::Text(spans.complement()),
+            Self::Checked(check, result) => Self::Checked(check, !result),
+        }
+    }
+
+    fn as_constant(&self) -> Option<bool> {
+        match self {
+            Self::Codes(spans) => spans.as_constant(),
+            Self::Text(spans) => spans.as_constant(),
+            Self::Checked(..) => None,
+        }
+    }
+
+    /// As [`Spans::combine`], for two sets that are not checks.
+    fn combine(&self, other: &Self, keep: impl Fn(bool, bool) -> bool) -> Option<Self> {
+        let text = |values: &Self| values.as_constant().map(Spans::constant);
+        Some(match (self, other) {
+            (Self::Codes(left), Self::Codes(right)) => Self::Codes(left.combine(right, keep)),
+            (Self::Text(left), Self::Text(right)) => Self::Text(left.combine(right, keep)),
+            (Self::Text(left), right) => Self::Text(left.combine(&text(right)?, keep)),
+            (left, Self::Text(right)) => Self::Text(text(left)?.combine(right, keep)),
+            _ => return None,
+        })
+    }
+
+    fn is_subset_of(&self, other: &Self) -> bool {
+        if let (Self::Checked(check, true), Self::Text(other)) = (self, other) {
+            return check.within.minus(other).is_empty();
+        }
+        self == other
+            || other.as_constant() == Some(true)
+            || self.combine(other, |left, right| left && !right).is_some_and(|rest| rest.as_constant() == Some(false))
+    }
+}
+
+impl Predicate {
+    /// Every row.
+    pub const TRUE: Self = Self::All(Vec::new());
+    /// No row.
+    pub const FALSE: Self = Self::Any(Vec::new());
+
+    /// Rows whose `column` is one of `values`, or is null if `nulls` is set.
+    pub fn column(column: ColumnId, nulls: bool, values: Values) -> Self {
+        match values.as_constant() {
+            Some(true) if nulls => Self::TRUE,
+            Some(false) if !nulls => Self::FALSE,
+            Some(all) => Self::Column(column, Arc::new(Test { nulls, values: Values::Codes(Spans::constant(all)) })),
+            None => Self::Column(column, Arc::new(Test { nulls, values })),
+        }
+    }
+
+    /// Rows whose `column` has one of these codes.
+    pub fn codes(column: ColumnId, codes: Spans<i64>) -> Self {
+        Self::column(column, false, Values::Codes(codes))
+    }
+
+    /// Rows whose `column` is not null.
+    pub fn not_null(column: ColumnId) -> Self {
+        Self::codes(column, Spans::constant(true))
+    }
+
+    /// Rows that pass every one of `parts`.
+    pub fn all(parts: impl IntoIterator<Item = Self>) -> Self {
+        Self::join(parts, true)
+    }
+
+    /// Rows that pass one of `parts`.
+    pub fn any(parts: impl IntoIterator<Item = Self>) -> Self {
+        Self::join(parts, false)
+    }
+
+    /// Flattens the parts, and makes one test of those on one column.
+    fn join(parts: impl IntoIterator<Item = Self>, all: bool) -> Self {
+        let (mut tests, mut joined) = (Vec::new(), Vec::new());
+        let flat = parts.into_iter().flat_map(|part| match (part, all) {
+            (Self::All(inner), true) | (Self::Any(inner), false) => inner,
+            (other, _) => vec![other],
+        });
+        for part in flat {
+            match part {
+                Self::Column(column, test) if !matches!(test.values, Values::Checked(..)) => tests.push((column, test)),
+                other => joined.push(other),
+            }
+        }
+        tests.sort_by_key(|&(column, _)| column);
+        for same_column in tests.chunk_by(|left, right| left.0 == right.0) {
+            joined.extend(Self::join_tests(same_column, all));
+        }
+        let (neutral, decisive) = if all { (Self::TRUE, Self::FALSE) } else { (Self::FALSE, Self::TRUE) };
+        joined.retain(|part| *part != neutral);
+        match joined.len() {
+            _ if joined.contains(&decisive) => decisive,
+            1 => joined.swap_remove(0),
+            _ if all => Self::All(joined),
+            _ => Self::Any(joined),
+        }
+    }
+
+    /// Joins by halves, so that a long chain of equalities is not quadratic.
+    fn join_tests(tests: &[(ColumnId, Arc<Test>)], all: bool) -> Vec<Self> {
+        fn by_halves(tests: &[(ColumnId, Arc<Test>)], keep: &impl Fn(bool, bool) -> bool) -> Option<Arc<Test>> {
+            let (left, right) = tests.split_at(tests.len() / 2);
+            if left.is_empty() {
+                return Some(right.first()?.1.clone());
+            }
+            let (left, right) = (by_halves(left, keep)?, by_halves(right, keep)?);
+            Some(Arc::new(Test {
+                nulls: keep(left.nulls, right.nulls),
+                values: left.values.combine(&right.values, keep)?,
+            }))
+        }
+        match by_halves(tests, &|left, right| if all { left && right } else { left || right }) {
+            Some(test) if tests.len() > 1 => {
+                let test = Arc::unwrap_or_clone(test);
+                vec![Self::column(tests[0].0, test.nulls, test.values)]
+            }
+            _ => tests.iter().map(|(column, test)| Self::Column(*column, test.clone())).collect(),
+        }
+    }
+
+    /// The parts that must all hold.
+    pub fn conjuncts(&self) -> &[Self] {
+        match self {
+            Self::All(parts) => parts,
+            other => std::slice::from_ref(other),
+        }
+    }
+
+    /// Calls `visit` with each test and its column.
+    pub fn for_each_test(&self, visit: &mut impl FnMut(ColumnId, &Test)) {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.for_each_test(visit)),
+            Self::Column(column, test) => visit(*column, test),
+        }
+    }
+
+    /// The first column that it tests for which `wanted` is true.
+    pub fn find_column(&self, wanted: &impl Fn(ColumnId) -> bool) -> Option<ColumnId> {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().find_map(|part| part.find_column(wanted)),
+            Self::Column(column, _) => wanted(*column).then_some(*column),
+        }
+    }
+
+    /// The codes of a fixed-width `column` that a row which passes can have, if it is not null there.
+    pub fn possible_codes(&self, column: ColumnId) -> Spans<i64> {
+        let codes = |part: &Self| part.possible_codes(column);
+        match self {
+            Self::All(parts) => {
+                parts.iter().map(codes).reduce(|all, part| all.and(&part)).unwrap_or(Spans::constant(true))
+            }
+            Self::Any(parts) => {
+                parts.iter().map(codes).reduce(|any, part| any.or(&part)).unwrap_or(Spans::constant(false))
+            }
+            Self::Column(tested, test) => match &test.values {
+                Values::Codes(spans) if *tested == column => spans.clone(),
+                _ => Spans::constant(true),
+            },
+        }
+    }
+
+    /// True only if every row that passes also passes `other`. False where that cannot be shown.
+    pub fn implies(&self, other: &Self) -> bool {
+        match (self, other) {
+            (_, Self::All(needed)) => needed.iter().all(|part| self.implies(part)),
+            (Self::Any(cases), _) => cases.iter().all(|case| case.implies(other)),
+            (Self::Column(left, given), Self::Column(right, needed)) => {
+                left == right && given.nulls <= needed.nulls && given.values.is_subset_of(&needed.values)
+            }
+            (Self::All(given), Self::Any(options)) => {
+                // Pairs are compared directly, not by trying both sides again at each level, which is exponential.
+                given.contains(other) || options.iter().any(|option| self.implies(option))
+            }
+            (Self::All(given), Self::Column(..)) => given.iter().any(|part| part.implies(other)),
+            (Self::Column(..), Self::Any(options)) => options.iter().any(|option| self.implies(option)),
+        }
+    }
+
+    /// True only if both pass the same rows.
+    pub fn is_equivalent_to(&self, other: &Self) -> bool {
+        self == other || (self.implies(other) && other.implies(self))
+    }
+}
