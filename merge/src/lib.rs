@@ -1,3 +1,21 @@
-//! Metric states, the calendar, sorted merges and the merge scheduler of the furl storage engine.
+//! What happens to rows in the furl storage engine: sorting, merging and folding into metric states, the calendar, the
+//! merge policy and the scheduler. Nothing here knows of files, manifests or plans. Applications use `furldb`.
 
+mod buffer;
 pub mod calendar;
+pub mod fold;
+mod frame;
+mod interleave;
+mod key;
+mod merge;
+pub mod policy;
+pub mod scheduler;
+mod sort;
+mod state;
+
+pub use buffer::{Buffer, BufferColumn};
+pub use frame::Frame;
+pub use key::{Direction, sorted_rows};
+pub use merge::Merge;
+pub use sort::Sorter;
+pub use state::{Finished, Reading, State};

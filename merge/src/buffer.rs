@@ -1,0 +1,74 @@
+//! Rows that have arrived and are not yet a segment.
+
+use std::io::Write;
+
+use furldb_codecs::dictionary::Interner;
+use furldb_codecs::{Column, Result, SegmentWriter};
+
+use crate::sort::{self, Sorter};
+
+/// One column of a [`Buffer`].
+#[derive(Default)]
+pub struct BufferColumn {
+    /// For strings, the codes are ids from `interner`.
+    pub values: Column,
+    /// The strings.
+    pub interner: Interner,
+}
+
+/// Unsorted rows. It keeps its memory from one segment to the next: touching new pages costs more than sorting.
+pub struct Buffer {
+    /// The columns. The caller keeps them equally long.
+    pub columns: Vec<BufferColumn>,
+    sorter: Sorter,
+}
+
+impl Buffer {
+    /// A buffer of this many columns.
+    pub fn new(columns: usize) -> Self {
+        Self { columns: (0..columns).map(|_| BufferColumn::default()).collect(), sorter: Sorter::default() }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.values.rows())
+    }
+
+    /// The memory that one row of this many columns needs until it is written, strings aside.
+    pub fn row_bytes(columns: usize) -> usize {
+        columns * size_of::<i64>() + sort::BYTES_PER_ROW
+    }
+
+    /// The memory that its strings need until they are written.
+    pub fn string_bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.interner.heap_bytes()).sum()
+    }
+
+    /// Adds the rows of a buffer with the same columns.
+    pub fn absorb(&mut self, other: Self) {
+        for (column, mut part) in self.columns.iter_mut().zip(other.columns) {
+            let ids: Vec<u32> = part.interner.strings().iter().map(|string| column.interner.intern(string)).collect();
+            if !ids.is_empty() {
+                part.values.remap(&ids);
+            }
+            column.values.append(&part.values);
+        }
+    }
+
+    /// Writes the rows in the `order` of the writer's shape, and empties the buffer.
+    pub fn drain_into(&mut self, order: &[usize], writer: &mut SegmentWriter<impl Write>) -> Result<()> {
+        for (position, column) in self.columns.iter_mut().enumerate() {
+            let strings = column.interner.strings();
+            if !strings.is_empty() {
+                let (distinct, ordinals) = column.interner.sorted();
+                distinct.iter().try_for_each(|&id| writer.push_string(position, strings.get(id as usize)))?;
+                column.values.remap(&ordinals);
+                column.interner.clear();
+            }
+        }
+        let columns: Vec<_> = self.columns.iter().map(|column| &column.values).collect();
+        self.sorter.write(&columns, order, writer)?;
+        self.columns.iter_mut().for_each(|column| column.values.clear());
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! Folds partials again.
+
+use furldb_codecs::{BLOCK_ROWS, Column, Lane, Layout, Result};
+
+use super::{Expected, FoldPlan, Folder};
+use crate::Frame;
+use crate::key::KeyRange;
+use crate::state::{Heap, Input, State, StatePlan};
+
+/// One partial from many with the same number of `keys` and the same `states`.
+pub fn combine(mut partials: Vec<Frame>, keys: usize, states: &[State]) -> Result<Frame> {
+    let layouts: Vec<_> = states.iter().flat_map(State::layouts).collect();
+    partials.retain(|partial| partial.rows > 0);
+    if partials.len() <= 1 {
+        return Ok(partials.pop().unwrap_or_else(|| Frame::empty(keys + layouts.len())));
+    }
+    let rows = partials.iter().map(|partial| partial.rows).sum();
+    let mut sources = Vec::new();
+    for (at, parts) in Frame::by_column(partials, keys + layouts.len()).enumerate() {
+        let is_blobs = at.checked_sub(keys).is_some_and(|at| layouts[at] == Layout::Blobs);
+        sources.push(if is_blobs { Heap::join(parts) } else { (Column::concat(parts)?, Vec::new()) });
+    }
+    let mut next = keys;
+    let feeds = states.iter().map(|&state| {
+        let start = next;
+        next += state.layouts().len();
+        (state, true, start..next)
+    });
+    fold_columns(&sources, rows, &(0..keys).collect::<Vec<_>>(), feeds.collect())
+}
+
+/// Folds a partial by the columns at `keys`. The result has the `kept` states, each given with the position of its
+/// first column, and then a count of the rows that are not null in each of the `counted` columns.
+pub fn regroup(partial: &Frame, keys: &[usize], kept: &[(State, usize)], counted: &[usize]) -> Result<Frame> {
+    let sources: Vec<_> = partial.columns.iter().map(|column| (column.clone(), Heap::of(column))).collect();
+    let kept = kept.iter().map(|&(state, first)| (state, true, first..first + state.layouts().len()));
+    let counted = counted.iter().map(|&column| (State::Count, false, column..column + 1));
+    fold_columns(&sources, partial.rows, keys, kept.chain(counted).collect())
+}
+
+/// Each feed is a state, whether its input is stored states, and the sources of that input.
+fn fold_columns(
+    sources: &[(Column, Vec<Heap>)],
+    rows: usize,
+    keys: &[usize],
+    feeds: Vec<(State, bool, std::ops::Range<usize>)>,
+) -> Result<Frame> {
+    let input = |lane: usize| {
+        let (column, heaps) = &sources[lane];
+        Input { lane, range: KeyRange::of(column), words: column.words.clone(), heaps: heaps.clone() }
+    };
+    let states =
+        feeds.into_iter().map(|(state, stored, lanes)| StatePlan::new(state, stored, lanes.map(input).collect(), None));
+    let expected = Expected { rows, adjacent: false, memory: usize::MAX };
+    let plan =
+        FoldPlan::new(keys.iter().map(|&key| (input(key), None)).collect(), states.collect::<Result<_>>()?, expected);
+    let (mut folder, mut lanes) = (Folder::new(&plan)?, vec![Lane::default(); sources.len()]);
+    for block in 0..rows.div_ceil(BLOCK_ROWS) {
+        sources.iter().zip(&mut lanes).for_each(|((column, _), lane)| column.load(block, lane));
+        folder.add(&lanes, (rows - block * BLOCK_ROWS).min(BLOCK_ROWS))?;
+    }
+    Ok(folder.take(false))
+}

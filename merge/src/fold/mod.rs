@@ -1,0 +1,139 @@
+//! Folds rows into groups of metric states.
+//!
+//! Building a rollup, merging one and answering a query all come here. What comes out is a *partial*: a [`Frame`] of
+//! the keys and then the columns of each state. A partial has the layout of a rollup segment, and can be folded again.
+
+mod bucketer;
+mod combine;
+pub(crate) mod grouper;
+mod segment;
+
+use furldb_codecs::dictionary::Words;
+use furldb_codecs::{Lane, Result};
+
+use self::bucketer::Bucketer;
+pub use self::combine::{combine, regroup};
+use self::grouper::{Grouper, Mode};
+pub(crate) use self::segment::range_in;
+pub use self::segment::{Feed, GroupKey, SegmentFold, StateFeed};
+use crate::Frame;
+use crate::calendar::Buckets;
+use crate::key::{KeyPacker, KeyRange};
+use crate::state::{Accumulator, Input, Scratch, StatePlan};
+
+/// However few the rows, a dense array of this many groups is cheap.
+const ALWAYS_DENSE: u128 = 256;
+
+struct KeyPlan {
+    lane: usize,
+    bucketer: Option<Bucketer>,
+    words: Option<Words>,
+}
+
+/// How to fold the lanes of one source. Threads share it, each with a [`Folder`] of its own.
+pub struct FoldPlan {
+    keys: Vec<KeyPlan>,
+    packer: KeyPacker,
+    mode: Mode,
+    states: Vec<StatePlan>,
+}
+
+/// What is known of the rows before they are read.
+#[derive(Clone, Copy)]
+pub(crate) struct Expected {
+    /// No more than this many.
+    pub rows: usize,
+    /// Rows with equal keys are neighbours.
+    pub adjacent: bool,
+    /// The most memory for a dense array of states.
+    pub memory: usize,
+}
+
+impl FoldPlan {
+    pub(crate) fn new(keys: Vec<(Input, Option<&Buckets>)>, states: Vec<StatePlan>, expected: Expected) -> Self {
+        let (keys, ranges): (Vec<_>, Vec<_>) = keys
+            .into_iter()
+            .map(|(input, buckets)| {
+                let bucketer = buckets
+                    .zip(input.range.bounds)
+                    .map(|(buckets, bounds)| Bucketer::new(buckets, bounds, expected.rows));
+                let range = match (&bucketer, input.range.bounds) {
+                    (Some(bucketer), Some((min, max))) => {
+                        KeyRange { bounds: Some((bucketer.code(min), bucketer.code(max))), nullable: false }
+                    }
+                    _ => input.range,
+                };
+                (KeyPlan { lane: input.lane, bucketer, words: input.words }, range)
+            })
+            .unzip();
+        let packer = KeyPacker::ascending(ranges);
+        let group_bytes = 1 + states.iter().map(|state| state.state.group_bytes()).sum::<usize>();
+        // A slot costs less to clear and scan than a row costs to hash. Neighbours need neither.
+        let worthwhile = if expected.adjacent { expected.rows / 16 } else { expected.rows.saturating_mul(4) };
+        let most_slots = (worthwhile.min(expected.memory / group_bytes) as u128).clamp(ALWAYS_DENSE, u32::MAX.into());
+        let mode = match packer.key_space() {
+            Some(slots) if slots <= most_slots => Mode::Dense(slots as usize),
+            _ if expected.adjacent => Mode::Adjacent,
+            _ => Mode::Hashed,
+        };
+        Self { keys, packer, mode, states }
+    }
+}
+
+/// The groups that one thread has folded so far.
+pub struct Folder<'a> {
+    plan: &'a FoldPlan,
+    grouper: Grouper,
+    /// The bucket numbers of the key that has them.
+    buckets: Vec<Lane>,
+    accumulators: Vec<Accumulator<'a>>,
+    scratch: Scratch,
+}
+
+impl<'a> Folder<'a> {
+    /// A folder with no groups.
+    pub fn new(plan: &'a FoldPlan) -> Result<Self> {
+        let bucketed = plan.keys.iter().rposition(|key| key.bucketer.is_some()).map_or(0, |last| last + 1);
+        Ok(Self {
+            plan,
+            grouper: Grouper::new(plan.packer.clone(), plan.mode),
+            buckets: vec![Lane::default(); bucketed],
+            accumulators: plan.states.iter().map(Accumulator::new).collect::<Result<_>>()?,
+            scratch: Scratch::default(),
+        })
+    }
+
+    /// Folds a block of one or more `rows`.
+    pub fn add(&mut self, lanes: &[Lane], rows: usize) -> Result<()> {
+        for (key, out) in self.plan.keys.iter().zip(&mut self.buckets) {
+            if let Some(bucketer) = &key.bucketer {
+                bucketer.apply(&lanes[key.lane], out);
+            }
+        }
+        let keys = &self.plan.keys;
+        let key = |at: usize| if keys[at].bucketer.is_some() { &self.buckets[at] } else { &lanes[keys[at].lane] };
+        let constant = (0..keys.len()).all(|at| key(at).constant().is_some());
+        let (groups, slots) = self.grouper.assign(rows, constant, |at| (key(at).codes(), key(at).valid));
+        self.accumulators
+            .iter_mut()
+            .try_for_each(|accumulator| accumulator.add(lanes, rows, groups, slots, &mut self.scratch))
+    }
+
+    /// The memory in use.
+    pub fn heap_bytes(&self) -> usize {
+        self.grouper.heap_bytes() + self.accumulators.iter().map(Accumulator::heap_bytes).sum::<usize>()
+    }
+
+    /// The partial of all rows so far, in the order of its keys if `sorted` is set. The folder starts afresh.
+    pub fn take(&mut self, sorted: bool) -> Frame {
+        let (groups, mut columns) = self.grouper.take(sorted);
+        for (column, key) in columns.iter_mut().zip(&self.plan.keys) {
+            column.words = key.words.clone();
+            if let Some(bucketer) = &key.bucketer {
+                bucketer.starts(&mut column.codes);
+            }
+        }
+        columns.extend(self.accumulators.iter_mut().flat_map(|accumulator| accumulator.take(&groups)));
+        Frame { columns, rows: groups.len() }
+    }
+}

@@ -1,0 +1,140 @@
+//! Counts and sums.
+
+use furldb_codecs::value::{code_to_float, float_to_code};
+use furldb_codecs::{Column, Lane, Result, vectorized};
+
+use super::{Cells, column_of, update};
+use crate::fold::grouper::Groups;
+
+#[inline(always)]
+fn wrapping_sum(codes: &[i64], flip: i64) -> i64 {
+    codes.iter().fold(0, |sum: i64, &code| sum.wrapping_add(code ^ flip))
+}
+
+pub(super) struct Count {
+    stored: bool,
+    cells: Vec<i64>,
+}
+
+impl Count {
+    pub fn new(stored: bool) -> Self {
+        Self { stored, cells: Vec::new() }
+    }
+}
+
+impl Cells for Count {
+    fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
+        self.cells.resize(slots, 0);
+        let cells = &mut self.cells[..];
+        let add = |cell: &mut i64, count: i64| *cell = cell.wrapping_add(count);
+        if self.stored {
+            vectorized!(update(
+                cells,
+                groups,
+                lanes[0].codes(),
+                add,
+                #[inline(always)]
+                |cell, run| add(cell, wrapping_sum(run, 0))
+            ));
+        } else {
+            groups.for_each_run(|group, rows| add(&mut cells[group], rows.len() as i64));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+        vec![column_of(&std::mem::take(&mut self.cells), groups, |&count| count)]
+    }
+}
+
+/// No table has the 2^63 rows that it takes to overflow one of these.
+pub(super) struct ExactSum {
+    /// Whether the input is codes of unsigned integers.
+    unsigned: bool,
+    cells: Vec<i128>,
+}
+
+impl ExactSum {
+    pub fn new(unsigned: bool) -> Self {
+        Self { unsigned, cells: Vec::new() }
+    }
+}
+
+/// The sum held in the two columns of the state.
+pub(super) fn exact_sum(low: i64, high: i64) -> i128 {
+    (i128::from(high) << 64).wrapping_add(low.into())
+}
+
+impl Cells for ExactSum {
+    fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
+        self.cells.resize(slots, 0);
+        let (cells, lane) = (&mut self.cells[..], lanes[0]);
+        let add = |cell: &mut i128, value: i128| *cell = cell.wrapping_add(value);
+        let flip = if self.unsigned { i64::MIN } else { 0 };
+        // A whole block of such values cannot overflow 64 bits.
+        let small = if self.unsigned { 0..1 << 52 } else { -(1 << 52)..1 << 52 };
+        if small.contains(&(lane.min ^ flip)) && small.contains(&(lane.max ^ flip)) {
+            let one = |cell: &mut i128, code: i64| add(cell, (code ^ flip).into());
+            vectorized!(update(
+                cells,
+                groups,
+                lane.codes(),
+                one,
+                #[inline(always)]
+                |cell, run| add(cell, wrapping_sum(run, flip).into())
+            ));
+        } else {
+            let one = |cell: &mut i128, code: i64| add(cell, i128::from(code) - i128::from(flip));
+            update(cells, groups, lane.codes(), one, |cell, run| run.iter().for_each(|&code| one(cell, code)));
+        }
+        if let Some(high) = lanes.get(1).filter(|high| (high.min, high.max) != (0, 0)) {
+            let one = |cell: &mut i128, code: i64| add(cell, exact_sum(0, code));
+            update(cells, groups, high.codes(), one, |cell, run| run.iter().for_each(|&code| one(cell, code)));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+        let cells = std::mem::take(&mut self.cells);
+        let high = |&sum: &i128| (sum.wrapping_sub((sum as i64).into()) >> 64) as i64;
+        vec![column_of(&cells, groups, |&sum| sum as i64), column_of(&cells, groups, high)]
+    }
+}
+
+#[derive(Default)]
+pub(super) struct FloatSum {
+    cells: Vec<f64>,
+}
+
+/// Several running sums, because the compiler may not reorder float additions to vectorise one.
+#[inline(always)]
+fn float_sum(codes: &[i64]) -> f64 {
+    let (whole, rest) = codes.as_chunks::<16>();
+    let mut sums = [0.0; 16];
+    for chunk in whole {
+        sums = std::array::from_fn(|lane| sums[lane] + code_to_float(chunk[lane]));
+    }
+    let fours: [f64; 4] =
+        std::array::from_fn(|lane| (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]));
+    rest.iter().fold((fours[0] + fours[2]) + (fours[1] + fours[3]), |sum, &code| sum + code_to_float(code))
+}
+
+impl Cells for FloatSum {
+    fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
+        self.cells.resize(slots, 0.0);
+        let (cells, one) = (&mut self.cells[..], |cell: &mut f64, code| *cell += code_to_float(code));
+        vectorized!(update(
+            cells,
+            groups,
+            lanes[0].codes(),
+            one,
+            #[inline(always)]
+            |cell, run| *cell += float_sum(run)
+        ));
+        Ok(())
+    }
+
+    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+        vec![column_of(&std::mem::take(&mut self.cells), groups, |&sum| float_to_code(sum))]
+    }
+}
