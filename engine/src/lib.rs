@@ -1,1 +1,57 @@
-//! An embedded storage engine for time-stamped events, with rollups that queries find by themselves.
+//! furl is an embedded storage engine for time-stamped events, with rollups that queries find by themselves.
+//!
+//! Open a [`Database`], [declare](Database::declare) a [`TableDef`] with its [`Rollup`]s, write through a
+//! [`Transaction`], and ask with a [`Query`].
+
+mod alter;
+mod catalog;
+mod database;
+mod define;
+mod engine;
+mod error;
+mod execute;
+mod horizon;
+mod jobs;
+pub mod limits;
+mod options;
+mod plan;
+mod produce;
+mod query;
+mod rows;
+mod stats;
+mod storage;
+mod table;
+mod timestamp;
+mod write;
+
+/// The Arrow crates whose types the API shows.
+pub mod arrow {
+    pub use {arrow_array as array, arrow_buffer as buffer, arrow_schema as schema};
+}
+
+/// The sketches behind the approximate metrics, for use by themselves.
+pub use furldb_codecs::sketch;
+pub use furldb_codecs::sketch::BloomFilter;
+pub use furldb_codecs::{ColumnType, IndexKind, Value};
+pub use furldb_merge::Direction;
+/// Time buckets in any zone: the one calendar of rollups, queries and SQL.
+pub use furldb_merge::calendar;
+pub use furldb_merge::calendar::Grain;
+
+pub use self::database::Database;
+pub use self::define::{
+    ColumnDef, ColumnFilter, CoveringIndex, EventKey, Filter, Metric, Rollup, SkippingIndex, TableDef, col,
+};
+pub use self::error::{Error, Rejection, Result};
+pub use self::execute::{Cancel, Reads};
+pub use self::jobs::StartedJob;
+pub use self::options::{Access, Options};
+pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Unused};
+pub use self::query::{Answer, Query, RowStream, Snapshot};
+pub use self::rows::export::arrow_type;
+pub use self::rows::rows_of;
+pub use self::stats::{ColumnStats, SegmentStats, SourceStats, Stats, TableStats};
+pub use self::storage::{Disk, FileSystem, FileVersion, WritableFile};
+pub use self::table::Table;
+pub use self::timestamp::Timestamp;
+pub use self::write::{Commit, Transaction};

@@ -14,6 +14,11 @@ const MOST_VALUES: usize = 64;
 const RARITY: usize = 1024;
 
 impl IndexKind {
+    /// Whether this is the kind that columns get without asking.
+    pub fn is_unasked(self) -> bool {
+        self.tag == FORMAT.tag
+    }
+
     /// The index that a column with this many strings gets when none was asked for.
     pub(crate) fn unasked(strings: usize) -> Option<Self> {
         (2..=MOST_VALUES).contains(&strings).then_some(Self { tag: FORMAT.tag, parameter: 0.0 })

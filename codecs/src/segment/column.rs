@@ -58,6 +58,11 @@ impl ColumnReader {
         Ok(())
     }
 
+    /// The least and greatest code of a block; zeros if all its rows are null.
+    pub fn bounds(&self, block: usize) -> (i64, i64) {
+        (self.blocks[block].min, self.blocks[block].max)
+    }
+
     /// A code near the middle of the column's, which a few stray ones do not move.
     pub fn typical_code(&self) -> i64 {
         let mut middles: Vec<i64> = self.blocks.iter().map(|block| block.min.midpoint(block.max)).collect();

@@ -9,7 +9,7 @@ pub(crate) mod grouper;
 mod segment;
 
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::{Lane, Result};
+use furldb_codecs::{Lane, Result, ScanPlan, Scanner};
 
 use self::bucketer::Bucketer;
 pub use self::combine::{combine, regroup};
@@ -117,6 +117,14 @@ impl<'a> Folder<'a> {
         self.accumulators
             .iter_mut()
             .try_for_each(|accumulator| accumulator.add(lanes, rows, groups, slots, &mut self.scratch))
+    }
+
+    /// Reads a block of a segment, and folds those of its rows that pass.
+    pub fn read(&mut self, scanner: &mut Scanner, scan: &ScanPlan, block: u32) -> Result<()> {
+        match scanner.read(scan, block)? {
+            0 => Ok(()),
+            rows => self.add(scanner.lanes(), rows),
+        }
     }
 
     /// The memory in use.

@@ -59,6 +59,23 @@ impl State {
         }
     }
 
+    /// What messages and statistics call this state of `column`.
+    pub fn describe(&self, column: &str) -> String {
+        let name = match self {
+            Self::Count => "count",
+            Self::Sum(_) => "sum",
+            Self::Min(_) => "min",
+            Self::Max(_) => "max",
+            Self::Moments(_) => "variance",
+            Self::First(_) => "first",
+            Self::Last(_) => "last",
+            Self::Hll(_, bits) | Self::HllUnion(bits) => return format!("approx_distinct({column}, precision {bits})"),
+            Self::Bloom(_, capacity, rate) => return format!("bloom({column}, {capacity} values at {rate})"),
+            Self::Quantiles(_) => "quantile",
+        };
+        format!("{name}({column})")
+    }
+
     /// Whether a value counts the same however often it is added. A rollup's dimension can then feed it.
     pub fn ignores_repeats(&self) -> bool {
         matches!(self, Self::Min(_) | Self::Max(_) | Self::Hll(..) | Self::HllUnion(_) | Self::Bloom(..))

@@ -1,0 +1,151 @@
+//! Declarations with their names resolved: what the writer, the jobs and the planner work from.
+
+mod bind_filter;
+mod bind_metric;
+mod revise;
+mod sidecar;
+mod validate;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use bind_filter::time_literal;
+pub(crate) use bind_metric::{Need, StateDef};
+use furldb_codecs::filter::Predicate;
+use furldb_codecs::{ColumnId, ColumnSpec, Shape};
+use serde::{Deserialize, Serialize};
+pub(crate) use sidecar::{Sidecar, SidecarDef, SidecarId};
+pub(crate) use validate::check_name;
+
+use crate::{ColumnDef, Error, Result, TableDef};
+
+/// What the manifest holds of a table's definition.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredSchema {
+    pub def: Arc<TableDef>,
+    /// The id of each of the definition's columns.
+    pub column_ids: Vec<ColumnId>,
+    pub sidecars: Vec<SidecarDef>,
+    /// The next id for a column or a sidecar.
+    pub next_id: u32,
+}
+
+/// A table's definition, ready for use.
+pub(crate) struct Schema {
+    pub stored: StoredSchema,
+    pub time: ColumnId,
+    /// Of raw segments. Its columns are in the definition's order.
+    pub shape: Shape,
+    pub sidecars: Vec<Sidecar>,
+}
+
+impl Schema {
+    pub fn new(stored: StoredSchema) -> Result<Self> {
+        validate::table(&stored.def)?;
+        if stored.column_ids.len() != stored.def.columns.len() {
+            return Err(Error::Damaged(format!(
+                "the manifest is damaged: table {:?} lacks column ids",
+                stored.def.name
+            )));
+        }
+        let mut schema = Self {
+            stored,
+            time: ColumnId(0),
+            shape: Shape { columns: Vec::new(), order: Vec::new() },
+            sidecars: Vec::new(),
+        };
+        let def = schema.stored.def.clone();
+        schema.time = schema.column(&def.time)?.0;
+        let order = def.order_by.iter().take_while(|name| **name != def.time).chain([&def.time]);
+        schema.shape = Shape {
+            columns: (0..def.columns.len()).map(|position| schema.spec(position)).collect(),
+            order: order.map(|name| schema.position(name)).collect::<Result<_>>()?,
+        };
+        schema.sidecars =
+            schema.stored.sidecars.iter().map(|sidecar| Sidecar::new(&schema, sidecar)).collect::<Result<_>>()?;
+        Ok(schema)
+    }
+
+    pub fn def(&self) -> &TableDef {
+        &self.stored.def
+    }
+
+    /// Where a column is in the definition.
+    pub fn position(&self, name: &str) -> Result<usize> {
+        let def = self.def();
+        def.columns.iter().position(|column| column.name == name).ok_or_else(|| {
+            let known: Vec<_> = def.columns.iter().take(20).map(|column| format!("{:?}", column.name)).collect();
+            Error::NotFound(format!("table {:?} has no column {name:?}; it has {}", def.name, known.join(", ")))
+        })
+    }
+
+    pub fn column(&self, name: &str) -> Result<(ColumnId, &ColumnDef)> {
+        self.position(name).map(|position| (self.stored.column_ids[position], &self.def().columns[position]))
+    }
+
+    pub fn name_of(&self, id: ColumnId) -> &str {
+        self.shape.columns.iter().find(|column| column.id == id).map_or("", |column| &column.name)
+    }
+
+    /// How the column at `position` is stored, in any segment that has it.
+    fn spec(&self, position: usize) -> ColumnSpec {
+        let (def, column) = (self.def(), &self.def().columns[position]);
+        let mut indexes: Vec<_> =
+            def.indexes.iter().filter(|index| index.column == column.name).map(|index| index.kind).collect();
+        // Most events are new, and a bloom filter says so without reading rows.
+        if indexes.is_empty() && def.event_key.as_ref().is_some_and(|key| key.columns.contains(&column.name)) {
+            indexes.push(crate::IndexKind::BLOOM);
+        }
+        ColumnSpec {
+            id: self.stored.column_ids[position],
+            name: column.name.clone(),
+            layout: column.column_type.into(),
+            indexes,
+        }
+    }
+
+    pub fn sidecar(&self, id: SidecarId) -> Option<&Sidecar> {
+        self.sidecars.iter().find(|sidecar| sidecar.id == id)
+    }
+
+    /// The places of the sidecars of each rollup and covering index. The first of each is the one it started with.
+    pub fn families(&self) -> impl Iterator<Item = Range<usize>> {
+        self.sidecars.chunk_by(|left, right| left.name == right.name).scan(0, |end, family| {
+            *end += family.len();
+            Some(*end - family.len()..*end)
+        })
+    }
+
+    /// Something that depends on a column, in words.
+    pub fn user_of(&self, name: &str) -> Result<Option<String>> {
+        let (def, position) = (self.def(), self.position(name)?);
+        let id = self.stored.column_ids[position];
+        let tests = |predicate: &Predicate| predicate.find_column(&|column| column == id).is_some();
+        let uses = |sidecar: &&Sidecar| {
+            let mut needs = sidecar.states.iter().map(|(need, _)| need);
+            sidecar.dimensions.contains(&id)
+                || tests(&sidecar.filter)
+                || needs.any(|need| need.inputs.contains(&id) || tests(&need.filter))
+        };
+        let others = [
+            (self.shape.order.contains(&position), "the sort order"),
+            (def.event_key.iter().flat_map(|key| &key.columns).any(|column| column == name), "the event key"),
+            (def.indexes.iter().any(|index| index.column == name), "a skipping index"),
+        ];
+        Ok(others
+            .iter()
+            .find(|(uses, _)| *uses)
+            .map(|(_, user)| (*user).into())
+            .or_else(|| self.sidecars.iter().find(uses).map(Sidecar::describe)))
+    }
+
+    /// The error for a name that no rollup or covering index has.
+    pub fn no_sidecar(&self, name: &str) -> Error {
+        Error::NotFound(format!("table {:?} has no rollup or index {name:?}", self.def().name))
+    }
+
+    /// The shape of the segments of a sidecar, or of raw rows.
+    pub fn shape_of(&self, source: Option<SidecarId>) -> &Shape {
+        source.and_then(|id| self.sidecar(id)).map_or(&self.shape, |sidecar| &sidecar.shape)
+    }
+}

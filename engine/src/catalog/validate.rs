@@ -1,0 +1,119 @@
+//! The rules that a table's definition must keep, apart from those that resolving its names enforces.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use furldb_codecs::sketch::Hll;
+
+use crate::error::invalid;
+use crate::{ColumnType, Result, TableDef, limits};
+
+/// Names are never used in paths. Control characters are refused so that a name is safe to print.
+pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > limits::NAME_BYTES || name.contains(char::is_control) {
+        let shown: String = name.chars().take(40).collect();
+        invalid!(
+            "{shown:?} cannot name a {kind}: a name has 1 to {} bytes and no control characters",
+            limits::NAME_BYTES
+        );
+    }
+    Ok(())
+}
+
+fn check_names<'a>(kind: &str, names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in names {
+        check_name(kind, name)?;
+        if !seen.insert(name) {
+            invalid!("{kind} {name:?} is named twice");
+        }
+    }
+    Ok(())
+}
+
+fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
+    if count > most {
+        invalid!("{count} {what} are more than the limit of {most}");
+    }
+    Ok(())
+}
+
+pub(super) fn table(def: &TableDef) -> Result<()> {
+    check_name("table", &def.name)?;
+    columns(def)?;
+    sidecars(def)?;
+    let used = def.indexes.iter().map(|index| &index.column).chain(def.event_key.iter().flat_map(|key| &key.columns));
+    if let Some(name) = used.chain(&def.order_by).find(|name| def.find_column(name).is_none()) {
+        invalid!("table {:?} is sorted, indexed or keyed by {name:?}, which is not one of its columns", def.name);
+    }
+    check_names("sort column", &def.order_by)?;
+    for (at, index) in def.indexes.iter().enumerate() {
+        index.kind.validate()?;
+        if def.indexes[..at].iter().any(|other| other.column == index.column && other.kind.name() == index.kind.name())
+        {
+            invalid!("column {:?} already has a {} index", index.column, index.kind.name());
+        }
+    }
+    if def.rollups.iter().map(|rollup| rollup.retention).chain([def.retention]).any(|kept| kept == Some(Duration::ZERO))
+    {
+        invalid!("a retention of zero would keep nothing; to keep only rollups, set keep_raw to false");
+    }
+    if !def.keep_raw && (def.retention.is_some() || def.event_key.is_some() || !def.covering_indexes.is_empty()) {
+        invalid!("a table that keeps no raw rows can have no raw retention, event key or covering index");
+    }
+    if let Some(key) = &def.event_key {
+        check_names("key column", &key.columns)?;
+        if key.columns.is_empty() || def.retention.is_some_and(|retention| retention <= key.window) {
+            invalid!(
+                "an event key needs a column, and a window shorter than the retention of the raw rows it is checked against"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn columns(def: &TableDef) -> Result<()> {
+    check_count("columns", def.columns.len(), limits::COLUMNS)?;
+    check_names("column", def.columns.iter().map(|column| &column.name))?;
+    if def.find_column(&def.time).is_none_or(|time| time.column_type != ColumnType::Timestamp || time.nullable) {
+        invalid!("the time column {:?} must be there, as a timestamp that is never null", def.time);
+    }
+    for column in &def.columns {
+        if matches!(column.column_type, ColumnType::Decimal { precision, scale } if !(1..=18).contains(&precision) || scale > precision)
+        {
+            invalid!("column {:?} is {}; a decimal has 1 to 18 digits", column.name, column.column_type);
+        }
+        if column
+            .hll_precision
+            .is_some_and(|bits| !Hll::PRECISIONS.contains(&bits) || column.column_type != ColumnType::Bytes)
+        {
+            invalid!("column {:?} of HLL images must hold bytes, at a precision from 4 to 21", column.name);
+        }
+    }
+    Ok(())
+}
+
+fn sidecars(def: &TableDef) -> Result<()> {
+    check_count("rollups and covering indexes", def.rollups.len() + def.covering_indexes.len(), limits::ROLLUPS)?;
+    let names =
+        def.rollups.iter().map(|rollup| &rollup.name).chain(def.covering_indexes.iter().map(|index| &index.name));
+    check_names("rollup or index", names)?;
+    for rollup in &def.rollups {
+        let name = &rollup.name;
+        check_count("metrics", rollup.metrics.len(), limits::METRICS)?;
+        check_names("dimension", &rollup.dimensions)?;
+        if rollup.dimensions.contains(&def.time) {
+            invalid!("rollup {name:?} has the time column as a dimension; give it a grain instead");
+        }
+        if rollup.grain.is_none() && (rollup.retention.is_some() || rollup.zone.is_some()) {
+            invalid!("rollup {name:?} has no grain, so it can have no retention or zone");
+        }
+        let mut filters = rollup.metrics.iter().filter_map(|metric| metric.filter.as_ref()).chain(&rollup.filter);
+        if filters.any(|filter| filter.has_custom_test()) {
+            invalid!("rollup {name:?} has a filter with a caller's predicate, which cannot be stored");
+        }
+    }
+    def.covering_indexes
+        .iter()
+        .try_for_each(|index| check_names("index column", index.order_by.iter().chain(&index.include)))
+}

@@ -1,0 +1,147 @@
+//! Compares a declaration with the stored one, and takes what it adds.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{ColumnDef, Rollup, TableDef};
+
+/// The differences found so far, in words.
+struct Differences(Vec<String>);
+
+/// Equality by stored bytes, under which a NaN literal equals itself.
+fn same(left: &impl Serialize, right: &impl Serialize) -> bool {
+    fn bytes(value: &impl Serialize) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        ciborium::into_writer(value, &mut bytes).ok().map(|()| bytes)
+    }
+    bytes(left) == bytes(right)
+}
+
+impl Differences {
+    fn setting<T: Serialize + Debug>(&mut self, what: &str, stored: &T, declared: &T) {
+        if !same(stored, declared) {
+            self.0.push(format!("{what} is {stored:?} but is declared as {declared:?}"));
+        }
+    }
+
+    /// Compares two lists whose order does not matter. `name` describes an item, and is what items are matched by.
+    fn list<T>(
+        &mut self,
+        stored: &[T],
+        declared: &[T],
+        name: impl Fn(&T) -> String,
+        compare: impl Fn(&mut Self, &str, &T, &T),
+    ) {
+        let (stored_names, declared_names): (Vec<_>, Vec<_>) =
+            (stored.iter().map(&name).collect(), declared.iter().map(&name).collect());
+        for (item, name) in stored.iter().zip(&stored_names) {
+            match declared_names.iter().position(|other| other == name) {
+                Some(at) => compare(self, name, item, &declared[at]),
+                None => self.0.push(format!("{name} exists but is not declared")),
+            }
+        }
+        let new = declared_names.iter().filter(|name| !stored_names.contains(name));
+        self.0.extend(new.map(|name| format!("{name} is declared but does not exist")));
+    }
+
+    fn rollup(&mut self, name: &str, stored: &Rollup, declared: &Rollup) {
+        self.setting(&format!("the dimensions of {name}"), &stored.dimensions, &declared.dimensions);
+        self.setting(&format!("the grain of {name}"), &(stored.grain, &stored.zone), &(declared.grain, &declared.zone));
+        self.setting(&format!("the filter of {name}"), &stored.filter, &declared.filter);
+        self.setting(&format!("the retention of {name}"), &stored.retention, &declared.retention);
+        self.list(
+            &stored.metrics,
+            &declared.metrics,
+            |metric| format!("metric {metric} of {name}"),
+            |found, name, stored, declared| {
+                found.setting(&format!("the filter of {name}"), &stored.filter, &declared.filter);
+            },
+        );
+    }
+}
+
+fn describe(column: &ColumnDef) -> String {
+    let images = column.hll_precision.map(|bits| format!(" of HLL images at precision {bits}")).unwrap_or_default();
+    format!("{}{images}{}", column.column_type, if column.nullable { "" } else { " not null" })
+}
+
+/// The retention that keeps more; `None` is for ever.
+fn longer(left: Option<Duration>, right: Option<Duration>) -> Option<Duration> {
+    Some(left?.max(right?))
+}
+
+fn add_missing<T: Clone>(stored: &mut Vec<T>, declared: &[T], is_same: impl Fn(&T, &T) -> bool) {
+    let missing: Vec<_> = declared.iter().filter(|new| !stored.iter().any(|old| is_same(old, new))).cloned().collect();
+    stored.extend(missing);
+}
+
+impl TableDef {
+    /// How `declared` differs from this stored definition. The order of columns, indexes and rollups does not count.
+    pub(crate) fn differences(&self, declared: &Self) -> Vec<String> {
+        let mut found = Differences(Vec::new());
+        found.setting("the time column", &self.time, &declared.time);
+        found.list(
+            &self.columns,
+            &declared.columns,
+            |column| format!("column {:?}", column.name),
+            |found, name, stored, declared| {
+                if stored != declared {
+                    found.0.push(format!("{name} is {} but is declared as {}", describe(stored), describe(declared)));
+                }
+            },
+        );
+        found.setting("the sort order", &self.order_by, &declared.order_by);
+        found.list(
+            &self.indexes,
+            &declared.indexes,
+            |index| format!("index {} on {:?}", index.kind, index.column),
+            |_, _, _, _| (),
+        );
+        found.list(&self.rollups, &declared.rollups, |rollup| format!("rollup {:?}", rollup.name), Differences::rollup);
+        found.list(
+            &self.covering_indexes,
+            &declared.covering_indexes,
+            |index| format!("index {:?}", index.name),
+            Differences::setting,
+        );
+        found.setting("the retention", &self.retention, &declared.retention);
+        found.setting("keep_raw", &self.keep_raw, &declared.keep_raw);
+        found.setting("accept_past", &self.accept_past, &declared.accept_past);
+        found.setting("accept_future", &self.accept_future, &declared.accept_future);
+        found.setting("the event key", &self.event_key, &declared.event_key);
+        found.0
+    }
+
+    /// Takes what `declared` has and this lacks, its bounds on times, and any longer retention.
+    pub(crate) fn absorb(&mut self, declared: &Self) {
+        add_missing(&mut self.columns, &declared.columns, |old, new| old.name == new.name);
+        add_missing(&mut self.indexes, &declared.indexes, |old, new| {
+            old.column == new.column && old.kind.name() == new.kind.name()
+        });
+        add_missing(&mut self.covering_indexes, &declared.covering_indexes, |old, new| old.name == new.name);
+        add_missing(&mut self.rollups, &declared.rollups, |old, new| old.name == new.name);
+        for stored in &mut self.rollups {
+            if let Some(declared) = declared.rollups.iter().find(|declared| declared.name == stored.name) {
+                add_missing(&mut stored.metrics, &declared.metrics, |old, new| old.to_string() == new.to_string());
+                stored.retention = longer(stored.retention, declared.retention);
+            }
+        }
+        self.retention = longer(self.retention, declared.retention);
+        (self.accept_past, self.accept_future) = (declared.accept_past, declared.accept_future);
+    }
+
+    /// Where `declared` contradicts this definition, which has [absorbed](Self::absorb) it.
+    pub(crate) fn contradictions(&self, declared: &Self) -> Vec<String> {
+        let mut completed = declared.clone();
+        completed.absorb(self);
+        completed.retention = declared.retention;
+        completed
+            .rollups
+            .iter_mut()
+            .zip(&declared.rollups)
+            .for_each(|(completed, declared)| completed.retention = declared.retention);
+        self.differences(&completed)
+    }
+}

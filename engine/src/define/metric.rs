@@ -1,0 +1,209 @@
+//! Aggregates.
+
+use std::fmt;
+
+use furldb_codecs::sketch::Hll;
+use serde::{Deserialize, Serialize};
+
+use super::Filter;
+use crate::Value;
+
+/// An aggregate, for a rollup to keep or a query to return. NULLs are skipped. Over no values the counts are 0,
+/// [`Metric::might_contain`] is false, and the rest are NULL.
+///
+/// A rollup keeps the *state* behind a metric, which serves every metric that reads the same state: `avg` also serves
+/// `sum` and `count_values`; any quantile serves all others; any variance or deviation serves the other three.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[must_use]
+pub struct Metric {
+    pub(crate) function: Function,
+    pub(crate) column: Option<String>,
+    pub(crate) filter: Option<Filter>,
+    name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Function {
+    Count,
+    CountDistinct,
+    Sum,
+    Avg,
+    Min,
+    Max,
+    First,
+    Last,
+    Variance { sample: bool, root: bool },
+    Quantile(f64),
+    Hll { precision: Option<u8>, image: bool },
+    Bloom { capacity: u64, rate: f64, reading: BloomReading },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum BloomReading {
+    Bytes,
+    Fill,
+    MightContain(Value),
+}
+
+macro_rules! metrics_of_a_column {
+    ($($(#[$doc:meta])+ $name:ident => $function:expr;)+) => {$(
+        $(#[$doc])+
+        pub fn $name(column: impl Into<String>) -> Self {
+            Self::of($function, column)
+        }
+    )+};
+}
+
+impl Metric {
+    /// The distinct values that a bloom metric is sized for, unless [`Metric::bloom_size`] says otherwise.
+    pub const BLOOM_CAPACITY: u64 = 100_000;
+    /// Its false-positive rate at that load.
+    pub const BLOOM_RATE: f64 = 0.01;
+
+    fn of(function: Function, column: impl Into<String>) -> Self {
+        Self { function, column: Some(column.into()), ..Self::count() }
+    }
+
+    fn bloom_function(reading: BloomReading) -> Function {
+        Function::Bloom { capacity: Self::BLOOM_CAPACITY, rate: Self::BLOOM_RATE, reading }
+    }
+
+    /// The number of events, as an `Int64`.
+    pub fn count() -> Self {
+        Self { function: Function::Count, column: None, filter: None, name: None }
+    }
+
+    metrics_of_a_column! {
+        /// The number of values that are not NULL.
+        count_values => Function::Count;
+        /// The exact number of distinct values. A rollup serves it if the column is one of its dimensions.
+        count_distinct => Function::CountDistinct;
+        /// The sum, in the column's type, or for a decimal with 38 digits. One that does not fit is an error.
+        sum => Function::Sum;
+        /// The mean, as a float.
+        avg => Function::Avg;
+        /// The least value.
+        min => Function::Min;
+        /// The greatest value.
+        max => Function::Max;
+        /// The value at the earliest time that has one; of several at that time, the least.
+        first => Function::First;
+        /// The value at the latest time that has one; of several at that time, the greatest.
+        last => Function::Last;
+        /// The sample variance; NULL for a single value.
+        variance => Function::Variance { sample: true, root: false };
+        /// The sample standard deviation; NULL for a single value.
+        stddev => Function::Variance { sample: true, root: true };
+        /// The population variance.
+        variance_pop => Function::Variance { sample: false, root: false };
+        /// The population standard deviation.
+        stddev_pop => Function::Variance { sample: false, root: true };
+        /// The number of distinct values by HyperLogLog, with a standard error of 0.8% at the default
+        /// [precision](Metric::precision). For a [column of images](crate::TableDef::hll_column), that of their union.
+        approx_distinct => Function::Hll { precision: None, image: false };
+        /// The sketch behind [`Metric::approx_distinct`], as an Apache DataSketches image.
+        hll_image => Function::Hll { precision: None, image: true };
+        /// The set of values as a bloom filter, in bytes that [`BloomSet`](crate::sketch::BloomSet) reads.
+        bloom => Self::bloom_function(BloomReading::Bytes);
+        /// The share of that filter's bits that are set: about half at its capacity, and 0 while it is still exact.
+        bloom_fill => Self::bloom_function(BloomReading::Fill);
+    }
+
+    /// Whether the [bloom filter](Metric::bloom) of `column` may hold `value`. False is certain.
+    pub fn might_contain(column: impl Into<String>, value: impl Into<Value>) -> Self {
+        Self::of(Self::bloom_function(BloomReading::MightContain(value.into())), column)
+    }
+
+    /// The value of rank `floor(quantile * (n - 1))` among `n`, to within 1% of it, as a float.
+    pub fn quantile(column: impl Into<String>, quantile: f64) -> Self {
+        Self::of(Function::Quantile(quantile), column)
+    }
+
+    /// Gives an HLL metric 2^`bits` registers, from 4 to 21; the default is 14. Other metrics ignore it.
+    pub fn precision(mut self, bits: u8) -> Self {
+        if let Function::Hll { precision, .. } = &mut self.function {
+            *precision = Some(bits);
+        }
+        self
+    }
+
+    /// Sizes a bloom metric for this many distinct values and this false-positive rate. Other metrics ignore it.
+    pub fn bloom_size(mut self, values: u64, false_positives: f64) -> Self {
+        if let Function::Bloom { capacity, rate, .. } = &mut self.function {
+            (*capacity, *rate) = (values, false_positives);
+        }
+        self
+    }
+
+    /// Takes only the rows that pass `filter`, as SQL's `FILTER (WHERE ...)` does.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter: Some(filter.and_maybe(self.filter)), ..self }
+    }
+
+    /// Names its column in a query's result.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// The name of its column in a result: the one given, or else such as `count` or `max_temperature`.
+    pub fn name(&self) -> String {
+        match (&self.name, &self.column) {
+            (Some(name), _) => name.clone(),
+            (None, Some(column)) => format!("{}_{column}", self.function.name()),
+            (None, None) => self.function.name().into(),
+        }
+    }
+}
+
+impl Function {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::CountDistinct => "count_distinct",
+            Self::Sum => "sum",
+            Self::Avg => "avg",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::First => "first",
+            Self::Last => "last",
+            Self::Variance { sample: true, root: false } => "variance",
+            Self::Variance { sample: true, root: true } => "stddev",
+            Self::Variance { sample: false, root: false } => "variance_pop",
+            Self::Variance { sample: false, root: true } => "stddev_pop",
+            Self::Quantile(_) => "quantile",
+            Self::Hll { image: false, .. } => "approx_distinct",
+            Self::Hll { image: true, .. } => "hll_image",
+            Self::Bloom { reading: BloomReading::Bytes, .. } => "bloom",
+            Self::Bloom { reading: BloomReading::Fill, .. } => "bloom_fill",
+            Self::Bloom { reading: BloomReading::MightContain(_), .. } => "might_contain",
+        }
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({}", self.function.name(), self.column.as_deref().unwrap_or("*"))?;
+        match &self.function {
+            Function::Quantile(quantile) => write!(f, ", {quantile}")?,
+            Function::Hll { precision: Some(bits), .. } if *bits != Hll::DEFAULT_PRECISION => {
+                write!(f, ", precision {bits}")?
+            }
+            Function::Bloom { capacity, rate, reading } => {
+                if let BloomReading::MightContain(value) = reading {
+                    write!(f, ", {value}")?;
+                }
+                write!(f, ", {capacity} values at {rate}")?;
+            }
+            _ => {}
+        }
+        f.write_str(")")?;
+        self.filter.iter().try_for_each(|filter| write!(f, " where {filter}"))
+    }
+}
+
+impl fmt::Debug for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)?;
+        self.name.iter().try_for_each(|name| write!(f, " as {name}"))
+    }
+}

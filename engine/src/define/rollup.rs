@@ -1,0 +1,114 @@
+//! The declarations of rollups and covering indexes.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Filter, Metric, names};
+use crate::Grain;
+
+/// Metrics kept for each time bucket and combination of dimensions. Queries on the table use it where they can.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[must_use]
+pub struct Rollup {
+    /// Its name, unique in its table.
+    pub name: String,
+    /// The columns that it keeps apart, in the order that it is sorted by.
+    pub dimensions: Vec<String>,
+    /// Its time buckets; `None` for one row for all time.
+    pub grain: Option<Grain>,
+    /// The IANA zone of the buckets; `None` for UTC.
+    pub zone: Option<String>,
+    /// What it keeps of each group.
+    pub metrics: Vec<Metric>,
+    /// The rows that it takes; `None` for all.
+    pub filter: Option<Filter>,
+    /// How long buckets are kept after they end; `None` for ever.
+    pub retention: Option<Duration>,
+    /// Any text, which the engine stores and ignores. SQL keeps a view's definition here.
+    pub comment: Option<String>,
+}
+
+impl Rollup {
+    /// A rollup with no dimensions, buckets or metrics yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        let (dimensions, metrics) = Default::default();
+        Self {
+            name: name.into(),
+            dimensions,
+            grain: None,
+            zone: None,
+            metrics,
+            filter: None,
+            retention: None,
+            comment: None,
+        }
+    }
+
+    /// Keeps these columns apart.
+    pub fn by<S: Into<String>>(self, dimensions: impl IntoIterator<Item = S>) -> Self {
+        Self { dimensions: names(dimensions), ..self }
+    }
+
+    /// Keeps buckets of this grain apart.
+    pub fn every(self, grain: Grain) -> Self {
+        Self { grain: Some(grain), ..self }
+    }
+
+    /// Makes the buckets those of an IANA zone, such as `"Asia/Kolkata"`.
+    pub fn in_zone(self, zone: impl Into<String>) -> Self {
+        Self { zone: Some(zone.into()), ..self }
+    }
+
+    /// Adds a metric.
+    pub fn metric(self, metric: Metric) -> Self {
+        self.metrics([metric])
+    }
+
+    /// Adds metrics.
+    pub fn metrics(mut self, metrics: impl IntoIterator<Item = Metric>) -> Self {
+        self.metrics.extend(metrics);
+        self
+    }
+
+    /// Takes only the rows that pass `filter`. It then serves only queries whose filter implies this one.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter: Some(filter.and_maybe(self.filter)), ..self }
+    }
+
+    /// Keeps each bucket for this long after it ends.
+    pub fn retention(self, retention: Duration) -> Self {
+        Self { retention: Some(retention), ..self }
+    }
+
+    /// Stores a text with it.
+    pub fn comment(self, comment: impl Into<String>) -> Self {
+        Self { comment: Some(comment.into()), ..self }
+    }
+}
+
+/// A copy of some columns of every row, with the time, in another sort order. It expires with the raw rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[must_use]
+pub struct CoveringIndex {
+    /// Its name, unique in its table.
+    pub name: String,
+    /// The columns that it is sorted by, before the time.
+    pub order_by: Vec<String>,
+    /// Its other columns.
+    pub include: Vec<String>,
+}
+
+impl CoveringIndex {
+    /// An index sorted by these columns.
+    pub fn new<S: Into<String>>(name: impl Into<String>, order_by: impl IntoIterator<Item = S>) -> Self {
+        Self { name: name.into(), order_by: names(order_by), include: Vec::new() }
+    }
+
+    /// Keeps these columns too.
+    pub fn include<S: Into<String>>(self, columns: impl IntoIterator<Item = S>) -> Self {
+        Self { include: names(columns), ..self }
+    }
+}

@@ -1,0 +1,195 @@
+//! The declaration of a table.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CoveringIndex, Rollup, names};
+use crate::{ColumnType, IndexKind};
+
+/// A table as it is declared.
+///
+/// ```
+/// use furldb::{ColumnType, Grain, Metric, Rollup, TableDef};
+///
+/// let readings = TableDef::new("readings", "ts")
+///     .column("device", ColumnType::String)
+///     .column("temperature", ColumnType::Float64)
+///     .order_by(["device"])
+///     .rollup(Rollup::new("hourly").by(["device"]).every(Grain::HOUR).metric(Metric::max("temperature")));
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[must_use]
+pub struct TableDef {
+    /// The table's name.
+    pub name: String,
+    /// The name of the time column.
+    pub time: String,
+    /// All columns, the time among them.
+    pub columns: Vec<ColumnDef>,
+    /// The columns that rows are sorted by, before the time.
+    pub order_by: Vec<String>,
+    /// The skipping indexes. Rollups and covering indexes that have the column get them too.
+    pub indexes: Vec<SkippingIndex>,
+    /// The rollups.
+    pub rollups: Vec<Rollup>,
+    /// The covering indexes.
+    pub covering_indexes: Vec<CoveringIndex>,
+    /// How long raw rows are kept; `None` for ever.
+    pub retention: Option<Duration>,
+    /// Whether raw rows are kept at all once the rollups hold them.
+    pub keep_raw: bool,
+    /// How far before the clock a row's time may be.
+    pub accept_past: Option<Duration>,
+    /// How far after the clock a row's time may be.
+    pub accept_future: Option<Duration>,
+    /// What makes two rows the same event.
+    pub event_key: Option<EventKey>,
+}
+
+/// One column of a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ColumnDef {
+    /// Its name. Letter case matters.
+    pub name: String,
+    /// Its type.
+    pub column_type: ColumnType,
+    /// Whether it takes NULL.
+    pub nullable: bool,
+    /// Set for a column of DataSketches HLL images: the precision that they are unioned at.
+    pub hll_precision: Option<u8>,
+}
+
+/// A skipping index on one column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SkippingIndex {
+    /// The column.
+    pub column: String,
+    /// The kind of index.
+    pub kind: IndexKind,
+}
+
+/// What makes two rows the same event. See [`TableDef::event_key`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventKey {
+    /// The columns of the key.
+    pub columns: Vec<String>,
+    /// How far apart the times of an event and its repeat can be.
+    pub window: Duration,
+}
+
+impl ColumnDef {
+    /// A nullable column.
+    pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
+        Self { name: name.into(), column_type, nullable: true, hll_precision: None }
+    }
+}
+
+impl TableDef {
+    /// A table whose only column so far is the time, a timestamp that is never null.
+    pub fn new(name: impl Into<String>, time: impl Into<String>) -> Self {
+        let time = time.into();
+        Self {
+            name: name.into(),
+            columns: vec![ColumnDef { nullable: false, ..ColumnDef::new(&time, ColumnType::Timestamp) }],
+            time,
+            order_by: Vec::new(),
+            indexes: Vec::new(),
+            rollups: Vec::new(),
+            covering_indexes: Vec::new(),
+            retention: None,
+            keep_raw: true,
+            accept_past: None,
+            accept_future: None,
+            event_key: None,
+        }
+    }
+
+    fn push(mut self, mut column: ColumnDef) -> Self {
+        if column.name == self.time {
+            self.columns.retain(|other| other.name != column.name);
+            column.nullable = false;
+        }
+        self.columns.push(column);
+        self
+    }
+
+    /// Adds a nullable column. Naming the time column moves it here.
+    pub fn column(self, name: impl Into<String>, column_type: ColumnType) -> Self {
+        self.push(ColumnDef::new(name, column_type))
+    }
+
+    /// Adds a column that refuses NULL.
+    pub fn required_column(self, name: impl Into<String>, column_type: ColumnType) -> Self {
+        self.push(ColumnDef { nullable: false, ..ColumnDef::new(name, column_type) })
+    }
+
+    /// Adds a column of ready-made DataSketches HLL images, which [`Metric::approx_distinct`](crate::Metric::approx_distinct)
+    /// unions at `precision`. An image that is damaged, or too coarse for that, is refused when it is appended.
+    pub fn hll_column(self, name: impl Into<String>, precision: u8) -> Self {
+        self.push(ColumnDef { hll_precision: Some(precision), ..ColumnDef::new(name, ColumnType::Bytes) })
+    }
+
+    /// Sorts rows by these columns and then by time. Put first those with few values that queries filter or group by.
+    pub fn order_by<S: Into<String>>(mut self, columns: impl IntoIterator<Item = S>) -> Self {
+        self.order_by = names(columns);
+        self.order_by.pop_if(|last| *last == self.time);
+        self
+    }
+
+    /// Adds a skipping index.
+    pub fn index(mut self, column: impl Into<String>, kind: IndexKind) -> Self {
+        self.indexes.push(SkippingIndex { column: column.into(), kind });
+        self
+    }
+
+    /// Adds a bloom filter with 1% false positives, for finding the few rows that have a value.
+    pub fn bloom(self, column: impl Into<String>) -> Self {
+        self.index(column, IndexKind::BLOOM)
+    }
+
+    /// Adds a rollup.
+    pub fn rollup(mut self, rollup: Rollup) -> Self {
+        self.rollups.push(rollup);
+        self
+    }
+
+    /// Adds a covering index.
+    pub fn covering_index(mut self, index: CoveringIndex) -> Self {
+        self.covering_indexes.push(index);
+        self
+    }
+
+    /// Keeps raw rows for this long after their time. Rollups have retentions of their own.
+    pub fn retention(self, retention: Duration) -> Self {
+        Self { retention: Some(retention), ..self }
+    }
+
+    /// With `false`, raw rows go as soon as the rollups hold them, and queries are answered only from rollups.
+    pub fn keep_raw(self, keep_raw: bool) -> Self {
+        Self { keep_raw, ..self }
+    }
+
+    /// Refuses rows whose time is more than this before the clock.
+    pub fn accept_past(self, most: Duration) -> Self {
+        Self { accept_past: Some(most), ..self }
+    }
+
+    /// Refuses rows whose time is more than this after the clock.
+    pub fn accept_future(self, most: Duration) -> Self {
+        Self { accept_future: Some(most), ..self }
+    }
+
+    /// Drops a row if the table has one with the same values in `columns` and a time no more than `window` from its.
+    /// A row with a null there is never a repeat.
+    pub fn event_key<S: Into<String>>(self, columns: impl IntoIterator<Item = S>, window: Duration) -> Self {
+        Self { event_key: Some(EventKey { columns: names(columns), window }), ..self }
+    }
+
+    /// The column with this name.
+    pub fn find_column(&self, name: &str) -> Option<&ColumnDef> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+}

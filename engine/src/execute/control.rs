@@ -1,0 +1,122 @@
+//! What stops a query, and the account of what it read.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::{Error, Result};
+
+/// Cancels the queries that it was [given to](crate::Query::cancel_with), from any thread.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Makes those queries fail with [`Error::Cancelled`], now or when they start.
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// Whether [`Self::cancel`] was called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+pub(crate) struct Control {
+    pub cancel: Option<Cancel>,
+    pub deadline: Option<Instant>,
+    pub memory_limit: usize,
+    pub memory: AtomicUsize,
+}
+
+impl Control {
+    pub fn check(&self) -> Result<()> {
+        if self.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
+            return Err(Error::Cancelled);
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) { Err(Error::TimedOut) } else { Ok(()) }
+    }
+
+    /// Records that what took `held` bytes now takes `bytes`.
+    pub fn account(&self, held: &mut usize, bytes: usize) -> Result<()> {
+        if bytes == *held {
+            return Ok(());
+        }
+        let change = bytes.wrapping_sub(std::mem::replace(held, bytes));
+        match self.memory.fetch_add(change, Relaxed).wrapping_add(change) {
+            total if total > self.memory_limit => Err(Error::OutOfMemory(self.memory_limit)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What a query read of one source. A row counts as read if its block is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reads {
+    /// The rollup or covering index; `None` for raw rows.
+    pub source: Option<String>,
+    /// Segments of which a block was read.
+    pub segments_read: u64,
+    /// The source's other segments.
+    pub segments_skipped: u64,
+    /// Blocks that were read.
+    pub blocks_read: u64,
+    /// The source's other blocks.
+    pub blocks_skipped: u64,
+    /// The rows of the blocks that were read.
+    pub rows_read: u64,
+    /// The source's other rows.
+    pub rows_skipped: u64,
+    /// The rows that passed the filter.
+    pub rows_matched: u64,
+}
+
+/// The running count for one source.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub name: Option<String>,
+    /// All its segments, blocks and rows.
+    pub totals: [u64; 3],
+    pub segments: AtomicU64,
+    pub blocks: AtomicU64,
+    pub rows: AtomicU64,
+    pub matched: AtomicU64,
+}
+
+impl Tally {
+    pub fn reads(&self) -> Reads {
+        let [segments_read, blocks_read, rows_read, rows_matched] =
+            [&self.segments, &self.blocks, &self.rows, &self.matched].map(|count| count.load(Relaxed));
+        Reads {
+            source: self.name.clone(),
+            segments_read,
+            segments_skipped: self.totals[0].saturating_sub(segments_read),
+            blocks_read,
+            blocks_skipped: self.totals[1].saturating_sub(blocks_read),
+            rows_read,
+            rows_skipped: self.totals[2].saturating_sub(rows_read),
+            rows_matched,
+        }
+    }
+}
+
+impl fmt::Display for Reads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.source {
+            Some(name) => write!(f, "{name:?}: ")?,
+            None => f.write_str("raw rows: ")?,
+        }
+        write!(
+            f,
+            "read {} rows ({} matched) in {} blocks of {} segments; ",
+            self.rows_read, self.rows_matched, self.blocks_read, self.segments_read
+        )?;
+        write!(
+            f,
+            "skipped {} rows, {} blocks, {} segments",
+            self.rows_skipped, self.blocks_skipped, self.segments_skipped
+        )
+    }
+}

@@ -1,0 +1,16 @@
+//! Runs the tasks of a route: on the caller's thread, and for a large query on the pool's too.
+
+mod aggregate;
+mod control;
+mod listing;
+mod parallel;
+mod pool;
+mod work;
+
+pub(crate) use aggregate::Aggregate;
+pub use control::{Cancel, Reads};
+pub(crate) use control::{Control, Tally};
+pub(crate) use listing::{Collector, SortedListing};
+pub(crate) use parallel::run;
+pub(crate) use pool::Pool;
+pub(crate) use work::{Open, Reader, Work};

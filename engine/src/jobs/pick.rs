@@ -1,0 +1,156 @@
+//! Finds the most urgent job.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use furldb_codecs::{IndexKind, Shape};
+use furldb_merge::policy::{self, Limits, Size};
+
+use super::board::BoardState;
+use super::job::{Job, Work};
+use crate::Options;
+use crate::engine::Engine;
+use crate::storage::SegmentId;
+use crate::storage::manifest::{Entry, SourceId, TableState};
+use crate::timestamp::micros_of;
+
+/// After this long without a commit, the segments that no merge has taken are rolled up by themselves.
+const QUIET: Duration = Duration::from_secs(1);
+/// This many rows, or segments, that a sidecar lacks are rolled up without waiting for quiet.
+const URGENT_ROWS: u64 = 256 << 10;
+const URGENT_SEGMENTS: usize = 16;
+/// What the job that records the clock reserves. No segment has this id.
+pub(super) const CLOCK: SegmentId = SegmentId(0);
+
+/// One source of a table, as a job would find it.
+pub(super) struct View<'a> {
+    pub table: &'a Arc<TableState>,
+    pub source: SourceId,
+    /// The segments that a job may take.
+    pub free: Vec<&'a Arc<Entry>>,
+    pub horizon: i64,
+    pub limits: Limits,
+}
+
+/// The most segments that any source of `table` has which the background would still merge or purge.
+pub(crate) fn backlog(table: &TableState, options: &Options) -> usize {
+    let limits = options.merge_limits(0);
+    let mergeable = |segments: &[Arc<Entry>]| segments.iter().filter(|entry| limits.leave_room_for(entry.size)).count();
+    table.sources().map(|(_, source)| mergeable(&source.segments)).max().unwrap_or(0)
+}
+
+/// Whether a segment lacks an index that `shape` asks for.
+pub(super) fn lacks_index(entry: &Entry, shape: &Shape) -> bool {
+    let Ok(segment) = entry.file.segment() else { return false };
+    shape.columns.iter().filter(|column| !column.indexes.is_empty()).any(|column| {
+        let is_missing = |wanted: &IndexKind| {
+            segment.stats(column.id).is_some_and(|stats| stats.indexes().all(|(kind, _)| kind != *wanted))
+        };
+        column.indexes.iter().filter(|&&kind| kind != IndexKind::MIN_MAX).any(is_missing)
+    })
+}
+
+impl<'a> View<'a> {
+    pub fn new(
+        engine: &Engine,
+        table: &'a Arc<TableState>,
+        source: SourceId,
+        now: i64,
+        is_free: impl Fn(SegmentId) -> bool,
+    ) -> Self {
+        Self {
+            table,
+            source,
+            free: table.source(source).segments.iter().filter(|entry| is_free(entry.id)).collect(),
+            horizon: table.horizon(source, table.purge_clock(now)),
+            limits: engine.options.merge_limits(table.schema.shape_of(source).columns.len()),
+        }
+    }
+
+    fn is_covered(&self, entry: &Entry) -> bool {
+        self.source.is_some() || self.table.is_covered(entry)
+    }
+
+    fn matching(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<Arc<Entry>> {
+        self.free.iter().filter(|entry| wanted(entry)).map(|&entry| entry.clone()).collect()
+    }
+
+    /// Segments that can go whole. This needs no room on the disk, so it comes first.
+    fn expiry(&self) -> Option<(Work, Vec<Arc<Entry>>)> {
+        let expired = self.matching(|entry| entry.times.1 < self.horizon && self.is_covered(entry));
+        (!expired.is_empty()).then_some((Work::Expire, expired))
+    }
+
+    fn merge(&self) -> Option<(Work, Vec<Arc<Entry>>)> {
+        let kept = self.matching(|entry| entry.times.1 >= self.horizon);
+        let pick = policy::next_merge(&kept.iter().map(|entry| entry.candidate()).collect::<Vec<_>>(), &self.limits)?;
+        Some((Work::Merge { outputs: 1 }, pick.inputs.iter().map(|&at| kept[at].clone()).collect()))
+    }
+
+    /// Raw segments that a sidecar lacks: as many as make a segment, so that a backfill keeps what it has done.
+    fn cover(&self, is_due: impl Fn(&Entry) -> bool) -> Option<(Work, Vec<Arc<Entry>>)> {
+        let mut lacking = self.matching(|entry| !self.is_covered(entry));
+        let is_urgent =
+            lacking.len() >= URGENT_SEGMENTS || lacking.iter().map(|entry| entry.size.rows).sum::<u64>() >= URGENT_ROWS;
+        if !is_urgent && !lacking.iter().any(|entry| is_due(entry)) {
+            return None;
+        }
+        let mut total = Size::default();
+        let fitting = lacking.iter().take_while(|entry| {
+            total = total.plus(entry.size);
+            total.rows <= self.limits.size.rows
+        });
+        lacking.truncate(fitting.count().max(1));
+        Some((Work::Cover, lacking))
+    }
+
+    /// A segment that is worth writing again by itself: one that is mostly dead, holds rows that expired long ago, or
+    /// lacks an index.
+    fn rewrite(&self) -> Option<(Work, Vec<Arc<Entry>>)> {
+        let overdue =
+            self.table.retention(self.source).map_or(i64::MIN, |kept| self.horizon.saturating_sub(micros_of(kept) / 2));
+        let is_stale = |entry: &&&Arc<Entry>| {
+            let is_mostly_dead =
+                entry.middle < self.horizon && entry.times.0 < self.horizon || entry.live_rows() * 2 <= entry.size.rows;
+            entry.times.1 >= self.horizon
+                && (is_mostly_dead
+                    || entry.times.0 < overdue
+                    || lacks_index(entry, self.table.schema.shape_of(self.source)))
+        };
+        self.free.iter().find(is_stale).map(|&entry| (Work::Merge { outputs: 1 }, vec![entry.clone()]))
+    }
+}
+
+/// Whether the clock should be recorded, so that a table that is idle for long does not take that for a jump.
+fn is_clock_stale(table: &TableState, now: i64) -> bool {
+    let step = table.shortest_retention().map(|retention| (retention / 1024).max(1_000_000).min(retention / 4));
+    step.is_some_and(|step| now.saturating_sub(table.trusted_clock) > step) && table.clock_edit(now).is_some()
+}
+
+pub(super) fn next(engine: &Arc<Engine>, eager: bool) -> Option<Job> {
+    if engine.is_closing.load(Relaxed) || (!eager && engine.store.folder.check_healthy().is_err()) {
+        return None;
+    }
+    // The board is locked first, so that a job that has ended is either still reserved or already in the manifest.
+    let mut board = engine.board.state.lock();
+    let (manifest, now, instant) = (engine.store.current(), engine.options.now(), Instant::now());
+    let BoardState { reserved, paused, eager_below, last_commit, .. } = &*board;
+    let is_free = |id: SegmentId| {
+        !reserved.contains(&id) && (eager || paused.get(&id).is_none_or(|&(until, _)| until <= instant))
+    };
+    let is_quiet = last_commit.is_none_or(|last| instant - last >= QUIET);
+    let sources = manifest.tables.values().flat_map(|table| table.sources().map(move |(source, _)| (table, source)));
+    let mut views: Vec<_> = sources.map(|(table, source)| View::new(engine, table, source, now, is_free)).collect();
+    views.sort_by_key(|view| std::cmp::Reverse(view.free.len()));
+    let clock = |view: &View| {
+        (view.source.is_none() && is_free(CLOCK) && is_clock_stale(view.table, now))
+            .then(|| (Work::RecordClock, Vec::new()))
+    };
+    let cover = |view: &View| view.cover(|entry| is_quiet || (eager && entry.id.0 < *eager_below));
+    let finders: [&dyn Fn(&View) -> Option<(Work, Vec<Arc<Entry>>)>; 5] =
+        [&|view| view.expiry(), &clock, &|view| view.merge(), &cover, &|view| view.rewrite()];
+    let (view, (work, inputs)) =
+        finders.iter().find_map(|finder| views.iter().find_map(|view| Some((view, finder(view)?))))?;
+    Some(Job::reserve(engine, &mut board, view, work, inputs))
+}

@@ -1,0 +1,20 @@
+//! The limits past which furl refuses a definition, a value or a query.
+
+/// The most columns of a table.
+pub const COLUMNS: usize = 1_000;
+/// The most rollups and covering indexes of a table, together.
+pub const ROLLUPS: usize = 64;
+/// The most metrics of a rollup or query.
+pub const METRICS: usize = 1_000;
+/// The longest name of a table, column, rollup, index or source of positions, in bytes.
+pub const NAME_BYTES: usize = 255;
+/// The longest string or bytes value: 1 MiB.
+pub const VALUE_BYTES: usize = furldb_codecs::dictionary::MAX_VALUE_BYTES;
+/// The deepest nesting of AND, OR and NOT in a filter. A chain of one of them is a single level.
+pub const FILTER_DEPTH: usize = 64;
+/// The memory that a query may use unless it [says otherwise](crate::Query::memory_limit): 2 GiB.
+pub const QUERY_BYTES: usize = 2 << 30;
+/// The most rows that a flush or merge puts in one segment.
+pub const SEGMENT_ROWS: usize = 1 << 22;
+/// The segments of a table or rollup that may await merging before commits to it wait.
+pub const BACKLOG_SEGMENTS: usize = 200;

@@ -1,0 +1,140 @@
+//! What reading a source would cost, from footers alone. The unit is decoding one value.
+
+use std::sync::Arc;
+
+use furldb_codecs::filter::{Predicate, Spans, Values};
+use furldb_codecs::{BLOCK_ROWS, ColumnId, Segment};
+use furldb_merge::fold::{Feed, StateFeed};
+
+use super::Demand;
+use super::checks::Admitted;
+use crate::catalog::{Need, SidecarId};
+use crate::storage::manifest::{Entry, TableState};
+
+/// Resolving a filter against a segment and folding its partial into the others.
+const PER_SEGMENT: f64 = 20_000.0;
+/// Adding a value to a number, and to a sketch.
+const PER_STATE: f64 = 2.0;
+const PER_SKETCH_VALUE: f64 = 15.0;
+/// Folding a stored sketch, and each byte of it.
+const PER_STORED_SKETCH: f64 = 60.0;
+const PER_SKETCH_BYTE: f64 = 1.0;
+
+/// The cost of each row of a source for one query; for a candidate, of each of its sidecars that is read.
+pub(super) struct Estimate(Vec<(Option<SidecarId>, f64)>);
+
+/// The share of a segment's rows that is expected to pass a test of one column, and the column's distinct values.
+fn selectivity(segment: &Segment, column: ColumnId, values: &Values) -> (f64, f64) {
+    let Some((min, max)) = segment.stats(column).and_then(|stats| stats.bounds()) else { return (0.0, 1.0) };
+    let distinct = (max.abs_diff(min) as f64 + 1.0).min(segment.rows() as f64);
+    let share = match values {
+        Values::Codes(codes) => codes
+            .ranges_within(min, max)
+            .map(|(first, last)| {
+                ((last.abs_diff(first) as f64 + 1.0) / (max.abs_diff(min) as f64 + 1.0)).max(1.0 / distinct)
+            })
+            .sum(),
+        Values::Text(strings) => {
+            let (pairs, open_end) = strings.cuts().as_chunks::<2>();
+            let is_one = |[start, end]: &[Vec<u8>; 2]| end.strip_suffix(&[0]) == Some(start);
+            let inside = pairs.iter().map(|pair| if is_one(pair) { 1.0 / distinct } else { 0.1 }).sum::<f64>()
+                + open_end.len() as f64 / 2.0;
+            if strings.starts_inside() { 1.0 - inside } else { inside }
+        }
+        Values::Checked(..) => 0.25,
+    };
+    (f64::clamp(share, 0.0, 1.0), distinct)
+}
+
+/// The cost of each row of a source, judged by its largest segment.
+fn row_cost(segments: &[Arc<Entry>], time: ColumnId, predicate: &Predicate, keys: usize, feeds: &[StateFeed]) -> f64 {
+    let Some(Ok(segment)) = segments.iter().max_by_key(|entry| entry.size.rows).map(|entry| entry.file.segment())
+    else {
+        return 1.0;
+    };
+    let (rows, mut passing, mut read, mut tests) = (segment.rows() as f64, 1.0, 1.0f64, 0.0);
+    let test_of = |column: ColumnId| {
+        predicate.conjuncts().iter().find_map(|part| match part {
+            Predicate::Column(tested, test) if *tested == column && column != time => Some(&test.values),
+            _ => None,
+        })
+    };
+    // Rows that pass a test of a sort column lie in one stretch for each combination of the columns before it.
+    let (mut stretches, mut sorted_share) = (1.0, 1.0);
+    for &column in segment.order().iter().filter(|&&column| column != time) {
+        let (share, distinct) =
+            selectivity(segment, column, test_of(column).unwrap_or(&Values::Codes(Spans::constant(true))));
+        sorted_share *= share;
+        read = read.min(sorted_share + stretches * BLOCK_ROWS as f64 / rows);
+        stretches *= (share * distinct).max(1.0);
+    }
+    for part in predicate.conjuncts() {
+        tests += 1.0;
+        let Predicate::Column(column, test) = part else { continue };
+        if *column != time {
+            let (share, _) = selectivity(segment, *column, &test.values);
+            passing *= share;
+            if segment.stats(*column).is_some_and(|stats| stats.indexes().next().is_some()) {
+                read = read.min(share * BLOCK_ROWS as f64 + 0.01);
+            }
+        }
+    }
+    let state_cost = |feed: &StateFeed| match &feed.feed {
+        Feed::Nothing => 0.0,
+        Feed::States(columns) if feed.state.is_sketch() => {
+            PER_STORED_SKETCH
+                + PER_SKETCH_BYTE * segment.stats(columns[0]).map_or(0.0, |stats| stats.bytes() as f64 / rows)
+        }
+        Feed::Rows(_) if feed.state.is_sketch() => PER_SKETCH_VALUE,
+        Feed::Rows(columns) | Feed::States(columns) => PER_STATE * columns.len() as f64,
+    };
+    // Every block's summary is looked at, whether or not it is then read.
+    0.02 + read * tests + f64::min(passing, read) * (1.0 + keys as f64 + feeds.iter().map(state_cost).sum::<f64>())
+}
+
+fn cost_of<'a>(segments: impl IntoIterator<Item = &'a Arc<Entry>>, row_cost: f64, times: &Spans<i64>) -> f64 {
+    let cost = |entry: &Arc<Entry>| {
+        let (first, last) = entry.times;
+        let share = match times.covers(first, last) {
+            Some(false) => return 0.0,
+            Some(true) => 1.0,
+            None => times.count_within(first, last) as f64 / (last.abs_diff(first) as f64 + 1.0),
+        };
+        PER_SEGMENT + entry.size.rows as f64 * row_cost * share
+    };
+    segments.into_iter().map(cost).sum()
+}
+
+impl Estimate {
+    pub fn of_raw(table: &TableState, demand: &Demand) -> Self {
+        let feeds: Vec<_> = demand.needs.iter().map(Need::feed_from_rows).collect();
+        Self(vec![(None, row_cost(table.raw(), table.schema.time, &demand.predicate, demand.width(), &feeds))])
+    }
+
+    pub fn of_sidecars(table: &TableState, demand: &Demand, source: &Admitted) -> Self {
+        let part = |(part, feeds): &(usize, Arc<[StateFeed]>)| {
+            let id = Some(table.schema.sidecars[*part].id);
+            (id, row_cost(&table.source(id).segments, table.schema.time, &source.predicate, demand.width(), feeds))
+        };
+        Self(source.parts.iter().map(part).collect())
+    }
+
+    /// The cost of reading `times` from the source's own segments.
+    pub fn cost(&self, table: &TableState, times: &Spans<i64>) -> f64 {
+        self.0.iter().map(|&(source, row_cost)| cost_of(&table.source(source).segments, row_cost, times)).sum()
+    }
+
+    /// The same, with the raw segments that it does not cover yet.
+    pub fn cost_with_stand_ins(&self, table: &TableState, raw: &Self, times: &Spans<i64>) -> f64 {
+        let is_uncovered =
+            |entry: &&Arc<Entry>| self.0.iter().any(|(source, _)| source.is_some_and(|id| !entry.is_covered_by(id)));
+        self.cost(table, times) + cost_of(table.raw().iter().filter(is_uncovered), raw.0[0].1, times)
+    }
+}
+
+impl Demand {
+    /// The columns that are read for each row, those of states aside.
+    fn width(&self) -> usize {
+        self.keys.len() + self.listed.as_ref().map_or(0, Vec::len)
+    }
+}

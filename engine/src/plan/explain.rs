@@ -1,0 +1,349 @@
+//! A route in words.
+
+use std::fmt;
+use std::ops::Range;
+
+use furldb_codecs::filter::{Predicate, Spans};
+
+use super::checks::Refusal;
+use super::{Demand, Planner, Route};
+use crate::catalog::Sidecar;
+use crate::storage::manifest::TableState;
+use crate::{Error, Reads, Timestamp};
+
+/// How a query is answered, and why not otherwise. Print it to read it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The table.
+    pub table: String,
+    /// The sources that are read, each with the times that it serves.
+    pub steps: Vec<Step>,
+    /// The rollups and covering indexes that are not.
+    pub unused: Vec<Unused>,
+    /// Set if the query works now and will fail once the raw rows that it reads have expired: why.
+    pub fails_after_expiry: Option<String>,
+    /// What was read of each source, if the query has run.
+    pub reads: Vec<Reads>,
+}
+
+/// A kind of source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceKind {
+    /// The table's own rows.
+    Raw,
+    /// A rollup.
+    Rollup,
+    /// A covering index.
+    CoveringIndex,
+}
+
+/// One source of a plan.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// The name of the rollup or index; for raw rows, that of the table.
+    pub name: String,
+    /// Its kind.
+    pub kind: SourceKind,
+    /// The times that it serves.
+    pub times: Vec<Range<Timestamp>>,
+    /// The raw segments that are read in its place, because it does not hold their rows yet.
+    pub stand_ins: usize,
+    /// Its estimated cost, in values decoded, where there was a choice to make.
+    pub cost: Option<f64>,
+}
+
+/// The checks that a rollup or covering index must pass, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Check {
+    /// The query's [`Routing`](crate::Routing) allows it.
+    Allowed,
+    /// A rollup serves only aggregates.
+    Aggregate,
+    /// The query's filter implies the rollup's.
+    RowFilter,
+    /// It has each column that the query filters by, groups by or lists.
+    Columns,
+    /// Its buckets fit inside the query's.
+    Grain,
+    /// It has the state of each metric.
+    Metrics,
+    /// It is complete for some of the query's range.
+    Complete,
+    /// A whole bucket lies inside the query's range.
+    Range,
+    /// Nothing else serves that range for less.
+    Cost,
+}
+
+/// A rollup or covering index that a plan does not use.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Unused {
+    /// Its name.
+    pub name: String,
+    /// Its kind.
+    pub kind: SourceKind,
+    /// The first check that it fails.
+    pub check: Check,
+    /// Why it does.
+    pub reason: String,
+    /// What would make it usable.
+    pub remedy: String,
+}
+
+impl SourceKind {
+    pub(crate) fn of(sidecar: &Sidecar) -> Self {
+        if sidecar.folds { Self::Rollup } else { Self::CoveringIndex }
+    }
+}
+
+fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -> Unused {
+    let (schema, sidecar) = (&table.schema, &table.schema.sidecars[first]);
+    let grain = sidecar.buckets.as_ref().map_or("all time".into(), ToString::to_string);
+    let (check, reason, remedy) = match refusal {
+        Refusal::Forbidden => {
+            (Check::Allowed, "the query forbids it".into(), "leave the routing to the planner".into())
+        }
+        Refusal::ListsRows => {
+            (Check::Aggregate, "the query lists rows, and it holds only groups".into(), "aggregate".into())
+        }
+        Refusal::RowFilter => {
+            let filter = schema
+                .def()
+                .rollups
+                .iter()
+                .find(|rollup| rollup.name == sidecar.name)
+                .and_then(|rollup| rollup.filter.as_ref());
+            let filter = filter.map(ToString::to_string).unwrap_or_default();
+            (
+                Check::RowFilter,
+                format!("it holds only rows where {filter}"),
+                format!("add {filter} to the query's filter"),
+            )
+        }
+        Refusal::LacksColumn(column) => {
+            let (name, role) =
+                (schema.name_of(column), if sidecar.folds { "a dimension" } else { "an included column" });
+            (Check::Columns, format!("it lacks column {name:?}"), format!("make {name:?} {role}"))
+        }
+        Refusal::LacksMetric(at) => {
+            let need = &demand.needs[at];
+            let mut tested = Vec::new();
+            need.filter.for_each_test(&mut |column, _| tested.push(format!("{:?}", schema.name_of(column))));
+            let filter = if need.filter == Predicate::TRUE {
+                String::new()
+            } else {
+                format!(" with that condition on {}", tested.join(", "))
+            };
+            let state = need.state.describe(need.inputs.last().map_or("*", |&input| schema.name_of(input)));
+            (Check::Metrics, format!("it lacks the metric {state}{filter}"), "add that metric".into())
+        }
+        Refusal::Grain => {
+            let wanted = demand
+                .keys
+                .iter()
+                .find_map(|key| key.buckets.as_ref())
+                .map_or("single times".into(), |buckets| format!("buckets of {buckets}"));
+            (
+                Check::Grain,
+                format!("its grain ({grain}) does not fit inside the query's {wanted}"),
+                "use a finer grain, or coarser buckets in the query".into(),
+            )
+        }
+        Refusal::NoWholeBucket => (
+            Check::Range,
+            format!("the time range holds no whole bucket of its grain ({grain})"),
+            "widen the range to whole buckets".into(),
+        ),
+        Refusal::Incomplete(from) => {
+            let from = Timestamp::from_micros(from);
+            (Check::Complete, format!("it is complete only from {from}"), format!("ask for times from {from}"))
+        }
+        Refusal::NoRows => (Check::Range, "the table has no rows in the time range".into(), "nothing is needed".into()),
+        Refusal::Outranked => {
+            (Check::Cost, "a cheaper source serves all that it could".into(), "route the query to it by name".into())
+        }
+        Refusal::Costlier { cost, raw_cost } => (
+            Check::Cost,
+            format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"),
+            "force rollups".into(),
+        ),
+    };
+    Unused { name: sidecar.name.clone(), kind: SourceKind::of(sidecar), check, reason, remedy }
+}
+
+/// Why each rollup cannot serve the `gap` that `route` leaves.
+fn obstacles(planner: &Planner, route: &Route) -> String {
+    let (table, gap) = (planner.table, planner.gap(route));
+    let first_missing = gap.ranges().next().map_or(i64::MAX, |(first, _)| first);
+    let partly_used = route.pieces.iter().map(|piece| {
+        let horizon = piece.source.horizon(table, planner.now);
+        (
+            piece.source.first,
+            if first_missing < horizon { Refusal::Incomplete(horizon) } else { Refusal::NoWholeBucket },
+        )
+    });
+    let refusals =
+        route.refused.iter().copied().chain(partly_used).filter(|&(first, _)| table.schema.sidecars[first].folds);
+    let obstacle = |(first, refusal)| {
+        let sidecar: &Sidecar = &table.schema.sidecars[first];
+        let reason = match (refusal, &sidecar.buckets) {
+            (Refusal::NoWholeBucket | Refusal::Outranked, Some(buckets)) => {
+                format!("the query's range or buckets cut through its grain ({buckets})")
+            }
+            _ => unused(table, planner.demand, first, refusal).reason,
+        };
+        format!("; {} cannot serve: {reason}", sidecar.describe())
+    };
+    refusals.map(obstacle).collect()
+}
+
+/// The error for a route that needs rows which are gone.
+pub(super) fn expired(planner: &Planner, route: &Route) -> Error {
+    let (def, obstacles) = (planner.table.schema.def(), obstacles(planner, route));
+    if !def.keep_raw
+        && planner
+            .gap(route)
+            .ranges()
+            .last()
+            .is_none_or(|(_, last)| Some(last) == planner.table.times.map(|times| times.1))
+    {
+        return Error::Expired(format!("table {:?} keeps no raw rows{obstacles}", def.name));
+    }
+    let from = match def.keep_raw {
+        true => planner.raw_horizon,
+        false => route
+            .pieces
+            .iter()
+            .filter_map(|piece| Some(piece.times.ranges().last()?.0))
+            .max()
+            .unwrap_or(planner.raw_horizon),
+    };
+    let gone = if def.keep_raw {
+        format!("before {} have expired", Timestamp::from_micros(from))
+    } else {
+        "are not kept".into()
+    };
+    let filter =
+        (from < i64::MAX).then(|| format!("; add the filter {} >= '{}'", def.time, Timestamp::from_micros(from)));
+    Error::Expired(format!("the raw rows of table {:?} {gone}{obstacles}{}", def.name, filter.unwrap_or_default()))
+}
+
+/// Why the query will fail once the table's raw rows have expired, if a rollup will outlive them.
+fn future_failure(table: &TableState, demand: &Demand, now: i64) -> Option<String> {
+    let retention = table.schema.def().retention.filter(|_| demand.in_full)?;
+    let outlives = |sidecar: &Sidecar| sidecar.folds && sidecar.retention.is_none_or(|kept| kept > retention);
+    let planner = Planner { raw_horizon: i64::MAX, ..Planner::new(table, demand, now) };
+    let route = planner.route();
+    let fails = table.schema.sidecars.iter().any(outlives) && !planner.is_complete(&route);
+    fails.then(|| {
+        format!(
+            "it needs raw rows, which are kept for {:#}{}",
+            jiff::SignedDuration::try_from(retention).unwrap_or_default(),
+            obstacles(&planner, &route)
+        )
+    })
+}
+
+fn ranges(times: &Spans<i64>) -> Vec<Range<Timestamp>> {
+    times
+        .ranges()
+        .map(|(first, last)| Timestamp::from_micros(first)..Timestamp::from_micros(last.saturating_add(1)))
+        .collect()
+}
+
+impl Route {
+    pub fn explain(&self, table: &TableState, demand: &Demand, now: i64) -> Explanation {
+        let (schema, name) = (&table.schema, &table.schema.def().name);
+        let mut steps = Vec::new();
+        for piece in &self.pieces {
+            let head = &schema.sidecars[piece.source.first];
+            let touched =
+                table.raw().iter().filter(|entry| piece.times.covers(entry.times.0, entry.times.1) != Some(false));
+            let stand_ins =
+                touched.filter(|entry| piece.source.sidecars(schema).any(|part| !entry.is_covered_by(part.id))).count();
+            steps.push(Step {
+                name: head.name.clone(),
+                kind: SourceKind::of(head),
+                times: ranges(&piece.times),
+                stand_ins,
+                cost: Some(piece.cost),
+            });
+        }
+        let extent = table.extent();
+        let with_rows = ranges(&self.raw)
+            .into_iter()
+            .filter(|range| extent.covers(range.start.micros(), range.end.micros() - 1) != Some(false));
+        let times: Vec<_> = with_rows.collect();
+        if steps.is_empty() || !times.is_empty() {
+            steps.push(Step { name: name.clone(), kind: SourceKind::Raw, times, stand_ins: 0, cost: None });
+        }
+        let unused = self.refused.iter().map(|&(first, refusal)| unused(table, demand, first, refusal)).collect();
+        Explanation {
+            table: name.clone(),
+            steps,
+            unused,
+            fails_after_expiry: future_failure(table, demand, now),
+            reads: Vec::new(),
+        }
+    }
+}
+
+impl fmt::Display for SourceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Raw => "raw rows of",
+            Self::Rollup => "rollup",
+            Self::CoveringIndex => "index",
+        })
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 4;
+        write!(f, "read {} {:?}", self.kind, self.name)?;
+        for (at, range) in self.times.iter().take(SHOWN).enumerate() {
+            f.write_str(if at == 0 { "" } else { "," })?;
+            match (range.start, range.end) {
+                (Timestamp::MIN, Timestamp::MAX) => f.write_str(" for all time")?,
+                (Timestamp::MIN, end) => write!(f, " before {end}")?,
+                (start, Timestamp::MAX) => write!(f, " from {start}")?,
+                (start, end) => write!(f, " from {start} to {end}")?,
+            }
+        }
+        if self.times.len() > SHOWN {
+            write!(f, " and {} more ranges", self.times.len() - SHOWN)?;
+        }
+        if self.stand_ins > 0 {
+            write!(f, ", with {} raw segments that it does not hold yet", self.stand_ins)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// One line for each step, each unused candidate, the warning and each source read.
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unused = self.unused.iter().map(|unused| {
+            format!(
+                "why not {} {:?} ({:?}): {}; to use it, {}",
+                unused.kind, unused.name, unused.check, unused.reason, unused.remedy
+            )
+        });
+        let warning =
+            self.fails_after_expiry.iter().map(|why| format!("this query will fail once its raw rows expire: {why}"));
+        let lines = self
+            .steps
+            .iter()
+            .map(ToString::to_string)
+            .chain(unused)
+            .chain(warning)
+            .chain(self.reads.iter().map(ToString::to_string));
+        f.write_str(&lines.collect::<Vec<_>>().join("\n"))
+    }
+}

@@ -1,0 +1,114 @@
+//! Turns a route into the segments to read. This is where coverage makes every row count exactly once.
+
+use std::sync::Arc;
+
+use furldb_codecs::LiveRows;
+use furldb_codecs::filter::{Predicate, Spans};
+use furldb_merge::fold::{Feed, StateFeed};
+
+use super::{Demand, Piece, Route};
+use crate::Result;
+use crate::catalog::Need;
+use crate::storage::manifest::{Entry, TableState};
+
+/// One segment to read.
+pub(crate) struct Task {
+    pub rows: LiveRows,
+    pub times: (i64, i64),
+    pub predicate: Arc<Predicate>,
+    pub feeds: Arc<[StateFeed]>,
+    /// Its source's place in [`Tasks::sources`].
+    pub source: usize,
+}
+
+pub(crate) struct Tasks {
+    pub list: Vec<Task>,
+    /// The name of each source, with its segments, blocks and rows. The raw rows come first and have no name.
+    pub sources: Vec<(Option<String>, [u64; 3])>,
+}
+
+impl Tasks {
+    fn push(
+        &mut self,
+        entry: &Entry,
+        source: usize,
+        predicate: &Arc<Predicate>,
+        feeds: &Arc<[StateFeed]>,
+    ) -> Result<()> {
+        self.list.push(Task {
+            rows: entry.rows()?,
+            times: entry.times,
+            predicate: predicate.clone(),
+            feeds: feeds.clone(),
+            source,
+        });
+        Ok(())
+    }
+}
+
+fn totals<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> [u64; 3] {
+    let blocks = |entry: &Entry| entry.size.rows.div_ceil(furldb_codecs::BLOCK_ROWS as u64);
+    entries.fold([0; 3], |[segments, all_blocks, rows], entry| {
+        [segments + 1, all_blocks + blocks(entry), rows + entry.size.rows]
+    })
+}
+
+fn touches(times: &Spans<i64>, entry: &Entry) -> bool {
+    times.covers(entry.times.0, entry.times.1) != Some(false)
+}
+
+impl Route {
+    pub fn tasks(&self, table: &TableState, demand: &Demand) -> Result<Tasks> {
+        let schema = &*table.schema;
+        let within = |predicate: &Predicate, times: &Spans<i64>| {
+            Arc::new(Predicate::all([predicate.clone(), Predicate::codes(schema.time, times.clone())]))
+        };
+        let mut tasks = Tasks { list: Vec::new(), sources: vec![(None, totals(table.raw().iter()))] };
+        for Piece { source, times, .. } in &self.pieces {
+            let head = &schema.sidecars[source.first];
+            let predicate =
+                if head.has_time() { within(&source.predicate, times) } else { Arc::new(source.predicate.clone()) };
+            let segments = |part: usize| &table.source(Some(schema.sidecars[part].id)).segments;
+            for (part, feeds) in &source.parts {
+                for entry in segments(*part).iter().filter(|entry| touches(times, entry)) {
+                    tasks.push(entry, tasks.sources.len(), &predicate, feeds)?;
+                }
+            }
+            tasks
+                .sources
+                .push((Some(head.name.clone()), totals(source.parts.iter().flat_map(|(part, _)| segments(*part)))));
+        }
+        let all_feeds: Arc<[_]> = demand.needs.iter().map(Need::feed_from_rows).collect();
+        // Neighbouring segments mostly serve the same times, and share their predicate.
+        let mut last: Option<(Spans<i64>, Arc<Predicate>)> = None;
+        for entry in table.raw() {
+            let mut times = std::borrow::Cow::Borrowed(&self.raw);
+            for piece in self.pieces.iter().filter(|piece| touches(&piece.times, entry)) {
+                let uncovered =
+                    || piece.source.parts.iter().filter(|(part, _)| !entry.is_covered_by(schema.sidecars[*part].id));
+                if uncovered().count() == piece.source.parts.len() {
+                    times = std::borrow::Cow::Owned(times.or(&piece.times));
+                    continue;
+                }
+                // The segment stands in for some sidecars of the rollup, and so feeds only their states.
+                for (_, feeds) in uncovered() {
+                    let stand_in = |(theirs, ours): (&StateFeed, &StateFeed)| {
+                        if theirs.feed == Feed::Nothing { theirs.clone() } else { ours.clone() }
+                    };
+                    tasks.push(
+                        entry,
+                        0,
+                        &within(&demand.predicate, &piece.times),
+                        &feeds.iter().zip(&*all_feeds).map(stand_in).collect(),
+                    )?;
+                }
+            }
+            if touches(&times, entry) {
+                last = last.filter(|(known, _)| *known == *times);
+                let (_, predicate) = last.get_or_insert_with(|| ((*times).clone(), within(&demand.predicate, &times)));
+                tasks.push(entry, 0, predicate, &all_feeds)?;
+            }
+        }
+        Ok(tasks)
+    }
+}

@@ -1,0 +1,105 @@
+//! Makes the result of an aggregate from its partial: metrics, order and limit.
+
+use furldb_codecs::Column;
+use furldb_merge::fold::{combine, regroup};
+use furldb_merge::{Finished, Frame, Reading, State, sorted_rows};
+
+use super::ASCENDING;
+use super::bind::{Bound, Output};
+use crate::error::invalid;
+use crate::{ColumnType, Error, Result};
+
+impl Bound {
+    pub fn states(&self) -> Vec<State> {
+        self.demand.needs.iter().map(|need| need.state).collect()
+    }
+
+    /// Where the columns of each need start in a partial with this many keys, and where the last ends.
+    fn starts(&self, keys: usize) -> Vec<usize> {
+        let mut starts = vec![keys];
+        self.demand.needs.iter().for_each(|need| starts.push(starts[starts.len() - 1] + need.state.layouts().len()));
+        starts
+    }
+
+    /// Folds away the keys that are only there to be counted. Their counts follow the other states.
+    fn count_distinct(&self, partial: Frame) -> Result<Frame> {
+        let starts = self.starts(self.demand.keys.len());
+        let counted: Vec<_> = self
+            .outputs
+            .iter()
+            .filter_map(|(_, output)| if let Output::Distinct(key, need) = output { Some((*key, *need)) } else { None })
+            .collect();
+        if counted.is_empty() {
+            return Ok(partial);
+        }
+        let (groups, mut states): (Vec<_>, _) = ((0..self.groups).collect(), self.states());
+        let kept: Vec<_> = states.iter().copied().zip(starts.iter().copied()).collect();
+        let mut parts = vec![regroup(&partial, &groups, &kept, &[])?];
+        let width = parts[0].columns.len();
+        for (at, &(key, need)) in counted.iter().enumerate() {
+            let mut part = if self.demand.keys.len() == self.groups + 1 && key == self.groups {
+                regroup(&partial, &groups, &[], &[need.map_or(key, |need| starts[need])])?
+            } else {
+                let count: Vec<_> = need.iter().map(|&need| kept[need]).collect();
+                let pairs = regroup(&partial, &[&groups[..], &[key]].concat(), &count, &[])?;
+                regroup(&pairs, &groups, &[], &[pairs.columns.len() - 1])?
+            };
+            // Each part has nulls for the states of the others, so that folding them all lines the groups up.
+            let mut rest = vec![Column::of_nulls(part.rows); width - self.groups + counted.len()];
+            rest[width - self.groups + at] = part.columns.pop().unwrap_or_default();
+            part.columns.extend(rest);
+            parts.push(part);
+        }
+        let rows = parts[0].rows;
+        parts[0].columns.extend(vec![Column::of_nulls(rows); counted.len()]);
+        states.extend(vec![State::Count; counted.len()]);
+        Ok(combine(parts, self.groups, &states)?)
+    }
+
+    /// Every column of the result, for every group of `partial`.
+    fn read(&self, partial: &Frame) -> Result<Vec<Finished>> {
+        let starts = self.starts(self.groups);
+        let mut counts = partial.columns[starts[starts.len() - 1]..].iter();
+        let read = |(name, output): &(String, Output)| {
+            let finished = match output {
+                Output::Column(at, of) => Ok(Finished::Plain(*of, partial.columns[*at].clone())),
+                Output::Distinct(..) => State::Count.finish(Reading::Value, &Vec::from_iter(counts.next())),
+                Output::Metric(needs, reading) => {
+                    let columns = needs.iter().flat_map(|&need| &partial.columns[starts[need]..starts[need + 1]]);
+                    self.demand.needs[needs[0]].state.finish(*reading, &columns.collect::<Vec<_>>())
+                }
+            };
+            finished.map_err(|error| match error {
+                furldb_codecs::Error::Invalid(what) => Error::Invalid(format!("{name}: {what}")),
+                other => other.into(),
+            })
+        };
+        self.outputs.iter().map(read).collect()
+    }
+
+    /// The columns of the result, and its number of rows.
+    pub fn finish(&self, partial: Frame) -> Result<(Vec<Finished>, usize)> {
+        let mut partial = self.count_distinct(partial)?;
+        if self.groups == 0 && partial.rows == 0 {
+            partial = Frame { columns: vec![Column::of_nulls(1); partial.columns.len()], rows: 1 };
+        }
+        let columns = self.read(&partial)?;
+        let mut keys = Vec::new();
+        for &(at, direction) in &self.order {
+            if let ((name, Output::Metric(needs, _)), Finished::Plain(ColumnType::Bytes, _)) =
+                (&self.outputs[at], &columns[at])
+                && self.demand.needs[needs[0]].state.is_sketch()
+            {
+                invalid!("cannot order by {name:?}, which is a sketch");
+            }
+            keys.extend(columns[at].columns().into_iter().map(|column| (column, direction)));
+        }
+        let is_ordered = |key: usize| {
+            self.order.iter().any(|&(at, _)| matches!(self.outputs[at].1, Output::Column(place, _) if place == key))
+        };
+        keys.extend((0..self.groups).filter(|&key| !is_ordered(key)).map(|key| (&partial.columns[key], ASCENDING)));
+        let rows = sorted_rows(&keys, partial.rows, self.limit);
+        let is_as_it_was = rows.len() == partial.rows && rows.is_sorted();
+        Ok((if is_as_it_was { columns } else { columns.iter().map(|column| column.take(&rows)).collect() }, rows.len()))
+    }
+}

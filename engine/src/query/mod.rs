@@ -1,0 +1,14 @@
+//! Queries: the builder, its binding to a table, and the forms that results take.
+
+mod answer;
+mod bind;
+mod builder;
+mod finish;
+mod snapshot;
+mod stream;
+
+pub use answer::Answer;
+pub(crate) use builder::ASCENDING;
+pub use builder::Query;
+pub use snapshot::Snapshot;
+pub use stream::RowStream;

@@ -1,0 +1,158 @@
+//! Runs queries on one state of a database.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use furldb_merge::{Finished, Frame};
+
+use super::answer::Origin;
+use super::bind::{Bound, Output};
+use super::{Answer, Query, RowStream};
+use crate::engine::Engine;
+use crate::execute::{self, Aggregate, SortedListing};
+use crate::plan::Route;
+use crate::rows::export;
+use crate::storage::manifest::Manifest;
+use crate::{Explanation, Result, TableDef, Timestamp};
+
+/// The most memory for one thread's dense array of groups.
+const DENSE_BYTES: usize = 64 << 20;
+
+/// The database as it was at one moment, with the clock's reading then. Later commits and merges do not change it,
+/// and it holds none of them up; the files that it needs stay until it is dropped. Cheap to clone.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) manifest: Arc<Manifest>,
+    pub(crate) now: i64,
+}
+
+impl Snapshot {
+    /// Tells this database from every other, its own backups aside.
+    pub fn identity(&self) -> u128 {
+        self.manifest.identity
+    }
+
+    /// The definitions of all tables, in the order that they were made.
+    pub fn tables(&self) -> Vec<Arc<TableDef>> {
+        self.manifest.tables.values().map(|table| table.schema.stored.def.clone()).collect()
+    }
+
+    /// The definition of a table.
+    pub fn table(&self, name: &str) -> Result<Arc<TableDef>> {
+        Ok(self.manifest.table(name)?.schema.stored.def.clone())
+    }
+
+    /// The time from which a rollup or covering index, or with `None` the raw rows, is complete and unexpired.
+    pub fn complete_from(&self, table: &str, source: Option<&str>) -> Result<Timestamp> {
+        let table = self.manifest.table(table)?;
+        let parts = table
+            .schema
+            .sidecars
+            .iter()
+            .filter(|sidecar| Some(&*sidecar.name) == source)
+            .map(|sidecar| Some(sidecar.id));
+        let horizon = parts.chain(source.is_none().then_some(None)).map(|source| table.horizon(source, self.now)).max();
+        horizon.map(Timestamp::from_micros).ok_or_else(|| table.schema.no_sidecar(source.unwrap_or_default()))
+    }
+
+    /// The committed [positions](crate::Transaction::add_positions) of a source, ascending and with gaps between them.
+    pub fn positions(&self, source: &str) -> Vec<Range<u64>> {
+        self.manifest.positions.of(source).to_vec()
+    }
+
+    fn plan(&self, query: &Query) -> Result<Origin> {
+        let table = self.manifest.table(&query.table)?;
+        let bound = Bound::new(&table.schema, query)?;
+        Ok(Origin { route: Route::plan(table, &bound.demand, self.now)?, table: table.clone(), bound, now: self.now })
+    }
+
+    /// How `query` would be answered, without running it.
+    pub fn explain(&self, query: &Query) -> Result<Explanation> {
+        Ok(self.plan(query)?.explain(Vec::new()))
+    }
+
+    /// The schema that the result of `query` has. This checks the query's names and types, and reads nothing.
+    pub fn result_schema(&self, query: &Query) -> Result<SchemaRef> {
+        Ok(Bound::new(&self.manifest.table(&query.table)?.schema, query)?.empty_batch()?.schema())
+    }
+
+    /// Runs a query and returns its whole result.
+    pub fn query(&self, query: &Query) -> Result<Answer> {
+        self.run(self.plan(query)?, query)
+    }
+
+    fn run(&self, origin: Origin, query: &Query) -> Result<Answer> {
+        let _span = tracing::debug_span!("query", table = query.table).entered();
+        let (control, pool) = (query.control(), &self.engine.pool);
+        let (bound, use_indexes) = (&origin.bound, query.use_indexes);
+        if bound.can_stream() {
+            return RowStream::listing(origin, query)?.into_answer();
+        }
+        let mut tasks = origin.route.tasks(&origin.table, &bound.demand)?;
+        let (frame, reads) = match &bound.demand.listed {
+            Some(columns) => {
+                let listing = SortedListing::new(
+                    columns.clone(),
+                    bound.order.clone(),
+                    bound.limit,
+                    origin.table.schema.time,
+                    use_indexes,
+                );
+                listing.arrange(&mut tasks.list);
+                execute::run(pool, listing, tasks, control)?
+            }
+            None => {
+                let dense_bytes = DENSE_BYTES.min(query.memory_limit / 4 / self.engine.options.threads);
+                execute::run(
+                    pool,
+                    Aggregate { keys: bound.demand.keys.clone(), states: bound.states(), use_indexes, dense_bytes },
+                    tasks,
+                    control,
+                )?
+            }
+        };
+        let batch = bound.batch(frame, query.memory_limit)?;
+        Ok(Answer { batches: vec![batch], reads, origin: Arc::new(origin) })
+    }
+
+    /// Runs a query and returns its result in batches. A listing with no order is read as the batches are asked for,
+    /// in little memory whatever its size.
+    pub fn stream(&self, query: &Query) -> Result<RowStream> {
+        let origin = self.plan(query)?;
+        if origin.bound.can_stream() {
+            RowStream::listing(origin, query)
+        } else {
+            self.run(origin, query).map(RowStream::finished)
+        }
+    }
+}
+
+impl Bound {
+    fn can_stream(&self) -> bool {
+        self.demand.listed.is_some() && self.order.is_empty()
+    }
+
+    /// The result that a listing's rows, or an aggregate's partial, give.
+    pub(super) fn batch(&self, frame: Frame, memory_limit: usize) -> Result<RecordBatch> {
+        let (columns, rows) = match self.demand.listed {
+            None => self.finish(frame)?,
+            Some(_) => {
+                let typed = self.outputs.iter().zip(frame.columns).filter_map(|((_, output), column)| match output {
+                    Output::Column(_, of) => Some(Finished::Plain(*of, column)),
+                    _ => None,
+                });
+                (typed.collect(), frame.rows)
+            }
+        };
+        export::batch(self.outputs.iter().map(|(name, _)| &**name).zip(columns), rows, memory_limit)
+    }
+
+    pub(super) fn empty_batch(&self) -> Result<RecordBatch> {
+        let states = self.demand.needs.iter().map(|need| need.state.layouts().len()).sum::<usize>();
+        let width = self.demand.listed.as_ref().map_or(self.demand.keys.len() + states, Vec::len);
+        self.batch(Frame::empty(width), usize::MAX)
+    }
+}

@@ -1,0 +1,140 @@
+//! Reads the rows of a batch as serde types.
+
+use arrow_array::RecordBatch;
+use serde::de::value::{Error as SerdeError, MapDeserializer, SeqDeserializer};
+use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
+use serde::forward_to_deserialize_any;
+
+use super::cell::value_at;
+use crate::{Error, Result, Value};
+
+/// The rows of a batch as structs or maps, whose fields are matched to columns by name, or as tuples.
+///
+/// A column that may be null needs an `Option`. A timestamp reads as a [`Timestamp`](crate::Timestamp), as microseconds,
+/// or as any type that takes RFC 3339 text. A decimal reads as a float, or exactly as text.
+pub fn rows_of<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
+    let read = |row| {
+        T::deserialize(Row(batch, row)).map_err(|error| Error::Invalid(format!("row {row} cannot be read: {error}")))
+    };
+    (0..batch.num_rows()).map(read).collect()
+}
+
+struct Row<'a>(&'a RecordBatch, usize);
+
+impl<'a> Row<'a> {
+    fn cells(self) -> impl Iterator<Item = Cell<'a>> {
+        let columns = self.0.schema_ref().fields().iter().zip(self.0.columns());
+        columns.map(move |(field, column)| Cell { column: field.name(), value: value_at(column, self.1) })
+    }
+}
+
+impl<'de> Deserializer<'de> for Row<'_> {
+    type Error = SerdeError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        MapDeserializer::new(self.cells().map(|cell| (cell.column, cell))).deserialize_any(visitor)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        SeqDeserializer::new(self.cells()).deserialize_any(visitor)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, SerdeError> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, SerdeError> {
+        self.deserialize_seq(visitor)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct map struct enum identifier ignored_any
+    }
+}
+
+struct Cell<'a> {
+    column: &'a str,
+    /// `None` for a type that furl does not hold.
+    value: Option<Value>,
+}
+
+impl IntoDeserializer<'_, SerdeError> for Cell<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Cell<'_> {
+    type Error = SerdeError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        let visited = match self.value {
+            None => Err(SerdeError::custom("furl has no such type")),
+            Some(Value::Null) => visitor.visit_none(),
+            Some(Value::Boolean(value)) => visitor.visit_bool(value),
+            Some(Value::Int64(value) | Value::Timestamp(value)) => visitor.visit_i64(value),
+            Some(Value::UInt64(value)) => visitor.visit_u64(value),
+            Some(Value::Float64(value)) => visitor.visit_f64(value),
+            Some(Value::Decimal { units, scale }) => visitor.visit_f64(units as f64 / 10f64.powi(scale.into())),
+            Some(Value::String(text)) => visitor.visit_string(text),
+            Some(Value::Bytes(bytes)) => visitor.visit_byte_buf(bytes),
+        };
+        visited.map_err(|error| SerdeError::custom(format_args!("column {:?}: {error}", self.column)))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        if self.value == Some(Value::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, SerdeError> {
+        if let Some(value @ (Value::Timestamp(_) | Value::Decimal { .. })) = &mut self.value {
+            *value = Value::String(value.to_string());
+        }
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        match self.value {
+            Some(Value::Bytes(bytes)) => bytes.into_deserializer().deserialize_any(visitor),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, SerdeError> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, SerdeError> {
+        match self.value {
+            Some(Value::String(name)) => visitor.visit_enum(name.into_deserializer()),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    /// Types such as addresses and UUIDs are then read from the text that they were written as.
+    fn is_human_readable(&self) -> bool {
+        !matches!(self.value, Some(Value::Timestamp(_) | Value::Bytes(_)))
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct map
+        struct identifier ignored_any
+    }
+}

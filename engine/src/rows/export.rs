@@ -1,0 +1,120 @@
+//! Columns as Arrow arrays. This is where ordinals at last become strings.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, RecordBatchOptions,
+};
+use arrow_array::{StringArray, TimestampMicrosecondArray, UInt64Array};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType, Field, Schema, TimeUnit};
+use furldb_codecs::Column;
+use furldb_codecs::dictionary::Words;
+use furldb_codecs::value::{code_to_float, code_to_unsigned};
+use furldb_merge::Finished;
+
+use crate::{ColumnType, Error, Result};
+
+/// Arrow reads a numeric offset without a zone database.
+const UTC: &str = "+00:00";
+
+/// The Arrow type that results have for a column of this type.
+pub fn arrow_type(of: ColumnType) -> DataType {
+    match of {
+        ColumnType::Boolean => DataType::Boolean,
+        ColumnType::Int64 => DataType::Int64,
+        ColumnType::UInt64 => DataType::UInt64,
+        ColumnType::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
+        ColumnType::Float64 => DataType::Float64,
+        ColumnType::String => DataType::Utf8,
+        ColumnType::Bytes => DataType::Binary,
+        ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
+    }
+}
+
+fn malformed(error: ArrowError) -> Error {
+    Error::Damaged(format!("a segment is damaged: its values are malformed ({error})"))
+}
+
+/// A batch of named `columns`. Fails if their strings take more than `memory_limit`.
+pub(crate) fn batch<'a>(
+    columns: impl Iterator<Item = (&'a str, Finished)>,
+    rows: usize,
+    memory_limit: usize,
+) -> Result<RecordBatch> {
+    let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+    for (name, column) in columns {
+        let array = array(column, memory_limit)?;
+        fields.push(Field::new(name, array.data_type().clone(), true));
+        arrays.push(array);
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options).map_err(malformed)
+}
+
+fn nulls(column: &Column) -> Option<NullBuffer> {
+    column.has_nulls().then(|| BooleanBuffer::collect_bool(column.rows(), |row| column.get(row).is_some()).into())
+}
+
+fn array(column: Finished, memory_limit: usize) -> Result<ArrayRef> {
+    let (of, column) = match column {
+        Finished::Plain(of, column) => (of, column),
+        Finished::Wide { scale, high, low } => {
+            let units = high
+                .codes
+                .iter()
+                .zip(&low.codes)
+                .map(|(&high, &low)| i128::from(high) << 64 | i128::from(code_to_unsigned(low)));
+            return Ok(Arc::new(
+                Decimal128Array::new(units.collect(), nulls(&high))
+                    .with_data_type(DataType::Decimal128(38, scale as i8)),
+            ));
+        }
+    };
+    let nulls = nulls(&column);
+    Ok(match of {
+        ColumnType::Boolean => {
+            Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(column.rows(), |row| column.codes[row] != 0), nulls))
+        }
+        ColumnType::Int64 => Arc::new(Int64Array::new(column.codes.into(), nulls)),
+        ColumnType::UInt64 => {
+            Arc::new(UInt64Array::new(column.codes.into_iter().map(code_to_unsigned).collect::<Vec<_>>().into(), nulls))
+        }
+        ColumnType::Float64 => {
+            Arc::new(Float64Array::new(column.codes.into_iter().map(code_to_float).collect::<Vec<_>>().into(), nulls))
+        }
+        ColumnType::Decimal { .. } => Arc::new(
+            Decimal128Array::new(column.codes.into_iter().map(i128::from).collect(), nulls)
+                .with_data_type(arrow_type(of)),
+        ),
+        ColumnType::Timestamp => {
+            Arc::new(TimestampMicrosecondArray::new(column.codes.into(), nulls).with_data_type(arrow_type(of)))
+        }
+        ColumnType::Bytes => Arc::new(bytes(column, nulls, memory_limit)?),
+        ColumnType::String => {
+            Arc::new(StringArray::try_from_binary(bytes(column, nulls, memory_limit)?).map_err(malformed)?)
+        }
+    })
+}
+
+fn bytes(mut column: Column, nulls: Option<NullBuffer>, memory_limit: usize) -> Result<BinaryArray> {
+    let strings = match &column.words {
+        Some(Words::Listed(strings)) => strings.clone(),
+        _ => column.list_words()?,
+    };
+    if column.bounds().is_some_and(|(min, max)| min < 0 || max as usize >= strings.len()) {
+        return Err(Words::Listed(strings).stray_ordinal().into());
+    }
+    let string = |row: usize| column.get(row).map_or(&[][..], |code| strings.get(code as usize));
+    let (total, most) = ((0..column.rows()).map(|row| string(row).len()).sum(), memory_limit.min(i32::MAX as usize));
+    if total > most {
+        return Err(Error::OutOfMemory(most));
+    }
+    let (mut offsets, mut values) = (Vec::with_capacity(column.rows() + 1), Vec::with_capacity(total));
+    offsets.push(0);
+    for row in 0..column.rows() {
+        values.extend_from_slice(string(row));
+        offsets.push(values.len() as i32);
+    }
+    BinaryArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), nulls).map_err(malformed)
+}

@@ -1,0 +1,249 @@
+//! Checks an Arrow batch against a table, and copies it into a buffer.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, RecordBatch, downcast_dictionary_array};
+use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
+use arrow_schema::{DataType, TimeUnit};
+use furldb_codecs::value::{float_to_code, unsigned_to_code};
+use furldb_codecs::{kernels, vectorized};
+use furldb_merge::{Buffer, BufferColumn};
+
+use super::cell::{micros, raw_times, value_at};
+use super::rules::{Cell, Rules};
+use crate::catalog::Schema;
+use crate::error::invalid;
+use crate::{ColumnType, Rejection, Result, limits};
+
+/// A batch whose values have been checked, with a column for each of the table's.
+pub(crate) struct Incoming {
+    columns: Vec<(Values, Option<NullBuffer>)>,
+    /// One for each row that does not fit, in order.
+    pub rejections: Vec<Rejection>,
+}
+
+enum Values {
+    Codes(ScalarBuffer<i64>),
+    Floats(ScalarBuffer<f64>),
+    Text(ArrayRef),
+    Nulls,
+}
+
+/// The buffer's ids for the strings of the dictionary that each column's last batch had. Batches often share one.
+#[derive(Default)]
+pub(crate) struct KnownStrings(Vec<Option<(ArrayRef, Vec<u32>)>>);
+
+const UNKNOWN: u32 = u32::MAX;
+
+/// Whether arrays of `data_type` can hold values for a column of type `of`.
+fn is_convertible(data_type: &DataType, of: ColumnType) -> bool {
+    use DataType::*;
+    match (data_type, of) {
+        (Dictionary(_, values), _) => !matches!(**values, Dictionary(..)) && is_convertible(values, of),
+        (Null, _) | (Boolean, ColumnType::Boolean) | (Timestamp(..) | Date32 | Date64, ColumnType::Timestamp) => true,
+        (Utf8 | LargeUtf8 | Utf8View, _) => of.is_text() || of == ColumnType::Timestamp,
+        (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => of == ColumnType::Bytes,
+        _ => data_type.is_numeric() && of.is_number(),
+    }
+}
+
+/// The values of `array` where its type alone shows what they become. Their range is still to be checked.
+fn convert_whole(array: &ArrayRef, of: ColumnType) -> Option<Values> {
+    fn each<T: ArrowPrimitiveType>(array: &dyn Array, code: impl Fn(T::Native) -> i64) -> Values {
+        Values::Codes(array.as_primitive::<T>().values().iter().map(|&value| code(value)).collect())
+    }
+    Some(match (array.data_type(), of) {
+        (DataType::Null, _) => Values::Nulls,
+        (_, ColumnType::String | ColumnType::Bytes) => Values::Text(array.clone()),
+        (DataType::Boolean, _) => Values::Codes(array.as_boolean().values().iter().map(i64::from).collect()),
+        (DataType::Timestamp(unit @ TimeUnit::Microsecond, _), _) => Values::Codes(raw_times(array, *unit).clone()),
+        (DataType::Timestamp(unit, _), _) => {
+            Values::Codes(raw_times(array, *unit).iter().map(|&time| micros(time, *unit)).collect())
+        }
+        (DataType::Int64, ColumnType::Int64) => Values::Codes(array.as_primitive::<Int64Type>().values().clone()),
+        (DataType::Int32, ColumnType::Int64) => each::<Int32Type>(array, i64::from),
+        (DataType::Int16, ColumnType::Int64) => each::<Int16Type>(array, i64::from),
+        (DataType::Int8, ColumnType::Int64) => each::<Int8Type>(array, i64::from),
+        (DataType::UInt32, ColumnType::Int64) => each::<UInt32Type>(array, i64::from),
+        (DataType::UInt16, ColumnType::Int64) => each::<UInt16Type>(array, i64::from),
+        (DataType::UInt8, ColumnType::Int64) => each::<UInt8Type>(array, i64::from),
+        (DataType::UInt64, ColumnType::UInt64) => each::<UInt64Type>(array, unsigned_to_code),
+        (DataType::Float64, ColumnType::Float64) => {
+            Values::Floats(array.as_primitive::<Float64Type>().values().clone())
+        }
+        (DataType::Float32, ColumnType::Float64) => each::<Float32Type>(array, |value| float_to_code(value.into())),
+        (&DataType::Decimal128(_, given), ColumnType::Decimal { scale, .. }) if given == scale as i8 => {
+            each::<Decimal128Type>(array, |units| units.try_into().unwrap_or(i64::MAX))
+        }
+        _ => return None,
+    })
+}
+
+/// Calls `visit` with the bytes of each of `rows` of an array of strings or bytes that is no dictionary.
+#[inline]
+fn for_each_string(array: &dyn Array, rows: impl Iterator<Item = usize>, mut visit: impl FnMut(usize, &[u8])) {
+    macro_rules! each {
+        ($array:expr) => {{
+            let array = $array;
+            rows.for_each(|row| visit(row, array.value(row).as_ref()))
+        }};
+    }
+    match array.data_type() {
+        DataType::Utf8 => each!(array.as_string::<i32>()),
+        DataType::LargeUtf8 => each!(array.as_string::<i64>()),
+        DataType::Utf8View => each!(array.as_string_view()),
+        DataType::Binary => each!(array.as_binary::<i32>()),
+        DataType::LargeBinary => each!(array.as_binary::<i64>()),
+        DataType::BinaryView => each!(array.as_binary_view()),
+        DataType::FixedSizeBinary(_) => each!(array.as_fixed_size_binary()),
+        _ => {}
+    }
+}
+
+/// False only if no string of `array` is over the limit.
+fn may_have_long_string(array: &dyn Array) -> bool {
+    if let Some(dictionary) = array.as_any_dictionary_opt() {
+        return may_have_long_string(dictionary.values());
+    }
+    let mut longest = 0;
+    if array.get_buffer_memory_size() > limits::VALUE_BYTES {
+        for_each_string(array, 0..array.len(), |_, string| longest = longest.max(string.len()));
+    }
+    longest > limits::VALUE_BYTES
+}
+
+impl Values {
+    /// True only if all of them keep the `rules`.
+    fn surely_fit(&self, rules: &Rules) -> bool {
+        match self {
+            Self::Codes(codes) if rules.codes != (i64::MIN..=i64::MAX) => {
+                let (min, max) = kernels::bounds(codes);
+                rules.codes.contains(&min) && rules.codes.contains(&max)
+            }
+            Self::Text(array) => rules.column.hll_precision.is_none() && !may_have_long_string(array),
+            _ => true,
+        }
+    }
+}
+
+impl Incoming {
+    /// Fails if the batch's columns do not suit the table. Columns are matched by name, and absent ones are null.
+    pub fn new(schema: &Schema, batch: &RecordBatch, now: i64) -> Result<Self> {
+        let (def, rows) = (schema.def(), batch.num_rows());
+        let mut arrays = vec![None; def.columns.len()];
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            if arrays[schema.position(field.name())?].replace(array).is_some() {
+                invalid!("the batch has two columns named {:?}", field.name());
+            }
+        }
+        let mut incoming = Self { columns: Vec::new(), rejections: Vec::new() };
+        for (column, array) in def.columns.iter().zip(arrays) {
+            let (name, of) = (&column.name, column.column_type);
+            match array {
+                None if column.nullable => incoming.columns.push((Values::Nulls, None)),
+                None => invalid!("the batch lacks column {name:?}, which cannot be null"),
+                Some(array) if is_convertible(array.data_type(), of) => {
+                    incoming.add_column(array, rows, &Rules::new(def, column, now))
+                }
+                Some(array) => invalid!(
+                    "column {name:?} has type {of}, and from row 0 on the batch has {} for it",
+                    array.data_type()
+                ),
+            }
+        }
+        incoming.rejections.sort_by_key(|rejection| rejection.row);
+        incoming.rejections.dedup_by_key(|rejection| rejection.row);
+        Ok(incoming)
+    }
+
+    fn add_column(&mut self, array: &ArrayRef, rows: usize, rules: &Rules) {
+        let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+        let whole = convert_whole(array, rules.column.column_type);
+        let mut codes = Vec::new();
+        if !whole.as_ref().is_some_and(|values| values.surely_fit(rules)) || (nulls.is_some() && !rules.column.nullable)
+        {
+            codes.resize(rows, 0);
+            for (row, slot) in codes.iter_mut().enumerate() {
+                let value = value_at(array, row);
+                match value
+                    .as_ref()
+                    .map_or_else(|| Err("a number of more than 38 digits".into()), |value| rules.cell(value))
+                {
+                    Ok(Cell::Code(code)) => *slot = code,
+                    Ok(_) => {}
+                    Err(reason) => self.rejections.push(Rejection { row, column: rules.column.name.clone(), reason }),
+                }
+            }
+        }
+        self.columns.push((whole.unwrap_or_else(|| Values::Codes(codes.into())), nulls));
+    }
+
+    /// Adds `rows`, none of which is rejected, to `buffer`.
+    pub fn copy(&self, rows: Range<usize>, buffer: &mut Buffer, known: &mut KnownStrings) {
+        known.0.resize(self.columns.len(), None);
+        for (((values, nulls), column), known) in self.columns.iter().zip(&mut buffer.columns).zip(&mut known.0) {
+            let (start, nulls) =
+                (column.values.rows(), nulls.as_ref().map(|nulls| nulls.slice(rows.start, rows.len())));
+            let codes = &mut column.values.codes;
+            match values {
+                Values::Nulls => column.values.push_nulls(rows.len()),
+                Values::Codes(all) => codes.extend_from_slice(&all[rows.clone()]),
+                Values::Floats(all) => {
+                    codes.resize(start + rows.len(), 0);
+                    vectorized!(
+                        codes[start..]
+                            .iter_mut()
+                            .zip(&all[rows.clone()])
+                            .for_each(|(code, &value)| *code = float_to_code(value))
+                    );
+                }
+                Values::Text(array) => {
+                    codes.resize(start + rows.len(), 0);
+                    match &nulls {
+                        None => intern(array, rows.clone(), rows.start, start, column, known),
+                        Some(nulls) => intern(
+                            array,
+                            nulls.valid_indices().map(|row| row + rows.start),
+                            rows.start,
+                            start,
+                            column,
+                            known,
+                        ),
+                    }
+                }
+            }
+            if let Some(nulls) = nulls {
+                (!nulls.inner()).set_indices().for_each(|row| column.values.set_null(start + row));
+            }
+        }
+    }
+}
+
+/// Gives the `valid` rows of `array` their ids, where its row `first` is the column's row `start`.
+fn intern(
+    array: &dyn Array,
+    valid: impl Iterator<Item = usize>,
+    first: usize,
+    start: usize,
+    column: &mut BufferColumn,
+    known: &mut Option<(ArrayRef, Vec<u32>)>,
+) {
+    let (codes, interner) = (&mut column.values.codes[start..], &mut column.interner);
+    downcast_dictionary_array!(
+        array => {
+            let (keys, strings) = (array.keys().values(), array.values());
+            *known = known.take().filter(|(last, _)| last.to_data().ptr_eq(&strings.to_data()));
+            let (_, ids) = known.get_or_insert_with(|| (strings.clone(), vec![UNKNOWN; strings.len()]));
+            valid.for_each(|row| {
+                let key = keys[row].as_usize();
+                if ids[key] == UNKNOWN {
+                    for_each_string(strings, [key].into_iter(), |_, string| ids[key] = interner.intern(string));
+                }
+                codes[row - first] = ids[key].into();
+            });
+        }
+        _ => for_each_string(array, valid, |row, string| codes[row - first] = interner.intern(string).into()),
+    );
+}

@@ -1,0 +1,11 @@
+//! Users' rows in their forms: Arrow batches and serde types, on the way in and on the way out.
+
+mod cell;
+mod deserialize;
+pub(crate) mod export;
+pub(crate) mod import;
+pub(crate) mod rules;
+pub(crate) mod serialize;
+
+pub(crate) use cell::values_at;
+pub use deserialize::rows_of;

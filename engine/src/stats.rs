@@ -1,0 +1,251 @@
+//! What a database holds, as plain structs.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use furldb_codecs::filter::Predicate;
+use furldb_codecs::sketch::BloomSet;
+use furldb_codecs::{ColumnId, ScanPlan, Scanner, Segment};
+use furldb_merge::State;
+
+use crate::catalog::Sidecar;
+use crate::storage::manifest::{Entry, TableState};
+use crate::{Database, Error, IndexKind, Result, Snapshot, SourceKind, Timestamp, jobs};
+
+/// The statistics of a database. Those of writing count from when this process opened it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Each table.
+    pub tables: Vec<TableStats>,
+    /// All bytes written: segments, merges and the manifest.
+    pub written_bytes: u64,
+    /// Those bytes over the bytes of the raw segments that commits added; `None` before the first commit.
+    pub write_amplification: Option<f64>,
+    /// How many background jobs have failed. Each is tried again after a pause that doubles, up to five minutes.
+    pub failed_jobs: u64,
+    /// The error of the latest.
+    pub last_failure: Option<Error>,
+}
+
+/// The statistics of a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TableStats {
+    /// Its name.
+    pub name: String,
+    /// The earliest and latest time that was ever committed.
+    pub times: Option<RangeInclusive<Timestamp>>,
+    /// Its raw rows.
+    pub raw: SourceStats,
+    /// Its rollups and then its covering indexes.
+    pub sidecars: Vec<SourceStats>,
+    /// The most segments that one of these has which are small enough to be merged again.
+    pub merge_backlog: usize,
+    /// Whether purging waits for [`Database::confirm_clock`].
+    pub purge_is_held: bool,
+}
+
+/// The statistics of a table's raw rows, a rollup or a covering index. Expired rows count until they are purged.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SourceStats {
+    /// Its name; for raw rows, the table's.
+    pub name: String,
+    /// Its kind.
+    pub kind: SourceKind,
+    /// The rows that it stores.
+    pub rows: u64,
+    /// The bytes of its segments.
+    pub bytes: u64,
+    /// The time from which it is complete and unexpired; [`Timestamp::MIN`] for all time.
+    pub complete_from: Timestamp,
+    /// The share of the raw rows that it holds: the progress of a backfill.
+    pub coverage: f64,
+    /// For a rollup, the events for each of its rows, where that is known.
+    pub ratio: Option<f64>,
+    /// The greatest share of set bits in a stored bloom metric. Past one half, that is over its capacity.
+    pub bloom_fill: Option<f64>,
+    /// Its columns. A metric is one column here.
+    pub columns: Vec<ColumnStats>,
+    /// Its segments.
+    pub segments: Vec<SegmentStats>,
+}
+
+/// The bytes of a column, over all segments.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ColumnStats {
+    /// Its name.
+    pub name: String,
+    /// The bytes of its values.
+    pub bytes: u64,
+    /// The bytes of each kind of index that it has.
+    pub indexes: Vec<(IndexKind, u64)>,
+}
+
+/// One segment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SegmentStats {
+    /// Its id. Unless it is small enough to live in the manifest, its file is named by this in hexadecimal.
+    pub id: u64,
+    /// Its rows that are not deleted.
+    pub rows: u64,
+    /// Its bytes.
+    pub bytes: u64,
+    /// The times of its first and last rows or buckets.
+    pub times: RangeInclusive<Timestamp>,
+}
+
+fn time_range((earliest, latest): (i64, i64)) -> RangeInclusive<Timestamp> {
+    Timestamp::from_micros(earliest)..=Timestamp::from_micros(latest)
+}
+
+fn live_rows<'a>(entries: impl IntoIterator<Item = &'a Arc<Entry>>) -> u64 {
+    entries.into_iter().map(|entry| entry.live_rows()).sum()
+}
+
+/// Calls `visit` with each code of a column that is not null.
+fn for_each_code(
+    entries: &[Arc<Entry>],
+    column: ColumnId,
+    mut visit: impl FnMut(&Segment, i64) -> Result<()>,
+) -> Result<()> {
+    let mut scanner = Scanner::default();
+    for entry in entries {
+        let mut plan = ScanPlan::new(entry.rows()?, &Predicate::not_null(column), false)?;
+        let lane = plan.output(column)?;
+        for block in plan.blocks() {
+            let rows = scanner.read(&plan, block)?;
+            scanner.lanes()[lane].codes().iter().take(rows).try_for_each(|&code| visit(plan.segment(), code))?;
+        }
+    }
+    Ok(())
+}
+
+impl SourceStats {
+    /// Adds the segments of the raw rows or of one sidecar.
+    fn add(&mut self, table: &TableState, sidecar: Option<&Sidecar>) -> Result<()> {
+        let source = sidecar.map(|sidecar| sidecar.id);
+        let entries = &table.source(source).segments;
+        self.rows = self.rows.max(live_rows(entries));
+        for entry in entries {
+            self.bytes += entry.bytes;
+            self.segments.push(SegmentStats {
+                id: entry.id.0,
+                rows: entry.live_rows(),
+                bytes: entry.bytes,
+                times: time_range(entry.times),
+            });
+        }
+        for spec in &table.schema.shape_of(source).columns {
+            let at = self.columns.iter().position(|column| column.name == spec.name).unwrap_or(self.columns.len());
+            self.columns.resize_with(self.columns.len().max(at + 1), || ColumnStats {
+                name: spec.name.clone(),
+                bytes: 0,
+                indexes: Vec::new(),
+            });
+            let column = &mut self.columns[at];
+            for stored in entries.iter().filter_map(|entry| entry.file.segment().ok()?.stats(spec.id)) {
+                column.bytes += stored.bytes();
+                for (kind, bytes) in stored.indexes() {
+                    match column.indexes.iter_mut().find(|(other, _)| *other == kind) {
+                        Some((_, total)) => *total += bytes,
+                        None => column.indexes.push((kind, bytes)),
+                    }
+                }
+            }
+        }
+        sidecar.map_or(Ok(()), |sidecar| self.add_sidecar(table, sidecar, entries))
+    }
+
+    fn add_sidecar(&mut self, table: &TableState, sidecar: &Sidecar, entries: &[Arc<Entry>]) -> Result<()> {
+        let (covered, rows) =
+            (live_rows(table.raw().iter().filter(|entry| entry.is_covered_by(sidecar.id))), live_rows(entries));
+        self.coverage = self.coverage.min(if table.raw().is_empty() {
+            1.0
+        } else {
+            covered as f64 / live_rows(table.raw()) as f64
+        });
+        let mut events = (table.source(None).complete_from == i64::MIN && sidecar.filter == Predicate::TRUE)
+            .then_some(covered as f64);
+        for (need, columns) in &sidecar.states {
+            match need.state {
+                State::Count if need.filter == Predicate::TRUE => {
+                    let total = events.insert(0.0);
+                    for_each_code(entries, columns[0], |_, count| {
+                        *total += count as f64;
+                        Ok(())
+                    })?;
+                }
+                State::Bloom(..) => for_each_code(entries, columns[0], |segment, code| {
+                    self.bloom_fill =
+                        Some(BloomSet::from_stored(segment.blob(code)?)?.fill().max(self.bloom_fill.unwrap_or(0.0)));
+                    Ok(())
+                })?,
+                _ => {}
+            }
+        }
+        self.ratio = self.ratio.or(events.filter(|_| sidecar.folds && rows > 0).map(|events| events / rows as f64));
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn table_stats(&self, table: &TableState) -> Result<TableStats> {
+        let (schema, name) = (&table.schema, &table.schema.def().name);
+        let source = |parts: &[Sidecar]| {
+            let mut stats = SourceStats {
+                name: parts.first().map_or(name, |head| &head.name).clone(),
+                kind: parts.first().map_or(SourceKind::Raw, SourceKind::of),
+                rows: 0,
+                bytes: 0,
+                complete_from: self.complete_from(name, parts.first().map(|head| &*head.name))?,
+                coverage: 1.0,
+                ratio: None,
+                bloom_fill: None,
+                columns: Vec::new(),
+                segments: Vec::new(),
+            };
+            parts
+                .iter()
+                .map(Some)
+                .chain(parts.is_empty().then_some(None))
+                .try_for_each(|part| stats.add(table, part))?;
+            Ok(stats)
+        };
+        Ok(TableStats {
+            name: name.clone(),
+            times: table.times.map(time_range),
+            raw: source(&[])?,
+            sidecars: schema.families().map(|family| source(&schema.sidecars[family])).collect::<Result<_>>()?,
+            merge_backlog: jobs::backlog(table, &self.engine.options),
+            purge_is_held: table.clock_has_jumped(self.now),
+        })
+    }
+}
+
+impl Database {
+    /// What the database holds now, and how its background work is going. This reads the count and bloom metrics of
+    /// rollups, and no raw rows.
+    pub fn stats(&self) -> Result<Stats> {
+        let (snapshot, engine) = (self.snapshot()?, self.engine());
+        let (written_bytes, committed) =
+            (engine.store.folder.written_bytes.load(Relaxed), engine.committed_bytes.load(Relaxed));
+        let (failed_jobs, last_failure) = engine.board.failures();
+        Ok(Stats {
+            tables: snapshot
+                .manifest
+                .tables
+                .values()
+                .map(|table| snapshot.table_stats(table))
+                .collect::<Result<_>>()?,
+            written_bytes,
+            write_amplification: (committed > 0).then(|| written_bytes as f64 / committed as f64),
+            failed_jobs,
+            last_failure,
+        })
+    }
+}

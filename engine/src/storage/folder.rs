@@ -1,0 +1,135 @@
+//! A database's folder: its file names, and errors that name their file.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use super::{FileSystem, WritableFile};
+use crate::{Error, Result};
+
+pub(crate) const MANIFEST: &str = "furl.manifest";
+/// A checkpoint on its way to becoming the manifest.
+pub(super) const NEXT_MANIFEST: &str = "furl.manifest.new";
+/// An empty file that says that there has been a manifest, so that losing that cannot pass for a new database.
+pub(super) const MARKER: &str = "furl.database";
+pub(super) const LOCK: &str = "furl.lock";
+
+pub(crate) struct Folder {
+    pub file_system: Arc<dyn FileSystem>,
+    pub path: PathBuf,
+    /// The failure after which it is unknown what the disk holds.
+    poison: OnceLock<Arc<Error>>,
+    /// The bytes of the segments that are in memory because they live in the manifest.
+    pub inline_bytes: AtomicUsize,
+    /// All bytes written since the database was opened.
+    pub written_bytes: AtomicU64,
+}
+
+/// A file of the folder, open for appending.
+pub(crate) struct OpenFile {
+    folder: Arc<Folder>,
+    path: PathBuf,
+    file: Box<dyn WritableFile>,
+}
+
+impl Folder {
+    pub fn new(file_system: Arc<dyn FileSystem>, path: &Path) -> Result<Arc<Self>> {
+        let path = std::path::absolute(path).map_err(Error::io("find", path))?;
+        Ok(Arc::new(Self {
+            file_system,
+            path,
+            poison: OnceLock::new(),
+            inline_bytes: 0.into(),
+            written_bytes: 0.into(),
+        }))
+    }
+
+    /// Does something to the file `name`.
+    pub fn on<T>(
+        &self,
+        action: &'static str,
+        name: &str,
+        work: impl FnOnce(&dyn FileSystem, &Path) -> io::Result<T>,
+    ) -> Result<T> {
+        let path = self.path.join(name);
+        work(&*self.file_system, &path).map_err(Error::io(action, &path))
+    }
+
+    /// Creates the folder and those above it, durably.
+    pub fn create(&self) -> Result<()> {
+        let is_missing =
+            |path: &&Path| self.file_system.list(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+        for path in self.path.ancestors().take_while(is_missing).collect::<Vec<_>>().into_iter().rev() {
+            match self.file_system.create_folder(path) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(Error::io("create", path)(error));
+                }
+                _ => {}
+            }
+            let parent = path.parent().unwrap_or(path);
+            self.file_system.sync_folder(parent).map_err(Error::io("sync", parent))?;
+        }
+        Ok(())
+    }
+
+    /// The names in the folder; none if it is not there.
+    pub fn list(&self) -> Result<Vec<String>> {
+        match self.file_system.list(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            names => names.map_err(Error::io("list", &self.path)),
+        }
+    }
+
+    pub fn append(self: &Arc<Self>, name: &str) -> Result<OpenFile> {
+        Ok(OpenFile {
+            folder: self.clone(),
+            path: self.path.join(name),
+            file: self.on("open", name, |disk, path| disk.append(path))?,
+        })
+    }
+
+    /// Opens `name` with nothing in it. An old file is unlinked and not cut, since a backup may share it.
+    pub fn create_file(self: &Arc<Self>, name: &str) -> Result<OpenFile> {
+        self.remove(name)?;
+        self.append(name)
+    }
+
+    /// Removes a file if it is there.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        self.on("remove", name, |disk, path| match disk.remove(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        })
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.file_system.sync_folder(&self.path).map_err(|error| self.poison(Error::io("sync", &self.path)(error)))
+    }
+
+    /// Refuses all later writes because of `error`, and returns it.
+    pub fn poison(&self, error: Error) -> Error {
+        self.poison.get_or_init(|| Arc::new(error.clone()));
+        error
+    }
+
+    pub fn check_healthy(&self) -> Result<()> {
+        self.poison.get().map_or(Ok(()), |cause| Err(Error::Poisoned(cause.clone())))
+    }
+}
+
+impl OpenFile {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.folder.written_bytes.fetch_add(bytes.len() as u64, Relaxed);
+        self.file.write_all(bytes).map_err(Error::io("write", &self.path))
+    }
+
+    /// A failed sync may have dropped the written pages while marking them clean, so it cannot be tried again.
+    pub fn sync(&mut self) -> Result<()> {
+        self.file.sync().map_err(|error| self.folder.poison(Error::io("sync", &self.path)(error)))
+    }
+
+    pub fn truncate(&mut self, len: u64) -> Result<()> {
+        self.file.truncate(len).map_err(|error| self.folder.poison(Error::io("cut", &self.path)(error)))
+    }
+}

@@ -1,0 +1,18 @@
+//! What is on disk: the folder, its segment files and the manifest that makes them visible.
+
+mod backup;
+mod file_system;
+mod folder;
+mod log;
+pub(crate) mod manifest;
+mod positions;
+mod record;
+mod segment_file;
+mod store;
+
+pub(crate) use backup::back_up;
+pub use file_system::{Disk, FileSystem, FileVersion, WritableFile};
+pub(crate) use folder::Folder;
+pub(crate) use positions::Positions;
+pub(crate) use segment_file::{SegmentFile, SegmentId, SegmentSink};
+pub(crate) use store::{Store, Writer};

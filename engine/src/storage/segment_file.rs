@@ -1,0 +1,156 @@
+//! Where a segment's bytes are: in a file of its own or, if it is small, inside the manifest.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use furldb_codecs::{Bytes, Segment};
+use serde::{Deserialize, Serialize};
+
+use super::folder::{Folder, OpenFile};
+use crate::{Error, Result};
+
+/// A larger segment always gets a file.
+const MOST_INLINE_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct SegmentId(pub u64);
+
+impl SegmentId {
+    pub fn file_name(self) -> String {
+        format!("{:08x}.seg", self.0)
+    }
+
+    pub fn from_file_name(name: &str) -> Option<Self> {
+        let id = Self(u64::from_str_radix(name.strip_suffix(".seg")?, 16).ok()?);
+        (id.file_name() == name).then_some(id)
+    }
+}
+
+/// A segment's bytes, shared by all that use them. Its file is removed when the last of them is done, unless the
+/// manifest names it.
+#[derive(Default)]
+pub(crate) struct SegmentFile {
+    /// Unset until the manifest that names it has been read to its end.
+    place: OnceLock<Place>,
+    /// A segment that cannot be opened fails only the operations that need it.
+    segment: OnceLock<Result<Arc<Segment>>>,
+    is_garbage: AtomicBool,
+}
+
+struct Place {
+    folder: Arc<Folder>,
+    id: SegmentId,
+    /// The length of a segment that is in memory.
+    inline: Option<usize>,
+}
+
+impl SegmentFile {
+    /// Opens the segment from `inline` bytes, or else from its file.
+    pub fn load(&self, folder: &Arc<Folder>, id: SegmentId, inline: Option<Vec<u8>>) {
+        let len = inline.as_ref().map(Vec::len);
+        self.place.get_or_init(|| {
+            folder.inline_bytes.fetch_add(len.unwrap_or(0), Relaxed);
+            Place { folder: folder.clone(), id, inline: len }
+        });
+        self.segment.get_or_init(|| {
+            let (bytes, name) = match inline {
+                Some(bytes) => {
+                    (Arc::new(bytes) as Bytes, format!("segment {:08x} in {}", id.0, super::folder::MANIFEST))
+                }
+                None => (
+                    folder.on("open", &id.file_name(), |disk, path| disk.map(path))?,
+                    format!("segment {}", id.file_name()),
+                ),
+            };
+            Ok(Segment::open(bytes, id.0, name)?)
+        });
+    }
+
+    /// Takes what another handle of the same segment has opened.
+    pub fn share(&self, other: &Self) {
+        if let Some(Ok(segment)) = other.segment.get() {
+            self.segment.get_or_init(|| Ok(segment.clone()));
+        }
+    }
+
+    #[inline]
+    pub fn segment(&self) -> Result<&Arc<Segment>> {
+        match self.segment.get() {
+            Some(segment) => segment.as_ref().map_err(Error::clone),
+            None => Err(Error::Damaged("the manifest is damaged: it lacks the bytes of a segment".into())),
+        }
+    }
+
+    /// Says whether the file is to go once nobody uses it.
+    pub fn set_garbage(&self, is_garbage: bool) {
+        self.is_garbage.store(is_garbage, Relaxed);
+    }
+}
+
+impl Drop for SegmentFile {
+    fn drop(&mut self) {
+        match self.place.get() {
+            Some(Place { folder, inline: Some(len), .. }) => _ = folder.inline_bytes.fetch_sub(*len, Relaxed),
+            Some(Place { folder, id, .. }) if *self.is_garbage.get_mut() => {
+                if let Err(error) = folder.remove(&id.file_name()) {
+                    tracing::warn!(%error, "a file is left until the database is next opened");
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Takes the bytes of a new segment. It holds them in memory for as long as they could go inside the manifest.
+pub(crate) struct SegmentSink {
+    folder: Arc<Folder>,
+    id: SegmentId,
+    may_inline: bool,
+    held: Vec<u8>,
+    /// The second part removes the file if the segment is given up.
+    file: Option<(OpenFile, SegmentFile)>,
+}
+
+impl SegmentSink {
+    pub fn new(folder: Arc<Folder>, id: SegmentId, may_inline: bool) -> Self {
+        Self { folder, id, may_inline, held: Vec::new(), file: None }
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        if let Some((file, _)) = &mut self.file {
+            return file.write(bytes);
+        }
+        if self.may_inline && self.held.len() + bytes.len() <= MOST_INLINE_BYTES {
+            self.held.extend_from_slice(bytes);
+            return Ok(());
+        }
+        let place = Place { folder: self.folder.clone(), id: self.id, inline: None };
+        let guard = SegmentFile { place: place.into(), segment: OnceLock::new(), is_garbage: true.into() };
+        let (file, _) = self.file.insert((self.folder.create_file(&self.id.file_name())?, guard));
+        file.write(&std::mem::take(&mut self.held))?;
+        file.write(bytes)
+    }
+
+    /// The segment, with the contents of its file durable, and whether it has no file.
+    pub fn finish(mut self) -> Result<(SegmentFile, bool)> {
+        self.held.shrink_to_fit();
+        let (file, inline) = match self.file {
+            Some((mut file, guard)) => (file.sync().map(|()| guard)?, None),
+            None => (SegmentFile::default(), Some(self.held)),
+        };
+        let is_inline = inline.is_some();
+        file.load(&self.folder, self.id, inline);
+        Ok((file, is_inline))
+    }
+}
+
+impl Write for SegmentSink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.push(bytes).map(|()| bytes.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! The handle of one table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+
+use crate::error::invalid;
+use crate::storage::manifest::{Manifest, TableId, TableState};
+use crate::{
+    ColumnDef, Commit, CoveringIndex, Database, Error, Filter, IndexKind, Metric, Result, Rollup, SkippingIndex,
+    TableDef, TableStats,
+};
+
+/// One table of a database. It is `Send + Sync` and cheap to clone, and can stand wherever a table's name is taken.
+///
+/// Each change of definition is one commit, and runs while writes and queries go on.
+#[derive(Clone)]
+pub struct Table {
+    database: Database,
+    id: TableId,
+    name: Arc<str>,
+}
+
+impl AsRef<str> for Table {
+    fn as_ref(&self) -> &str {
+        &self.name
+    }
+}
+
+/// Removes the items that `is_it` accepts, and says whether there were any.
+fn remove<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool) -> bool {
+    items.extract_if(.., |item| is_it(item)).count() > 0
+}
+
+impl Table {
+    pub(crate) fn new(database: Database, state: &TableState) -> Self {
+        Self { database, id: state.id, name: state.schema.def().name.as_str().into() }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn state(&self, manifest: &Manifest) -> Result<Arc<TableState>> {
+        manifest
+            .tables
+            .get(&self.id)
+            .cloned()
+            .ok_or_else(|| Error::NotFound(format!("table {:?} has been dropped", self.name)))
+    }
+
+    /// Its definition as it is now.
+    pub fn definition(&self) -> Result<Arc<TableDef>> {
+        Ok(self.state(&self.database.snapshot()?.manifest)?.schema.stored.def.clone())
+    }
+
+    /// Its rows, bytes, rollups and segments as they are now.
+    pub fn stats(&self) -> Result<TableStats> {
+        let snapshot = self.database.snapshot()?;
+        snapshot.table_stats(&*self.state(&snapshot.manifest)?)
+    }
+
+    /// [Appends](crate::Transaction::append) one batch and commits it.
+    pub fn append(&self, batch: &RecordBatch) -> Result<Commit> {
+        let mut transaction = self.database.transaction();
+        transaction.append(self, batch)?;
+        transaction.commit()
+    }
+
+    /// [Deletes](crate::Transaction::delete) the rows that pass `filter` and commits that.
+    pub fn delete(&self, filter: Filter) -> Result<Commit> {
+        let mut transaction = self.database.transaction();
+        transaction.delete(self, filter)?;
+        transaction.commit()
+    }
+
+    /// Rolls up and merges all that is committed into as few segments as their greatest size allows, and returns when
+    /// that is done. Deleted and expired rows, and dropped columns, are then in no file that a snapshot does not hold.
+    pub fn compact(&self) -> Result<()> {
+        self.database.compact_table(self.id)
+    }
+
+    fn alter(&self, change: impl FnOnce(&mut TableDef) -> Result<()>) -> Result<()> {
+        let engine = self.database.writable()?;
+        let _structure = engine.structure.lock();
+        let table = self.state(&engine.store.current())?;
+        let mut def = table.schema.def().clone();
+        change(&mut def)?;
+        self.database.redefine(&table, def)
+    }
+
+    fn add(&self, add: impl FnOnce(&mut TableDef)) -> Result<()> {
+        self.alter(|def| {
+            add(def);
+            Ok(())
+        })
+    }
+
+    /// Makes a change that says whether it found the `kind` of thing that it was to change.
+    fn change(&self, kind: &str, name: &str, change: impl FnOnce(&mut TableDef) -> bool) -> Result<()> {
+        self.alter(|def| {
+            if change(def) {
+                Ok(())
+            } else {
+                Err(Error::NotFound(format!("table {:?} has no {kind} {name:?}", self.name)))
+            }
+        })
+    }
+
+    fn change_rollup(&self, name: &str, change: impl FnOnce(&mut Rollup)) -> Result<()> {
+        self.change("rollup", name, |def| {
+            def.rollups.iter_mut().find(|rollup| rollup.name == name).map(change).is_some()
+        })
+    }
+
+    /// Adds a nullable column. It is null in all rows so far, even if a dropped column had its name.
+    pub fn add_column(&self, column: ColumnDef) -> Result<()> {
+        self.add(|def| def.columns.push(column))
+    }
+
+    /// Drops a column that no sort order, rollup, index or event key uses. Its bytes go as segments are merged.
+    pub fn drop_column(&self, name: &str) -> Result<()> {
+        let user = self.state(&self.database.snapshot()?.manifest)?.schema.user_of(name)?;
+        if let Some(user) = user {
+            invalid!("column {name:?} cannot be dropped: {user} depends on it");
+        }
+        self.change("column", name, |def| remove(&mut def.columns, |column| column.name == name))
+    }
+
+    /// Adds a rollup. The background fills it from the raw rows, and queries are right meanwhile;
+    /// [`SourceStats::coverage`](crate::SourceStats) shows the progress.
+    ///
+    /// Where raw rows have expired, it is built at once from a finer rollup that can serve. If there is none, it is
+    /// complete only from the first whole bucket of the raw rows that remain, and is never used before that.
+    pub fn add_rollup(&self, rollup: Rollup) -> Result<()> {
+        self.add(|def| def.rollups.push(rollup))
+    }
+
+    /// Drops a rollup. The last one of a table that keeps no raw rows cannot be dropped while it holds any.
+    pub fn drop_rollup(&self, name: &str) -> Result<()> {
+        self.change("rollup", name, |def| remove(&mut def.rollups, |rollup| rollup.name == name))
+    }
+
+    /// Adds a metric to a rollup, which keeps its history. The metric is filled as [a new rollup](Self::add_rollup) is.
+    pub fn add_metric(&self, rollup: &str, metric: Metric) -> Result<()> {
+        self.change_rollup(rollup, |rollup| rollup.metrics.push(metric))
+    }
+
+    /// Adds a skipping index. The background writes the segments so far again, to give them it.
+    pub fn add_index(&self, column: &str, kind: IndexKind) -> Result<()> {
+        self.add(|def| def.indexes.push(SkippingIndex { column: column.into(), kind }))
+    }
+
+    /// Drops the skipping indexes of a column. Their bytes go as segments are merged.
+    pub fn drop_indexes(&self, column: &str) -> Result<()> {
+        self.change("index on column", column, |def| remove(&mut def.indexes, |index| index.column == column))
+    }
+
+    /// Adds a covering index, which the background fills.
+    pub fn add_covering_index(&self, index: CoveringIndex) -> Result<()> {
+        self.add(|def| def.covering_indexes.push(index))
+    }
+
+    /// Drops a covering index.
+    pub fn drop_covering_index(&self, name: &str) -> Result<()> {
+        self.change("index", name, |def| remove(&mut def.covering_indexes, |index| index.name == name))
+    }
+
+    /// Sets how long raw rows are kept; `None` for ever. What has been purged does not come back.
+    pub fn set_retention(&self, retention: Option<Duration>) -> Result<()> {
+        self.add(|def| def.retention = retention)
+    }
+
+    /// Sets how long a rollup's buckets are kept; `None` for ever. What has been purged does not come back.
+    pub fn set_rollup_retention(&self, rollup: &str, retention: Option<Duration>) -> Result<()> {
+        self.change_rollup(rollup, |rollup| rollup.retention = retention)
+    }
+
+    /// Sets how far before and after the clock a row's time may be; `None` for any distance.
+    pub fn set_accepted_times(&self, past: Option<Duration>, future: Option<Duration>) -> Result<()> {
+        self.add(|def| (def.accept_past, def.accept_future) = (past, future))
+    }
+}
