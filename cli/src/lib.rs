@@ -1,1 +1,0 @@
-//! The furl program: load files into a furl database and query it.

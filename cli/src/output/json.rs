@@ -1,0 +1,87 @@
+//! JSON lines.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::json::WriterBuilder;
+use datafusion::arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder};
+
+use super::Printer;
+use super::values::Times;
+use crate::error::{Error, Result};
+use crate::terminal::is_unsafe;
+
+pub struct Json<'a>(pub &'a mut dyn Write);
+
+impl Printer for Json<'_> {
+    fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        writeln!(self.0, "{}", json_text(batch)?).map_err(Error::output)
+    }
+}
+
+/// The rows as lines of JSON, with no line end after the last.
+pub fn json_text(batch: &RecordBatch) -> Result<String> {
+    let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Encoders));
+    let mut writer = builder.build::<_, LineDelimited>(Vec::new());
+    writer.write(batch)?;
+    let bytes = writer.into_inner();
+    let lines = String::from_utf8_lossy(bytes.trim_ascii_end());
+    // JSON escapes only the first 32 control characters. The others can occur only in strings, where an escape is the same value.
+    let mut text = String::with_capacity(lines.len());
+    for character in lines.chars() {
+        if character >= '\u{7f}' && is_unsafe(character) {
+            text.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            text.push(character);
+        }
+    }
+    Ok(text)
+}
+
+/// Replaces Arrow's encoders of times, and of floats, which would write NaN as null.
+#[derive(Debug)]
+struct Encoders;
+
+impl EncoderFactory for Encoders {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        let encoder: Box<dyn Encoder> = match Times::of(array)? {
+            Some(times) => Box::new(times),
+            None if array.data_type().is_floating() => {
+                Box::new(Floats(cast(array, &DataType::Float64)?.as_primitive().clone()))
+            }
+            None => return Ok(None),
+        };
+        Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+impl Encoder for Times {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let mut text = String::new();
+        self.print(row, &mut text).ok();
+        write!(out, "\"{text}\"").ok();
+    }
+}
+
+struct Floats(Float64Array);
+
+impl Encoder for Floats {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        match self.0.value(row) {
+            value if value.is_finite() => write!(out, "{value:?}").ok(),
+            value => write!(out, "\"{value}\"").ok(),
+        };
+    }
+}

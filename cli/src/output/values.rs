@@ -1,0 +1,124 @@
+//! Values as text. Arrow prints all but times, for which its zone rules are not the engine's.
+
+use std::fmt::{self, Write};
+
+use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::util::display::{
+    ArrayFormatter, ArrayFormatterFactory, DisplayIndex, FormatOptions, FormatResult,
+};
+use jiff::civil::date;
+use jiff::fmt::StdFmtWrite;
+use jiff::fmt::temporal::DateTimePrinter;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::error::Result;
+
+/// Prints the values of one array.
+pub struct Values<'a> {
+    formatter: ArrayFormatter<'a>,
+    nulls: Option<NullBuffer>,
+    pub is_number: bool,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(array: &'a dyn Array) -> Result<Self> {
+        let options = FormatOptions::new().with_null("NULL").with_formatter_factory(Some(&WithOurTimes));
+        let formatter = match WithOurTimes.create_array_formatter(array, &options, None)? {
+            Some(formatter) => formatter,
+            None => ArrayFormatter::try_new(array, &options)?,
+        };
+        Ok(Self { formatter, nulls: array.logical_nulls(), is_number: array.data_type().is_numeric() })
+    }
+
+    /// Prints a row's value into `buffer` and returns it; `None` for NULL.
+    pub fn text<'b>(&self, row: usize, buffer: &'b mut String) -> Result<Option<&'b str>> {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            return Ok(None);
+        }
+        buffer.clear();
+        self.formatter.value(row).write(buffer)?;
+        Ok(Some(buffer))
+    }
+}
+
+#[derive(Debug)]
+struct WithOurTimes;
+
+impl ArrayFormatterFactory for WithOurTimes {
+    fn create_array_formatter<'a>(
+        &self,
+        array: &'a dyn Array,
+        options: &FormatOptions<'a>,
+        _: Option<&'a Field>,
+    ) -> Result<Option<ArrayFormatter<'a>>, ArrowError> {
+        Ok(Times::of(array)?.map(|times| ArrayFormatter::new(Box::new(times), options.safe())))
+    }
+}
+
+/// An array of timestamps, printed in ISO 8601.
+pub struct Times {
+    values: ScalarBuffer<i64>,
+    nulls: Option<NullBuffer>,
+    unit: TimeUnit,
+    zone: Option<TimeZone>,
+}
+
+impl Times {
+    /// `None` if the array is of another type.
+    pub fn of(array: &dyn Array) -> Result<Option<Self>, ArrowError> {
+        let DataType::Timestamp(unit, zone) = array.data_type() else { return Ok(None) };
+        let zone = zone.as_deref().map(|name| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name));
+        let zone = zone.transpose().map_err(|error| ArrowError::ParseError(error.to_string()))?;
+        let (_, values, nulls) = cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone().into_parts();
+        Ok(Some(Self { values, nulls, unit: *unit, zone }))
+    }
+
+    pub fn print(&self, row: usize, out: &mut dyn Write) -> fmt::Result {
+        let value = self.values[row];
+        let since_epoch = match self.unit {
+            TimeUnit::Second => SignedDuration::from_secs(value),
+            TimeUnit::Millisecond => SignedDuration::from_millis(value),
+            TimeUnit::Microsecond => SignedDuration::from_micros(value),
+            TimeUnit::Nanosecond => SignedDuration::from_nanos(value),
+        };
+        let offset =
+            |zone: &TimeZone| Timestamp::from_duration(since_epoch).map_or(Offset::UTC, |at| zone.to_offset(at));
+        print_time(since_epoch, self.zone.as_ref().map(offset), out)
+    }
+}
+
+impl DisplayIndex for Times {
+    fn write(&self, row: usize, out: &mut dyn Write) -> FormatResult {
+        let is_null = self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        Ok(if is_null { out.write_str("NULL") } else { self.print(row, out) }?)
+    }
+}
+
+fn print_time(since_epoch: SignedDuration, offset: Option<Offset>, out: &mut dyn Write) -> fmt::Result {
+    let east = offset.map_or(0, Offset::seconds);
+    let local = since_epoch.saturating_add(SignedDuration::from_secs(east.into()));
+    let Ok(wall) = date(1970, 1, 1).at(0, 0, 0, 0).checked_add(local) else {
+        // Beyond the calendar's years, in the notation of `date`.
+        return write!(out, "@{}", since_epoch.as_secs());
+    };
+    DateTimePrinter::new().print_datetime(&wall, StdFmtWrite(&mut *out)).map_err(|_| fmt::Error)?;
+    let (sign, size) = (if east < 0 { '-' } else { '+' }, east.abs());
+    match offset {
+        None => Ok(()),
+        Some(_) if east == 0 => out.write_char('Z'),
+        Some(_) if east % 60 == 0 => write!(out, "{sign}{:02}:{:02}", size / 3600, size / 60 % 60),
+        Some(_) => write!(out, "{sign}{:02}:{:02}:{:02}", size / 3600, size / 60 % 60, size % 60),
+    }
+}
+
+/// Microseconds since 1970 as a UTC time, to the second.
+pub fn utc_text(micros: i64) -> String {
+    let mut text = String::new();
+    print_time(SignedDuration::from_secs(micros.div_euclid(1_000_000)), Some(Offset::UTC), &mut text).ok();
+    text
+}

@@ -1,0 +1,222 @@
+//! What a column's cells, taken together, say of its type and its spelling.
+
+use datafusion::arrow::datatypes::DataType;
+
+use crate::read::Options;
+use crate::read::convert::is_stated_null;
+use crate::read::infer::{Guess, timestamp_type};
+use crate::read::value::{self, Cell, Kind, Mark, Marks, Orders, Plain, TimeRules, Written};
+
+/// Counts of the cells that can be read in each way.
+#[derive(Clone, Debug)]
+pub struct Evidence {
+    rows: u64,
+    /// Cells that have a value; the other counts are of these.
+    values: u64,
+    booleans: u64,
+    times: u64,
+    epochs: u64,
+    digit_stamps: u64,
+    /// Numbers under each [`Mark`].
+    numbers: [Numbers; 2],
+    /// Numbers that only a [`Mark`] explains.
+    pub needs_mark: [bool; 2],
+    /// Numbers such as `1.234` and `1,234`, which have that [`Mark`] and mean something else under the other.
+    pub doubtful_mark: [bool; 2],
+    /// Numbers that are better kept as text.
+    pub has_codes: bool,
+    orders: Orders,
+    has_doubtful_dates: bool,
+    has_quoted: bool,
+    has_bare: bool,
+    /// The first cell that is neither a number nor a time.
+    odd: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Numbers {
+    count: u64,
+    fractions: bool,
+    negative: bool,
+    above_signed: bool,
+    beyond_64_bits: bool,
+}
+
+impl Numbers {
+    fn observe(&mut self, plain: &[u8]) {
+        self.count += 1;
+        self.negative |= plain.starts_with(b"-");
+        if plain.iter().any(|&byte| !byte.is_ascii_digit() && byte != b'-') {
+            self.fractions = true;
+        } else if plain.len() > 18 && lexical_core::parse::<i64>(plain).is_err() {
+            self.above_signed = true;
+            self.beyond_64_bits |= lexical_core::parse::<u64>(plain).is_err();
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.fractions |= other.fractions;
+        self.negative |= other.negative;
+        self.above_signed |= other.above_signed;
+        self.beyond_64_bits |= other.beyond_64_bits;
+    }
+
+    fn data_type(self) -> DataType {
+        match self {
+            Self { fractions: true, .. } => DataType::Float64,
+            Self { above_signed: false, .. } => DataType::Int64,
+            Self { negative: false, beyond_64_bits: false, .. } => DataType::UInt64,
+            _ => DataType::Utf8,
+        }
+    }
+}
+
+impl Default for Evidence {
+    fn default() -> Self {
+        Self {
+            rows: 0,
+            values: 0,
+            booleans: 0,
+            times: 0,
+            epochs: 0,
+            digit_stamps: 0,
+            numbers: Default::default(),
+            needs_mark: [false; 2],
+            doubtful_mark: [false; 2],
+            has_codes: false,
+            orders: Orders::ANY,
+            has_doubtful_dates: false,
+            has_quoted: false,
+            has_bare: false,
+            odd: None,
+        }
+    }
+}
+
+impl Evidence {
+    pub fn observe(&mut self, cells: &[Cell], options: &Options) {
+        // Nothing makes a column of words anything else.
+        if self.values > 1000 && self.most_read() * 2 < self.values {
+            return;
+        }
+        self.rows += cells.len() as u64;
+        for cell in cells {
+            if let Some(text) = cell.value().filter(|_| !is_stated_null(cell, options)) {
+                self.values += 1;
+                self.has_quoted |= cell.kind == Kind::Quoted;
+                self.has_bare |= cell.kind == Kind::Bare;
+                if !self.observe_number(text, cell.kind) && !self.observe_other(text, cell.kind, options) {
+                    self.odd.get_or_insert_with(|| text.to_vec());
+                }
+            }
+        }
+    }
+
+    fn observe_number(&mut self, text: &[u8], kind: Kind) -> bool {
+        let is_whole = text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit);
+        let is_special = || text.len() <= 9 && lexical_core::parse::<f64>(text).is_ok_and(|float| !float.is_finite());
+        if is_whole
+            || (kind == Kind::Literal && !text.ends_with(b"e"))
+            || (!text[text.len() - 1].is_ascii_digit() && is_special())
+        {
+            self.numbers.iter_mut().for_each(|numbers| numbers.observe(text));
+        } else {
+            let readings = [Mark::Point, Mark::Comma].map(|mark| Plain::with_mark(text, mark));
+            match &readings {
+                [None, None] => return false,
+                [Some(point), Some(comma)] => self.doubtful_mark[usize::from(text.contains(&b','))] |= point != comma,
+                [point, _] => self.needs_mark[usize::from(point.is_none())] = true,
+            }
+            for (numbers, plain) in self.numbers.iter_mut().zip(&readings) {
+                plain.iter().for_each(|plain| numbers.observe(plain.as_bytes()));
+            }
+        }
+        self.has_codes |= kind == Kind::Text || value::looks_like_code(text);
+        if text.len() >= 8 {
+            self.epochs += u64::from(value::is_recent_epoch(text));
+            self.digit_stamps += u64::from(value::is_digit_stamp(text));
+        }
+        true
+    }
+
+    fn observe_other(&mut self, text: &[u8], kind: Kind, options: &Options) -> bool {
+        if let Some(written) = Written::parse(text) {
+            self.times += 1;
+            if written.orders() != Orders::ANY || written.readings(Orders::ANY).1.is_some() {
+                self.orders = self.orders.and(written.orders());
+                self.has_doubtful_dates |= written.readings(Orders::ANY).1.is_some();
+            }
+        } else if options.time_format.is_some() && value::timestamp(text, TimeRules::default(), options).is_ok() {
+            self.times += 1;
+        } else if kind != Kind::Text && (text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false")) {
+            self.booleans += 1;
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.values += other.values;
+        self.booleans += other.booleans;
+        self.times += other.times;
+        self.epochs += other.epochs;
+        self.digit_stamps += other.digit_stamps;
+        for mark in 0..2 {
+            self.numbers[mark].add(other.numbers[mark]);
+            self.needs_mark[mark] |= other.needs_mark[mark];
+            self.doubtful_mark[mark] |= other.doubtful_mark[mark];
+        }
+        self.has_codes |= other.has_codes;
+        self.orders = self.orders.and(other.orders);
+        self.has_doubtful_dates |= other.has_doubtful_dates;
+        self.has_quoted |= other.has_quoted;
+        self.has_bare |= other.has_bare;
+        self.odd = self.odd.take().or(other.odd);
+    }
+
+    fn most_read(&self) -> u64 {
+        self.booleans.max(self.times).max(self.numbers[0].count).max(self.numbers[1].count)
+    }
+
+    pub fn is_mostly_numbers(&self) -> bool {
+        self.numbers.iter().any(|numbers| numbers.count * 2 > self.values)
+    }
+
+    /// Whether every value is in quotes.
+    pub fn is_quoted(&self) -> bool {
+        self.has_quoted && !self.has_bare
+    }
+
+    /// Whether there are dates with two readings, and no other date rules one out.
+    pub fn dates_are_in_doubt(&self) -> bool {
+        self.has_doubtful_dates && self.orders.count() > 1
+    }
+
+    pub fn time_rules(&self) -> TimeRules {
+        let orders = if self.orders.count() == 0 { Orders::ANY } else { self.orders };
+        TimeRules { orders, digit_stamps: self.epochs > 0 && self.digit_stamps == self.numbers[0].count }
+    }
+
+    /// The type that holds every value, or with `by_majority` most of them. If a few odd values make it text, the
+    /// first of them comes with it.
+    pub fn guess(&self, name: String, marks: Marks, by_majority: bool) -> (Guess, Option<&[u8]>) {
+        let comma = marks == Marks::Known(Mark::Comma);
+        let numbers = self.numbers[usize::from(comma)];
+        let most = |count: u64| count * 2 > self.values;
+        let holds = |count: u64| count == self.values || (by_majority && most(count));
+        let data_type = match () {
+            () if self.values == 0 => DataType::Null,
+            () if holds(self.booleans) => DataType::Boolean,
+            () if holds(self.times) => timestamp_type(),
+            () if holds(numbers.count) && !self.has_codes => numbers.data_type(),
+            () => DataType::Utf8,
+        };
+        let odd =
+            self.odd.as_deref().filter(|_| data_type == DataType::Utf8 && most(self.most_read()) && !self.has_codes);
+        let (times, epochs) = (most(self.times), most(self.epochs.max(self.digit_stamps)));
+        (Guess { name, data_type, times, epochs, has_nulls: self.values < self.rows, signed: numbers.negative }, odd)
+    }
+}
