@@ -12,11 +12,11 @@ pub enum Error {
     /// Says what went wrong, where, and what to do.
     #[error("{0}")]
     Message(String),
+    #[error("{0}; the load is either wholly there or wholly absent, so count the rows before you repeat it")]
+    UncertainCommit(furldb::Error),
     /// Whatever reads our output has had enough, as `head` does. That is no failure.
     #[error("the output was closed")]
     ClosedPipe,
-    #[error("cancelled")]
-    Interrupted,
 }
 
 impl Error {
@@ -26,6 +26,12 @@ impl Error {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             _ => Self::Message(format!("cannot write the output: {error}")),
         }
+    }
+}
+
+impl From<furldb::Error> for Error {
+    fn from(error: furldb::Error) -> Self {
+        Self::Message(error.to_string())
     }
 }
 

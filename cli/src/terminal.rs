@@ -1,7 +1,7 @@
 //! Keeps users' text from driving the terminal.
 
 use std::borrow::Cow;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -39,6 +39,11 @@ pub fn clipped(text: &str, columns: usize) -> Cow<'_, str> {
 pub fn note(message: &str) {
     let lines: Vec<_> = message.lines().map(escaped).collect();
     writeln!(std::io::stderr(), "{}", lines.join("\n")).ok();
+}
+
+/// The width of the terminal, if standard output is one.
+pub fn width() -> Option<usize> {
+    std::io::stdout().is_terminal().then(|| console::Term::stdout().size().1.into())
 }
 
 /// A count with its noun: `1 row`, `12,345 rows`.

@@ -1,32 +1,25 @@
-//! A file's columns as a batch of the table's, with the bad rows taken out.
+//! Hands a file's columns to the table, and collects the rows that cannot be read or do not fit.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 
-use super::Options;
 use super::binding::{Binding, Source};
 use super::columnar::{held_type, value_type};
-use super::convert::{MISSING, Rules, convert};
-use super::value::{Cell, Kind, Problem};
+use super::convert::{Rules, convert};
+use super::rejects::BadRow;
+use super::value::{Cell, Kind};
+use super::{Options, Sink};
 use crate::error::{Context, Result, fail};
 
 /// Some rows of one of a file's columns.
 pub enum Column<'a> {
     Cells(&'a [Cell<'a>]),
     Array(ArrayRef),
-}
-
-/// The first bad cell of a row.
-pub struct Fault {
-    /// The row's position in its batch.
-    pub row: usize,
-    pub column: String,
-    pub text: Vec<u8>,
-    pub problem: Problem,
 }
 
 /// Turns the rows of one file into batches for the table.
@@ -38,83 +31,75 @@ pub struct Assembler<'a> {
 }
 
 impl Assembler<'_> {
-    /// Returns the good rows, and a fault for each other row in order. `column` gives a file's column by position.
-    pub fn assemble<'c>(&self, rows: usize, column: impl Fn(usize) -> Column<'c>) -> Result<(RecordBatch, Vec<Fault>)> {
-        let (mut fields, mut arrays, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+    /// Gives the good rows to `sink`, and returns the others with their positions. `column` gives a file's column.
+    pub fn load<'c>(
+        &self,
+        rows: usize,
+        column: impl Fn(usize) -> Column<'c>,
+        sink: &mut Sink,
+    ) -> Result<Vec<(usize, BadRow)>> {
+        let (mut fields, mut arrays, mut bad) = (Vec::new(), Vec::new(), BTreeMap::new());
         for ((field, source), &rules) in self.binding.0.iter().zip(&self.rules) {
-            let mut fault = |row, text: &[u8], problem| {
-                faults.push(Fault { row, column: field.name().clone(), text: text.to_vec(), problem });
-            };
             let columns: Vec<_> = source.columns().iter().map(|&position| column(position)).collect();
-            let array = match (source, &columns[..]) {
+            let array: ArrayRef = match (source, &columns[..]) {
                 (&Source::Instant(micros), _) => {
                     Arc::new(TimestampMicrosecondArray::from_value(micros, rows).with_timezone("UTC"))
                 }
-                (_, [Column::Array(array)]) if let Some(array) = self.without_parsing(array, field)? => {
-                    if let Some(nulls) =
-                        array.logical_nulls().filter(|nulls| !field.is_nullable() && nulls.null_count() > 0)
-                    {
-                        (0..rows).filter(|&row| nulls.is_null(row)).for_each(|row| fault(row, b"", MISSING));
-                    }
-                    array
-                }
-                _ => {
-                    let texts =
-                        columns.into_iter().map(|column| Text::of(column, field)).collect::<Result<Vec<_>>>()?;
-                    let parts: Vec<_> = texts.iter().map(Text::cells).collect();
-                    let mut buffer = Vec::new();
-                    let cells = if let [cells] = &parts[..] {
-                        Cow::Borrowed(&**cells)
-                    } else {
-                        join(&parts, &mut buffer).into()
-                    };
-                    let (array, problems) = convert(&cells, field, rules, self.options)?;
-                    problems.into_iter().for_each(|(row, problem)| fault(row, &cells[row].text, problem));
-                    array
-                }
+                (_, [Column::Array(array)]) if self.needs_no_parsing(array.data_type(), field)? => array.clone(),
+                _ => self.parse(columns, field, rules, &mut bad)?,
             };
             fields.push(Field::new(field.name(), array.data_type().clone(), true));
             arrays.push(array);
         }
         let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?;
-        if faults.is_empty() {
-            return Ok((batch, faults));
+        if bad.is_empty() {
+            return Ok(sink(batch)?.into_iter().map(|rejection| (rejection.row, rejection.into())).collect());
         }
-        faults.sort_by_key(|fault| fault.row);
-        faults.dedup_by_key(|fault| fault.row);
-        let mut good = vec![true; rows];
-        faults.iter().for_each(|fault| good[fault.row] = false);
-        Ok((filter_record_batch(&batch, &BooleanArray::from(good))?, faults))
+        let is_good: BooleanArray = (0..rows).map(|row| Some(!bad.contains_key(&row))).collect();
+        let good: Vec<_> = is_good.values().set_indices().collect();
+        let rejections = sink(filter_record_batch(&batch, &is_good)?)?;
+        bad.extend(rejections.into_iter().map(|rejection| (good[rejection.row], rejection.into())));
+        Ok(bad.into_iter().collect())
     }
 
-    /// The array as the engine takes it, if every value of its type has an exact counterpart in the column.
-    fn without_parsing(&self, array: &ArrayRef, field: &Field) -> Result<Option<ArrayRef>> {
-        use DataType::*;
-        let (from, to) = (value_type(array.data_type()), field.data_type());
-        let widened = || cast_with_options(array, to, &STRICT).context(&format!("column {:?}", field.name())).map(Some);
-        match (from, to) {
-            _ if held_type(from).is_none() => {
-                fail!("column {:?} has the type {from}, which furl does not hold", field.name())
-            }
-            (Utf8 | LargeUtf8 | Utf8View, Utf8) if self.options.null.is_empty() => Ok(Some(array.clone())),
-            (Timestamp(_, None) | Date32 | Date64, Timestamp(..)) if self.options.timezone.is_some() => Ok(None),
-            (Timestamp(..) | Date32 | Date64, Timestamp(..)) => Ok(Some(cast_with_options(array, from, &STRICT)?)),
-            (Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32, Int64 | Float64)
-            | (UInt8 | UInt16 | UInt32 | UInt64, UInt64)
-            | (Float16 | Float32 | Float64, Float64)
-            | (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), Binary)
-            | (Boolean, Boolean)
-            | (Null, _) => widened(),
-            (Decimal128(..), _) if from == to => widened(),
-            _ => Ok(None),
+    fn parse(
+        &self,
+        columns: Vec<Column>,
+        field: &Field,
+        rules: Rules,
+        bad: &mut BTreeMap<usize, BadRow>,
+    ) -> Result<ArrayRef> {
+        let texts = columns.into_iter().map(|column| Text::of(column, field)).collect::<Result<Vec<_>>>()?;
+        let parts: Vec<_> = texts.iter().map(Text::cells).collect();
+        let mut buffer = Vec::new();
+        let cells = match &parts[..] {
+            [cells] => Cow::Borrowed(&**cells),
+            parts => join(parts, &mut buffer).into(),
+        };
+        let (array, problems) = convert(&cells, field, rules, self.options)?;
+        for (row, problem) in problems {
+            bad.entry(row).or_insert_with(|| BadRow::cell(field.name(), &cells[row].text, problem));
         }
+        Ok(array)
+    }
+
+    /// Whether the engine can judge values of this type by itself.
+    fn needs_no_parsing(&self, data_type: &DataType, field: &Field) -> Result<bool> {
+        use DataType::*;
+        let from = value_type(data_type);
+        let Some(held) = held_type(from) else {
+            fail!("column {:?} has the type {from}, which furl does not hold", field.name());
+        };
+        Ok(match (from, field.data_type()) {
+            (Time32(_) | Time64(_), _) => false,
+            (Timestamp(_, None) | Date32 | Date64, _) if self.options.timezone.is_some() => false,
+            _ if held == Utf8 && !self.options.null.is_empty() => false,
+            (_, to) => held == *to || held.is_null() || (held.is_numeric() && to.is_numeric()),
+        })
     }
 }
 
-const STRICT: CastOptions =
-    CastOptions { safe: false, format_options: datafusion::arrow::util::display::FormatOptions::new() };
-
-/// A column as text. Typed values that need checking one by one are printed, so that one parser judges them all.
+/// A column as text. Typed values that are to become another kind, such as epoch numbers, are printed and parsed.
 enum Text<'a> {
     Cells(&'a [Cell<'a>]),
     Printed(ArrayRef, Kind),
@@ -126,8 +111,9 @@ impl<'a> Text<'a> {
             Column::Cells(cells) => return Ok(Self::Cells(cells)),
             Column::Array(array) => array,
         };
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
         let cast =
-            |array: &ArrayRef, to| cast_with_options(array, to, &STRICT).context(&format!("column {:?}", field.name()));
+            |array: &ArrayRef, to| cast_with_options(array, to, &strict).context(&format!("column {:?}", field.name()));
         let (array, kind) = match held_type(array.data_type()) {
             Some(DataType::Binary | DataType::Utf8) if !array.data_type().is_temporal() => (array, Kind::Text),
             _ => (cast(&array, &DataType::LargeUtf8)?, Kind::Literal),

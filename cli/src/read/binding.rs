@@ -1,6 +1,9 @@
 //! Which of a file's columns feeds each of a table's.
 
-use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use furldb::{ColumnDef, ColumnType, TableDef, arrow_type};
 
 use super::Options;
 use crate::error::{Result, fail};
@@ -14,6 +17,31 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn of(table: &TableDef) -> Self {
+        let field = |column: &ColumnDef| Field::new(&column.name, arrow_type(column.column_type), column.nullable);
+        let schema = Arc::new(Schema::new(table.columns.iter().map(field).collect::<Vec<_>>()));
+        Self { schema, time: table.columns.iter().position(|column| column.name == table.time).unwrap_or(0) }
+    }
+
+    /// The definition of a table with these columns.
+    pub fn define(&self, name: &str) -> TableDef {
+        let column_type = |data_type: &DataType| match *data_type {
+            DataType::Boolean => ColumnType::Boolean,
+            DataType::Int64 => ColumnType::Int64,
+            DataType::UInt64 => ColumnType::UInt64,
+            DataType::Float64 => ColumnType::Float64,
+            DataType::Decimal128(precision, scale) => ColumnType::Decimal { precision, scale: scale.unsigned_abs() },
+            DataType::Binary => ColumnType::Bytes,
+            DataType::Timestamp(..) => ColumnType::Timestamp,
+            _ => ColumnType::String,
+        };
+        let table = TableDef::new(name, self.schema.field(self.time).name());
+        self.schema
+            .fields()
+            .iter()
+            .fold(table, |table, field| table.column(field.name(), column_type(field.data_type())))
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.schema.fields().iter().map(|field| field.name().clone()).collect()
     }

@@ -14,7 +14,7 @@ use super::Options;
 use super::value::{self, Cell, Kind, Mark, Marks, Problem, TimeRules};
 use crate::error::{Result, fail};
 
-pub const MISSING: Problem = Problem::Invalid("is no value, and the column cannot be NULL");
+const MISSING: Problem = Problem::Invalid("is no value, and the column cannot be NULL");
 
 /// How the rest of a file says that one of its columns is to be read.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
 
 use super::Options;
 use super::binding::{Source, Target, find, ignores, listed, stated_time, time_parts};
@@ -25,7 +25,7 @@ const TIME_NAMES: [&str; 12] = [
 ];
 
 pub fn timestamp_type() -> DataType {
-    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+    furldb::arrow_type(furldb::ColumnType::Timestamp)
 }
 
 /// What a file's values say of one column.

@@ -18,18 +18,19 @@ mod value;
 use std::io::Read;
 
 use datafusion::arrow::array::RecordBatch;
+use furldb::Rejection;
 use indicatif::ProgressBar;
 
-pub use binding::Target;
 use binding::{Binding, ignores, listed};
+pub use binding::{Target, find};
 pub use input::Input;
 pub use options::Options;
 pub use rejects::Rejects;
 
 use crate::error::{Context, Result};
 
-/// Takes the batches of one thread. Their columns have the table's names.
-pub type Sink<'a> = Box<dyn FnMut(RecordBatch) -> Result<()> + Send + 'a>;
+/// Takes the batches of one thread. Their columns have the table's names. Returns the rows that do not fit.
+pub type Sink<'a> = Box<dyn FnMut(RecordBatch) -> Result<Vec<Rejection>> + Send + 'a>;
 
 /// Reads the files of one load.
 pub struct Reader<'a> {

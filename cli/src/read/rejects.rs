@@ -4,10 +4,10 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use furldb::Rejection;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::assemble::Fault;
 use super::excerpt;
 use super::value::Problem;
 use crate::error::{Context, Result, fail};
@@ -31,13 +31,17 @@ impl BadRow {
     pub fn malformed(problem: String) -> Self {
         Self { column: None, problem, ambiguous: false }
     }
+
+    pub fn cell(column: &str, text: &[u8], problem: Problem) -> Self {
+        let (Problem::Invalid(words) | Problem::Ambiguous(words)) = problem;
+        let ambiguous = matches!(problem, Problem::Ambiguous(_));
+        Self { column: Some(column.into()), problem: format!("{} {words}", excerpt(text)), ambiguous }
+    }
 }
 
-impl From<Fault> for BadRow {
-    fn from(fault: Fault) -> Self {
-        let (Problem::Invalid(problem) | Problem::Ambiguous(problem)) = fault.problem;
-        let ambiguous = matches!(fault.problem, Problem::Ambiguous(_));
-        Self { column: Some(fault.column), problem: format!("{} {problem}", excerpt(&fault.text)), ambiguous }
+impl From<Rejection> for BadRow {
+    fn from(rejection: Rejection) -> Self {
+        Self { column: Some(rejection.column), problem: rejection.reason, ambiguous: false }
     }
 }
 

@@ -123,15 +123,11 @@ impl<'a> Loader<'a> {
     fn load(&self, batch: &RecordBatch, rows_before: u64, sink: &mut Sink) -> Result<()> {
         let column =
             |position| Column::Array(batch.column(self.projection.partition_point(|&used| used < position)).clone());
-        let (good, faults) = self.assembler.assemble(batch.num_rows(), column).context(self.name)?;
-        for fault in faults {
-            let row = fault.row;
+        for (row, bad) in self.assembler.load(batch.num_rows(), column, sink).context(self.name)? {
             let place = Place::Row(rows_before + row as u64 + 1);
-            self.reader
-                .rejects
-                .reject(self.name, place, fault.into(), || crate::output::json_text(&batch.slice(row, 1)))?;
+            self.reader.rejects.reject(self.name, place, bad, || crate::output::json_text(&batch.slice(row, 1)))?;
         }
-        sink(good).context(self.name)
+        Ok(())
     }
 }
 

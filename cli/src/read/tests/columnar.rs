@@ -35,7 +35,7 @@ fn columns_are_matched_and_converted() {
         ("v", Arc::new(Float64Array::from(vec![Some(4.0), None, Some(6.0)]))),
         ("k", Arc::new(StringArray::from(vec![Some("a"), Some(""), None]))),
     ]) {
-        let want = ["2024-05-06T10:05:00Z,a,4,1.0", "2024-05-06T10:05:01Z,\"\",,2.0", "2024-05-06T10:05:02Z,,6,3.0"];
+        let want = ["2024-05-06T10:05:00Z,a,4.0,1", "2024-05-06T10:05:01Z,\"\",,2", "2024-05-06T10:05:02Z,,6.0,3"];
         assert_eq!(load(&file, table(), "").rows, want);
         assert!(refusal(&file, None, "").starts_with("f: column \"list\" has the type List"));
         assert_eq!(load(&file, None, "--ignore list").columns, "x Int64, TS Time, v Float64, k Utf8");
@@ -44,7 +44,7 @@ fn columns_are_matched_and_converted() {
 
 #[test]
 fn a_value_that_does_not_fit_names_its_row() {
-    for file in files(vec![epochs(), ("v", Arc::new(Float64Array::from(vec![4.0, 5.0, 6.5])))]) {
+    for file in files(vec![epochs(), ("v", Arc::new(StringArray::from(vec!["4", "NA", "6.5"])))]) {
         assert_eq!(refusal(&file, table(), ""), "f row 3, column \"v\": \"6.5\" is not a whole number");
     }
 }

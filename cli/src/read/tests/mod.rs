@@ -56,7 +56,7 @@ fn load_with(bytes: &[u8], target: Option<Target>, flags: &str, rejects: &Reject
             Format::Csv.printer(&batch.schema(), &mut out, None)?.batch(&batch.slice(row, 1))?;
             rows.lock().push(String::from_utf8(out).unwrap().split_once('\n').unwrap().1.trim_end().to_owned());
         }
-        Ok(())
+        Ok(Vec::new())
     };
     reader.read(&mut inputs[0], &target, &mut [Box::new(print), Box::new(print)])?;
     let column = |field: &Arc<Field>| match field.data_type() {

@@ -117,7 +117,7 @@ impl Evidence {
         let is_whole = text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit);
         let is_special = || text.len() <= 9 && lexical_core::parse::<f64>(text).is_ok_and(|float| !float.is_finite());
         if is_whole
-            || (kind == Kind::Literal && !text.ends_with(b"e"))
+            || (kind == Kind::Literal && !matches!(text, b"true" | b"false"))
             || (!text[text.len() - 1].is_ascii_digit() && is_special())
         {
             self.numbers.iter_mut().for_each(|numbers| numbers.observe(text));
@@ -141,7 +141,8 @@ impl Evidence {
     }
 
     fn observe_other(&mut self, text: &[u8], kind: Kind, options: &Options) -> bool {
-        if let Some(written) = Written::parse(text) {
+        // The year 9999 stands for "never", and its last day is past what a table holds.
+        if let Some(written) = Written::parse(text).filter(|_| !text.starts_with(b"9999")) {
             self.times += 1;
             if written.orders() != Orders::ANY || written.readings(Orders::ANY).1.is_some() {
                 self.orders = self.orders.and(written.orders());

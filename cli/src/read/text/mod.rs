@@ -8,6 +8,7 @@ mod file;
 mod header;
 mod json;
 
+use datafusion::arrow::datatypes::DataType;
 use indicatif::ProgressBar;
 
 use self::block::Block;
@@ -83,10 +84,8 @@ pub fn read(reader: &Reader, input: &mut Input, target: &Target, sinks: &mut [Si
     file.for_each_chunk(input, reader.progress, &mut workers, |(sink, cutter), text, line| {
         let mut chunk = Chunk { reader, file: &name, text, counted: (0, line) };
         cutter.for_each_block(text, |block| {
-            let (batch, faults) =
-                assembler.assemble(block.rows.len(), |column| Column::Cells(&block.columns[column]))?;
-            chunk.reject(block, faults)?;
-            sink(batch).context(&name)
+            let bad = assembler.load(block.rows.len(), |column| Column::Cells(&block.columns[column]), sink);
+            chunk.reject(block, bad.context(&name)?)
         })
     })?;
     let mut keys: Vec<String> = Vec::new();
@@ -135,11 +134,11 @@ fn settle(syntax: &Syntax, binding: &Binding, survey: &Survey, options: &Options
             .filter_map(|(_, source)| evidence(source))
             .collect::<Vec<_>>()
     };
-    let numbers = of_type(datafusion::arrow::datatypes::DataType::is_numeric);
+    let numbers = of_type(DataType::is_numeric);
     let marks = decimal_marks(syntax, &numbers, options);
     let doubtful = |mark: Mark| numbers.iter().any(|column| column.doubtful_mark[mark as usize]);
     let marks_in_doubt = !matches!(marks, Marks::Known(_)) && (doubtful(Mark::Comma) || doubtful(Mark::Point));
-    let dates = of_type(datafusion::arrow::datatypes::DataType::is_temporal);
+    let dates = of_type(DataType::is_temporal);
     let dates_in_doubt = options.date_order.is_none() && dates.iter().any(|column| column.dates_are_in_doubt());
     let quotes_all_text = matches!(syntax, Syntax::Csv(header) if header.quoted);
     let rules = binding.0.iter().map(|(_, source)| Rules {
@@ -173,11 +172,11 @@ struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
-    fn reject(&mut self, block: &Block, faults: Vec<super::assemble::Fault>) -> Result<()> {
+    fn reject(&mut self, block: &Block, bad: Vec<(usize, BadRow)>) -> Result<()> {
         let malformed =
             block.malformed.iter().map(|(range, problem)| (range.clone(), BadRow::malformed(problem.clone())));
         let mut bad: Vec<_> =
-            faults.into_iter().map(|fault| (block.rows[fault.row].clone(), fault.into())).chain(malformed).collect();
+            bad.into_iter().map(|(row, bad)| (block.rows[row].clone(), bad)).chain(malformed).collect();
         bad.sort_by_key(|(range, _)| range.start);
         for (range, row) in bad {
             self.counted = (range.start, self.counted.1 + count_lines(&self.text[self.counted.0..range.start]));

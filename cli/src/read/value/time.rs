@@ -1,6 +1,7 @@
 //! From a written time or an epoch number to microseconds since 1970 UTC.
 
 use clap::ValueEnum;
+use furldb::calendar::{MAX_TIME, MIN_TIME};
 use jiff::civil::{self, Date, DateTime};
 use jiff::fmt::strtime;
 use jiff::tz::AmbiguousOffset;
@@ -11,7 +12,7 @@ use crate::read::Options;
 
 const EPOCH: Date = civil::date(1970, 1, 1);
 const NOT_A_TIME: Problem = Problem::Invalid("is not a time (--time-format takes other spellings)");
-const OUT_OF_RANGE: Problem = Problem::Invalid("is not a time between the years 1 and 9999");
+const OUT_OF_RANGE: Problem = Problem::Invalid("is not a time from 0001-01-01 to 9999-12-30");
 
 /// What a time written as a number counts.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -149,9 +150,7 @@ fn midnight(date: Date) -> i64 {
 }
 
 fn in_range(micros: i64) -> Result<i64, Problem> {
-    const YEAR_1: i64 = -62_135_596_800_000_000;
-    const YEAR_10000: i64 = 253_402_300_800_000_000;
-    if (YEAR_1..YEAR_10000).contains(&micros) { Ok(micros) } else { Err(OUT_OF_RANGE) }
+    if (MIN_TIME..=MAX_TIME).contains(&micros) { Ok(micros) } else { Err(OUT_OF_RANGE) }
 }
 
 fn to_utc(local: i64, offset: Option<i32>, options: &Options) -> Result<i64, Problem> {

@@ -1,0 +1,162 @@
+//! `furl ingest`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::Args;
+use furldb::{Access, Commit, Database, TableDef, Transaction};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::error::{Error, Result, fail};
+use crate::read::{self, Input, Reader, Rejects, Sink, Target};
+use crate::terminal::{counted, note};
+
+/// Load CSV, TSV, JSON, Parquet or Arrow files into a table, as one commit
+#[derive(Args)]
+pub struct Ingest {
+    /// The database's folder, which is created if need be
+    #[arg(value_name = "DB")]
+    database: PathBuf,
+    /// The table, which is inferred from the files if it is missing
+    table: String,
+    /// The files, plain, gzipped or zstd; none, or -, for standard input
+    files: Vec<PathBuf>,
+    /// Load the good rows, and add the bad ones to this file as JSON lines
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    /// The megabytes for rows that are not yet written, and for merges [default: 256]
+    #[arg(long, value_name = "MB")]
+    memory: Option<usize>,
+    #[command(flatten)]
+    options: read::Options,
+}
+
+impl Ingest {
+    pub fn run(self) -> Result<()> {
+        let start = Instant::now();
+        let (database, commit) = self.load().map_err(|error| match error {
+            Error::Message(message) => Error::Message(format!("{message}; nothing was written")),
+            other => other,
+        })?;
+        note(&format!(
+            "loaded {} into {} in {:.2} s",
+            counted(commit.rows, "row"),
+            self.table,
+            start.elapsed().as_secs_f64()
+        ));
+        if commit.too_old > 0 {
+            note(&format!("dropped {} older than anything the table keeps", counted(commit.too_old, "row")));
+        }
+        if commit.duplicates > 0 {
+            note(&format!("dropped {} with a repeated event key", counted(commit.duplicates, "row")));
+        }
+        super::merge_and_close(database);
+        Ok(())
+    }
+
+    fn load(&self) -> Result<(Database, Commit)> {
+        let mut inputs = self.inputs()?;
+        let rejects = self.rejects.as_deref().map_or_else(|| Ok(Rejects::default()), Rejects::to_file)?;
+        let inferred =
+            match self.find_table(&self.open(Access::OnDemand)?)? {
+                Some(_) => None,
+                None => Some(self.reading("finding types", &mut inputs, &rejects, |reader, inputs| {
+                    reader.infer(inputs, threads())
+                })?),
+            };
+        // Look again under the lock, so that a table is dropped after a failure only if this load made it.
+        let database = self.open(Access::ReadWrite)?;
+        let commit = match (self.find_table(&database)?, inferred) {
+            (Some(table), _) => self.commit(&database, &table, &mut inputs, rejects)?,
+            (None, Some(target)) => {
+                let table = database.declare(target.define(&self.table))?.definition()?;
+                let commit = self.commit(&database, &table, &mut inputs, rejects);
+                let commit = commit.inspect_err(|_| drop(database.drop_table(&table.name)))?;
+                note(&format!("created table {}", table.name));
+                commit
+            }
+            (None, None) => fail!("table {:?} has just been dropped", self.table),
+        };
+        Ok((database, commit))
+    }
+
+    fn open(&self, access: Access) -> Result<Database> {
+        let mut options = furldb::Options::default().access(access);
+        if let Some(megabytes) = self.memory {
+            options = options.memory(megabytes.saturating_mul(1_000_000));
+        }
+        Ok(Database::open_with(&self.database, options)?)
+    }
+
+    fn find_table(&self, database: &Database) -> Result<Option<Arc<TableDef>>> {
+        let tables = database.tables()?;
+        let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
+        Ok(read::find(&names, &self.table).map(|position| tables[position].clone()))
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>> {
+        if self.files.is_empty() {
+            if std::io::stdin().is_terminal() {
+                fail!("name the files to load, or pipe one in");
+            }
+            return Ok(vec![Input::open("-".as_ref())?]);
+        }
+        let rejects = self.rejects.as_ref().and_then(|path| path.canonicalize().ok());
+        if let Some(file) = self.files.iter().find(|file| rejects.is_some() && file.canonicalize().ok() == rejects) {
+            fail!("{} is being loaded, so --rejects needs another file", file.display());
+        }
+        self.files.iter().map(|file| Input::open(file)).collect()
+    }
+
+    fn commit(&self, database: &Database, table: &TableDef, inputs: &mut [Input], rejects: Rejects) -> Result<Commit> {
+        let mut transaction = database.transaction();
+        let mut forks: Vec<_> = (0..threads()).map(|_| transaction.fork()).collect();
+        let target = Target::of(table);
+        self.reading("loading", inputs, &rejects, |reader, inputs| {
+            let mut sinks: Vec<_> = forks.iter_mut().map(|fork| sink(fork, &table.name)).collect();
+            inputs.iter_mut().try_for_each(|input| reader.read(input, &target, &mut sinks))
+        })?;
+        // A failed spill is remembered, and `join` returns it.
+        std::thread::scope(|scope| forks.iter_mut().for_each(|fork| drop(scope.spawn(|| fork.spill()))));
+        forks.into_iter().try_for_each(|fork| transaction.join(fork))?;
+        let set_aside = rejects.save()?;
+        let commit = transaction.commit().map_err(|error| match error {
+            furldb::Error::Io { .. } => Error::UncertainCommit(error),
+            other => other.into(),
+        })?;
+        if let Some(path) = self.rejects.as_ref().filter(|_| set_aside > 0) {
+            note(&format!("set {} aside in {}", counted(set_aside, "bad row"), path.display()));
+        }
+        Ok(commit)
+    }
+
+    /// Makes one pass over the inputs, with a progress bar if standard error is a terminal.
+    fn reading<T>(
+        &self,
+        activity: &'static str,
+        inputs: &mut [Input],
+        rejects: &Rejects,
+        pass: impl FnOnce(&Reader, &mut [Input]) -> Result<T>,
+    ) -> Result<T> {
+        let (progress, template) = match inputs.iter().map(|input| input.size).sum() {
+            Some(bytes) => {
+                (ProgressBar::new(bytes), "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left")
+            }
+            None => (ProgressBar::no_length(), "{msg} {decimal_bytes}"),
+        };
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let progress = progress.with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear);
+        let note = |text: String| progress.suspend(|| note(&text));
+        pass(&Reader { options: &self.options, rejects, progress: &progress, note: &note }, inputs)
+    }
+}
+
+fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn sink<'a>(transaction: &'a mut Transaction, table: &'a str) -> Sink<'a> {
+    Box::new(move |batch| Ok(transaction.append_valid(table, &batch)?))
+}

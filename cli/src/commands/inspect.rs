@@ -1,0 +1,160 @@
+//! `furl inspect`.
+
+use std::io::Write;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use clap::Args;
+use furldb::{SourceStats, TableDef, TableStats, Timestamp};
+use indicatif::{DecimalBytes, HumanCount};
+
+use crate::error::{Error, Result};
+use crate::output::{Grid, utc_text};
+use crate::terminal::{self, counted, escaped};
+
+/// How many segments of each source are drawn without `--all`.
+const SHOWN_SEGMENTS: usize = 20;
+
+/// Show tables, rollups, bytes by column, and segments along a time line
+#[derive(Args)]
+pub struct Inspect {
+    /// The database's folder
+    #[arg(value_name = "DB")]
+    database: PathBuf,
+    /// Only this table
+    table: Option<String>,
+    /// Draw every segment, and not only the latest of each table and rollup
+    #[arg(long)]
+    all: bool,
+}
+
+impl Inspect {
+    pub fn run(self) -> Result<()> {
+        let database = super::open_read_only(&self.database)?;
+        let tables = match &self.table {
+            Some(name) => vec![database.table(name)?.definition()?],
+            None => database.tables()?,
+        };
+        if tables.is_empty() {
+            terminal::note("there are no tables");
+        }
+        let out = &mut std::io::stdout().lock();
+        for table in tables {
+            let stats = database.table(&table.name)?.stats()?;
+            writeln!(out, "{}", heading(&stats)).map_err(Error::output)?;
+            for mut grid in [overview(&stats), columns(&table, &stats)].into_iter().chain(self.time_line(&stats)) {
+                writeln!(out).map_err(Error::output)?;
+                grid.write(out)?;
+            }
+            writeln!(out).map_err(Error::output)?;
+        }
+        Ok(())
+    }
+
+    /// A bar for each segment, from its first time to its last.
+    fn time_line(&self, table: &TableStats) -> Option<Grid> {
+        let times = || sources(table).flat_map(|source| &source.segments).map(|segment| &segment.times);
+        let whole = *times().map(RangeInclusive::start).min()?..=*times().map(RangeInclusive::end).max()?;
+        let name_width = sources(table).map(|source| source.name.chars().count()).max()?;
+        let width = terminal::width().unwrap_or(100).saturating_sub(name_width + 40).max(42);
+        let (first, last) = (utc_text(whole.start().micros()), utc_text(whole.end().micros()));
+        let axis = format!("{first}{last:>0$}", width - first.len());
+        let mut grid =
+            Grid::new([("source", false), ("segment", true), ("rows", true), ("size", true), (&*axis, false)]);
+        for source in sources(table) {
+            let mut segments: Vec<_> = source.segments.iter().collect();
+            segments.sort_by_key(|segment| (*segment.times.start(), *segment.times.end(), segment.id));
+            let hidden = if self.all { 0 } else { segments.len().saturating_sub(SHOWN_SEGMENTS) };
+            if hidden > 0 {
+                grid.push([
+                    &source.name,
+                    "",
+                    "",
+                    "",
+                    &format!("{} more, which --all shows", HumanCount(hidden as u64)),
+                ]);
+            }
+            for segment in &segments[hidden..] {
+                let (id, rows) = (format!("{:08x}", segment.id), HumanCount(segment.rows).to_string());
+                grid.push([&source.name, &id, &rows, &size(segment.bytes), &bar(&segment.times, &whole, width)]);
+            }
+        }
+        Some(grid)
+    }
+}
+
+fn sources(table: &TableStats) -> impl Iterator<Item = &SourceStats> {
+    [&table.raw].into_iter().chain(&table.sidecars)
+}
+
+fn size(bytes: u64) -> String {
+    DecimalBytes(bytes).to_string()
+}
+
+fn heading(table: &TableStats) -> String {
+    let bytes = sources(table).map(|source| source.bytes).sum();
+    let mut heading = format!("table {}: {}, {}", escaped(&table.name), counted(table.raw.rows, "row"), size(bytes));
+    if let Some(times) = &table.times {
+        heading += &format!(", {} to {}", utc_text(times.start().micros()), utc_text(times.end().micros()));
+    }
+    if table.purge_is_held {
+        heading += "\nexpired rows are not being purged, because the clock has leapt ahead";
+    }
+    heading
+}
+
+fn overview(table: &TableStats) -> Grid {
+    let figures = ["rows", "size", "segments", "ratio", "coverage"].map(|name| (name, true));
+    let mut grid =
+        Grid::new([("source", false), ("kind", false)].into_iter().chain(figures).chain([("complete from", false)]));
+    for source in sources(table) {
+        grid.push([
+            source.name.clone(),
+            source.kind.to_string(),
+            HumanCount(source.rows).to_string(),
+            size(source.bytes),
+            source.segments.len().to_string(),
+            source.ratio.map(|ratio| format!("{ratio:.1}:1")).unwrap_or_default(),
+            format!("{}%", (source.coverage * 100.0).floor()),
+            match source.complete_from {
+                Timestamp::MIN => "the start".into(),
+                Timestamp::MAX => "not kept".into(),
+                time => utc_text(time.micros()),
+            },
+        ]);
+    }
+    grid
+}
+
+fn columns(definition: &TableDef, table: &TableStats) -> Grid {
+    let mut grid = Grid::new([
+        ("source", false),
+        ("column", false),
+        ("type", false),
+        ("size", true),
+        ("bytes a row", true),
+        ("indexes", false),
+    ]);
+    for source in sources(table) {
+        for column in &source.columns {
+            let indexes: Vec<_> =
+                column.indexes.iter().map(|(kind, bytes)| format!("{kind} {}", size(*bytes))).collect();
+            grid.push([
+                source.name.clone(),
+                column.name.clone(),
+                definition.find_column(&column.name).map(|column| column.column_type.to_string()).unwrap_or_default(),
+                size(column.bytes),
+                format!("{:.2}", column.bytes as f64 / source.rows.max(1) as f64),
+                indexes.join(", "),
+            ]);
+        }
+    }
+    grid
+}
+
+fn bar(times: &RangeInclusive<Timestamp>, whole: &RangeInclusive<Timestamp>, width: usize) -> String {
+    let since_start = |time: &Timestamp| u128::from(time.micros().abs_diff(whole.start().micros()));
+    let cell = |time| (since_start(time) * width as u128 / (since_start(whole.end()) + 1)) as usize;
+    let covered = cell(times.start())..=cell(times.end());
+    (0..width).map(|cell| if covered.contains(&cell) { '█' } else { '·' }).collect()
+}

@@ -1,0 +1,42 @@
+//! The commands, one to a file.
+
+mod backup;
+mod ingest;
+mod inspect;
+
+use std::path::Path;
+
+use clap::Subcommand;
+use furldb::{Access, Database, Options};
+
+use crate::error::Result;
+use crate::terminal::note;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Ingest(Box<ingest::Ingest>),
+    Inspect(inspect::Inspect),
+    Backup(backup::Backup),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Ingest(command) => command.run(),
+            Self::Inspect(command) => command.run(),
+            Self::Backup(command) => command.run(),
+        }
+    }
+}
+
+fn open_read_only(folder: &Path) -> Result<Database> {
+    Ok(Database::open_with(folder, Options::default().access(Access::ReadOnly))?)
+}
+
+/// Ends a command that has written. With no service to run merges, the next command would otherwise inherit them.
+fn merge_and_close(database: Database) {
+    if let Err(error) = database.wait_for_merges().and_then(|()| database.close()) {
+        // Failing would make a caller repeat a write that has succeeded.
+        note(&format!("furl: warning: all writes are committed, but the merges after them failed: {error}"));
+    }
+}

@@ -1,0 +1,35 @@
+//! The `furl` program: load files into a furl database and query it.
+
+mod commands;
+mod error;
+mod output;
+mod read;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::error::Error;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Load time-stamped events into a furl database and query them
+#[derive(Parser)]
+#[command(name = "furl", version)]
+struct Program {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    match Program::parse().command.run() {
+        Ok(()) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::note(&format!("furl: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
