@@ -1,1 +1,8 @@
-//! Benchmarks of furl and its comparison with peers.
+//! What furl's benchmarks share: workloads as the Rust API sees them, Parquet input, and measuring.
+
+pub mod measure;
+pub mod parquet_input;
+pub mod workload;
+
+/// A benchmark stops at its first error, whatever that is.
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

@@ -1,0 +1,106 @@
+#!/usr/bin/env python3
+"""Runs one workload on ClickHouse, DuckDB and furl. Checks every answer, then prints a table."""
+
+import argparse
+import hashlib
+import json
+import os
+import tempfile
+import tomllib
+from pathlib import Path
+
+import duckdb
+from answers import Rows, difference, exact
+from engines import ENGINES, OURS, Engine, Furl, FurlApi, Toml, seconds
+
+# For each engine, its figures by name.
+Results = dict[str, dict[str, float]]
+
+
+def dataset(workload: Toml, rows: int, seed: int) -> Path:
+    """The workload's rows as a Parquet file, generated once for each recipe, size and seed."""
+    recipe = workload["generate"].format(rows=rows, seed=seed)
+    digest = hashlib.sha256(recipe.encode()).hexdigest()[:8]
+    path = Path(tempfile.gettempdir()) / "yardstick" / f"{workload['table']}-{rows}-{digest}.parquet"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        duckdb.execute("SET enable_progress_bar = false")
+        duckdb.execute(f"COPY ({recipe}) TO '{path}.part' (FORMAT parquet)")
+        os.rename(f"{path}.part", path)
+    return path
+
+
+def right_answers(workload: Toml, parquet: Path) -> dict[str, Rows]:
+    db = duckdb.connect()
+    db.execute(f"SET enable_progress_bar = false; CREATE VIEW {workload['table']} AS FROM '{parquet}'")
+    return {q["name"]: db.execute(exact(q["sql"])).fetchall() for q in workload["query"]}
+
+
+def measure(kind: type[Engine], workload: Toml, parquet: Path, answers: dict[str, Rows]) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        engine = kind(workload, folder)
+        load = seconds(lambda: engine.load(parquet))
+        figures = {"load s": load, "load+compact s": load + seconds(engine.compact), "disk MB": engine.size() / 1e6}
+        if isinstance(engine, FurlApi):
+            figures["peak memory MB"] = engine.peak_bytes / 1e6
+        for query in workload["query"]:
+            wrong = difference(engine.rows(query), answers[query["name"]], query.get("approximate", False))
+            if wrong and engine.name in OURS:
+                raise SystemExit(f"{engine.name} is wrong on {query['name']}: {wrong}")
+            if wrong:
+                print(f"not timed: {engine.name} is wrong on {query['name']}: {wrong}")
+                continue
+            figures[f"{query['kind']}: {query['name']} ms"] = engine.latency(query) * 1e3
+        engine.close()
+    with tempfile.TemporaryDirectory() as folder:
+        engine = kind(workload, folder)
+        if not isinstance(engine, Furl):
+            figures["commit of 10k rows ms"] = engine.commit_seconds(parquet) * 1e3
+        engine.close()
+    return figures
+
+
+def leads(results: Results, ours: str) -> dict[str, float]:
+    """Best peer's figure over ours, for each figure that both have. Above 1, furl is ahead."""
+    peers = [figures for name, figures in results.items() if name not in OURS]
+    return {
+        metric: min(theirs) / figure
+        for metric, figure in results[ours].items()
+        if (theirs := [figures[metric] for figures in peers if metric in figures])
+    }
+
+
+def print_table(results: Results) -> None:
+    ratios = {f"best / {name}": leads(results, name) for name in results if name in OURS}
+    print(f"{'':34}" + "".join(f"{name:>17}" for name in results | ratios))
+    for metric in dict.fromkeys(m for figures in results.values() for m in figures):
+        cells = "".join(f"{f[metric]:17.3f}" if metric in f else f"{'-':>17}" for f in results.values())
+        cells += "".join(f"{lead[metric]:16.2f}x" if metric in lead else f"{'-':>17}" for lead in ratios.values())
+        print(f"{metric:34}{cells}")
+
+
+def main() -> None:
+    available = [name for name in ENGINES if name not in OURS or OURS[name] in os.environ]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", type=Path, help="a workload's TOML file")
+    parser.add_argument("--rows", type=int, help="default: the workload's own")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--engines", nargs="*", choices=ENGINES, help="none: only generate the data", default=available)
+    parser.add_argument("--json", type=Path, help="also write the figures here")
+    args = parser.parse_args()
+
+    workload = tomllib.loads(args.workload.read_text())
+    parquet = dataset(workload, args.rows or workload["rows"], args.seed)
+    workload |= {"path": str(args.workload), "parquet": str(parquet)}
+    print(f"data: {parquet}")
+    if not args.engines:
+        return
+    answers = right_answers(workload, parquet)
+    results = {name: measure(ENGINES[name], workload, parquet, answers) for name in args.engines}
+    print_table(results)
+    if args.json:
+        args.json.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
