@@ -17,10 +17,31 @@ use crate::{Value, limits};
 ///
 /// A filter that is nested deeper than [`limits::FILTER_DEPTH`] is refused when it is used.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Unmeasured")]
 #[must_use]
 pub struct Filter {
     pub(crate) node: Node,
     depth: usize,
+}
+
+/// A filter as it is read. Its depth is measured again, because the bytes may say anything.
+#[derive(Deserialize)]
+struct Unmeasured {
+    node: Node,
+    #[serde(rename = "depth")]
+    _claimed_depth: usize,
+}
+
+impl From<Unmeasured> for Filter {
+    fn from(Unmeasured { node, .. }: Unmeasured) -> Self {
+        let depth = match &node {
+            Node::Join { parts, .. } => 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0),
+            Node::Not(inner) => 1 + inner.depth,
+            Node::Test(..) => 0,
+            Node::TooDeep => limits::FILTER_DEPTH + 1,
+        };
+        Self::new(node, depth)
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
