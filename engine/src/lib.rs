@@ -47,7 +47,7 @@ pub use self::execute::{Cancel, Reads};
 pub use self::jobs::StartedJob;
 pub use self::options::{Access, Options};
 pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Unused};
-pub use self::query::{Answer, Query, RowStream, Snapshot};
+pub use self::query::{Answer, Combiner, Extent, Query, RowStream, Snapshot, SplitQuery};
 pub use self::rows::export::arrow_type;
 pub use self::rows::rows_of;
 pub use self::stats::{ColumnStats, SegmentStats, SourceStats, Stats, TableStats};

@@ -15,7 +15,7 @@ impl Bound {
     }
 
     /// Where the columns of each need start in a partial with this many keys, and where the last ends.
-    fn starts(&self, keys: usize) -> Vec<usize> {
+    pub fn starts(&self, keys: usize) -> Vec<usize> {
         let mut starts = vec![keys];
         self.demand.needs.iter().for_each(|need| starts.push(starts[starts.len() - 1] + need.state.layouts().len()));
         starts

@@ -14,8 +14,8 @@ use crate::engine::Engine;
 use crate::execute::{self, Aggregate, SortedListing};
 use crate::plan::Route;
 use crate::rows::export;
-use crate::storage::manifest::Manifest;
-use crate::{Explanation, Result, TableDef, Timestamp};
+use crate::storage::manifest::{Manifest, TableState};
+use crate::{Explanation, Reads, Result, TableDef, Timestamp};
 
 /// The most memory for one thread's dense array of groups.
 const DENSE_BYTES: usize = 64 << 20;
@@ -64,7 +64,10 @@ impl Snapshot {
     }
 
     fn plan(&self, query: &Query) -> Result<Origin> {
-        let table = self.manifest.table(&query.table)?;
+        self.plan_on(self.manifest.table(&query.table)?, query)
+    }
+
+    pub(super) fn plan_on(&self, table: &Arc<TableState>, query: &Query) -> Result<Origin> {
         let bound = Bound::new(&table.schema, query)?;
         Ok(Origin { route: Route::plan(table, &bound.demand, self.now)?, table: table.clone(), bound, now: self.now })
     }
@@ -85,14 +88,21 @@ impl Snapshot {
     }
 
     fn run(&self, origin: Origin, query: &Query) -> Result<Answer> {
+        if origin.bound.can_stream() {
+            return RowStream::listing(origin, query)?.into_answer();
+        }
+        let (frame, reads) = self.execute(&origin, query)?;
+        let batch = origin.bound.batch(frame, query.memory_limit)?;
+        Ok(Answer { batches: vec![batch], reads, origin: Arc::new(origin) })
+    }
+
+    /// The rows of a sorted listing, or the partial of an aggregate.
+    pub(super) fn execute(&self, origin: &Origin, query: &Query) -> Result<(Frame, Vec<Reads>)> {
         let _span = tracing::debug_span!("query", table = query.table).entered();
         let (control, pool) = (query.control(), &self.engine.pool);
         let (bound, use_indexes) = (&origin.bound, query.use_indexes);
-        if bound.can_stream() {
-            return RowStream::listing(origin, query)?.into_answer();
-        }
         let mut tasks = origin.route.tasks(&origin.table, &bound.demand)?;
-        let (frame, reads) = match &bound.demand.listed {
+        match &bound.demand.listed {
             Some(columns) => {
                 let listing = SortedListing::new(
                     columns.clone(),
@@ -102,7 +112,7 @@ impl Snapshot {
                     use_indexes,
                 );
                 listing.arrange(&mut tasks.list);
-                execute::run(pool, listing, tasks, control)?
+                execute::run(pool, listing, tasks, control)
             }
             None => {
                 let dense_bytes = DENSE_BYTES.min(query.memory_limit / 4 / self.engine.options.threads);
@@ -111,17 +121,18 @@ impl Snapshot {
                     Aggregate { keys: bound.demand.keys.clone(), states: bound.states(), use_indexes, dense_bytes },
                     tasks,
                     control,
-                )?
+                )
             }
-        };
-        let batch = bound.batch(frame, query.memory_limit)?;
-        Ok(Answer { batches: vec![batch], reads, origin: Arc::new(origin) })
+        }
     }
 
     /// Runs a query and returns its result in batches. A listing with no order is read as the batches are asked for,
     /// in little memory whatever its size.
     pub fn stream(&self, query: &Query) -> Result<RowStream> {
-        let origin = self.plan(query)?;
+        self.stream_planned(self.plan(query)?, query)
+    }
+
+    pub(super) fn stream_planned(&self, origin: Origin, query: &Query) -> Result<RowStream> {
         if origin.bound.can_stream() {
             RowStream::listing(origin, query)
         } else {

@@ -1,0 +1,286 @@
+//! One query over several databases: each answers with its part, and the parts are combined elsewhere.
+//!
+//! The part of an aggregate is a partial. It has a column for each key, and then the columns of each state. Strings and
+//! sketches travel as `Binary` and all else as `Int64` codes, so only the same release of furl can read it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use furldb_codecs::{Column, ColumnId, Layout};
+use furldb_merge::{Direction, Finished, Frame};
+use serde::{Deserialize, Serialize};
+
+use super::bind::{Bound, Output};
+use super::{ASCENDING, Answer, Combiner, Query, RowStream, Snapshot};
+use crate::catalog::Schema;
+use crate::error::invalid;
+use crate::rows::export;
+use crate::storage::manifest::TableState;
+use crate::{ColumnDef, ColumnType, Result, TableDef};
+
+/// A batch of a partial ends at this many rows, or once its strings and sketches reach this many bytes.
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// A query over the union of one table in several databases. Making one needs no database.
+///
+/// ```
+/// use furldb::{ColumnType, Database, Metric, Query, SplitQuery, TableDef, Timestamp};
+///
+/// #[derive(serde::Serialize)]
+/// struct Reading {
+///     ts: Timestamp,
+///     value: i64,
+/// }
+///
+/// let table = TableDef::new("readings", "ts").column("value", ColumnType::Int64);
+/// let split = SplitQuery::new(table.clone(), Query::on("readings").metric(Metric::avg("value")))?;
+/// let mut combiner = split.combiner()?;
+/// for values in [vec![1, 2], vec![9]] {
+///     # let folder = tempfile::tempdir()?;
+///     let database = Database::open(folder.path())?;
+///     database.declare(table.clone())?;
+///     let mut transaction = database.transaction();
+///     for value in values {
+///         transaction.insert("readings", &Reading { ts: Timestamp::now(), value })?;
+///     }
+///     transaction.commit()?;
+///     for batch in database.snapshot()?.partial(&split)? {
+///         combiner.add(&batch?)?;
+///     }
+/// }
+/// assert_eq!(furldb::rows_of::<(f64,)>(&combiner.finish()?)?, [(4.0,)]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct SplitQuery {
+    pub(super) query: Query,
+    pub(super) bound: Arc<Bound>,
+    schema: Arc<Schema>,
+    /// Of the columns of a partial.
+    pub(super) layouts: Vec<Layout>,
+    partial_schema: SchemaRef,
+    result_schema: SchemaRef,
+}
+
+/// How much of a table one database has, roughly. It is read from a few footers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Extent {
+    rows: u64,
+    times: Option<(i64, i64)>,
+    /// Of the largest segment.
+    distinct: BTreeMap<String, u64>,
+}
+
+impl SplitQuery {
+    /// Checks `query` against `table`, which has every column that any of the databases has.
+    pub fn new(table: TableDef, query: Query) -> Result<Self> {
+        if query.widen {
+            invalid!("a time range cannot be widened to buckets over several databases, whose rollups may differ");
+        }
+        let schema = Schema::revise(None, table)?;
+        let bound = Bound::new(&schema, &query)?;
+        let key_layout = |id| schema.column(schema.name_of(id)).map(|(_, column)| Layout::from(column.column_type));
+        let mut layouts = bound.demand.keys.iter().map(|key| key_layout(key.column)).collect::<Result<Vec<_>>>()?;
+        layouts.extend(bound.states().iter().flat_map(|state| state.layouts()));
+        let result_schema = bound.empty_batch()?.schema();
+        let partial_schema = match bound.demand.listed {
+            Some(_) => result_schema.clone(),
+            None => batch_of(Frame::empty(layouts.len()), &layouts)?.schema(),
+        };
+        Ok(Self { query, bound: Arc::new(bound), schema: Arc::new(schema), layouts, partial_schema, result_schema })
+    }
+
+    /// The definition of the union.
+    pub fn table(&self) -> &TableDef {
+        self.schema.def()
+    }
+
+    /// The query.
+    pub fn query(&self) -> &Query {
+        &self.query
+    }
+
+    /// The schema of the batches of [`Snapshot::partial`].
+    pub fn partial_schema(&self) -> SchemaRef {
+        self.partial_schema.clone()
+    }
+
+    /// The schema of the result.
+    pub fn result_schema(&self) -> SchemaRef {
+        self.result_schema.clone()
+    }
+
+    /// For an aggregate, how many of the first columns of a partial tell its groups apart. Rows that differ in them may
+    /// go to different [combiners](Self::combiner). `None` for a listing, whose parts are rows of the result.
+    pub fn group_columns(&self) -> Option<usize> {
+        self.bound.demand.listed.is_none().then_some(self.bound.groups)
+    }
+
+    /// The columns of the result that it is sorted by, with those that break ties; none if its order is not fixed.
+    /// With [`Self::limit`], this makes one result from those of several listings or combiners.
+    pub fn order(&self) -> Vec<(usize, Direction)> {
+        let Bound { order, outputs, demand, .. } = &*self.bound;
+        if demand.listed.is_some() && order.is_empty() {
+            return Vec::new();
+        }
+        let breaks_ties =
+            |at: &usize| matches!(outputs[*at].1, Output::Column(..)) && order.iter().all(|(named, _)| named != at);
+        order.iter().copied().chain((0..outputs.len()).filter(breaks_ties).map(|at| (at, ASCENDING))).collect()
+    }
+
+    /// The most rows of the result.
+    pub fn limit(&self) -> Option<usize> {
+        Some(self.bound.limit).filter(|&limit| limit < usize::MAX)
+    }
+
+    /// A guess at the bytes of the partial of a database with this extent. It takes no account of filters but the time.
+    pub fn expected_bytes(&self, extent: &Extent) -> f64 {
+        /// Most are far smaller, and a full HLL is far larger.
+        const SKETCH_BYTES: f64 = 512.0;
+        let Some((first, last)) = extent.times.filter(|(first, last)| first <= last) else { return 0.0 };
+        let span = self.bound.demand.predicate.possible_codes(self.schema.time).count_within(first, last) as f64;
+        let rows = extent.rows as f64 * span / (last.abs_diff(first) as f64 + 1.0);
+        let values = self.bound.demand.keys.iter().map(|key| match &key.buckets {
+            Some(buckets) => (span / buckets.typical_micros() as f64).ceil(),
+            None => extent.distinct.get(self.schema.name_of(key.column)).map_or(1.0, |&values| values as f64),
+        });
+        let bytes = self.layouts.iter().map(|&layout| if layout == Layout::Blobs { SKETCH_BYTES } else { 8.0 });
+        values.product::<f64>().min(rows) * bytes.sum::<f64>()
+    }
+
+    /// Starts to combine the partials of an aggregate. Fails for a listing.
+    pub fn combiner(&self) -> Result<Combiner> {
+        if self.group_columns().is_none() {
+            invalid!("a listing has no partials to combine: its parts are rows of the result");
+        }
+        Ok(Combiner::new(self.clone()))
+    }
+
+    /// Lays out as agreed the partial that `own` made. That may have fewer states: where a column cannot be null, one
+    /// count serves for its values and for the rows.
+    fn arrange(&self, own: &Bound, partial: Frame) -> Frame {
+        let mut places = vec![0; self.bound.demand.needs.len()];
+        for ((_, agreed), (_, own)) in self.bound.outputs.iter().zip(&own.outputs) {
+            agreed.needs().iter().zip(own.needs()).for_each(|(&agreed, &own)| places[agreed] = own);
+        }
+        let keys = own.demand.keys.len();
+        let starts = own.starts(keys);
+        let columns = (0..keys).chain(places.iter().flat_map(|&need| starts[need]..starts[need + 1]));
+        Frame { columns: columns.map(|at| partial.columns[at].clone()).collect(), rows: partial.rows }
+    }
+
+    fn batches(&self, mut partial: Frame) -> Result<Vec<RecordBatch>> {
+        let strings = partial.columns.iter_mut().map(Column::list_words).collect::<Result<Vec<_>, _>>()?;
+        let with_strings = || partial.columns.iter().zip(&strings).filter(|(_, strings)| !strings.is_empty());
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for row in 0..partial.rows {
+            rows.push(row as u32);
+            let lengths =
+                with_strings().filter_map(|(column, strings)| Some(strings.get(column.get(row)? as usize).len()));
+            bytes += lengths.sum::<usize>();
+            if rows.len() == BATCH_ROWS || bytes >= BATCH_BYTES || row + 1 == partial.rows {
+                batches.push(batch_of(partial.take(&rows), &self.layouts)?);
+                (rows, bytes) = (Vec::new(), 0);
+            }
+        }
+        if batches.is_empty() {
+            batches.push(RecordBatch::new_empty(self.partial_schema()));
+        }
+        Ok(batches)
+    }
+}
+
+impl Output {
+    fn needs(&self) -> &[usize] {
+        match self {
+            Self::Column(..) => &[],
+            Self::Metric(needs, _) => needs,
+            Self::Distinct(_, need) => need.as_slice(),
+        }
+    }
+}
+
+fn batch_of(partial: Frame, layouts: &[Layout]) -> Result<RecordBatch> {
+    let names: Vec<_> = (0..layouts.len()).map(|at| format!("part{at}")).collect();
+    let columns = partial.columns.into_iter().zip(layouts).map(|(column, layout)| match layout {
+        Layout::Text | Layout::Blobs => Finished::Plain(ColumnType::Bytes, column),
+        _ => Finished::Plain(ColumnType::Int64, column),
+    });
+    export::batch(names.iter().map(String::as_str).zip(columns), partial.rows, usize::MAX)
+}
+
+/// `table` with the columns of `union` that it lacks. No segment has their ids, so they read as NULL.
+fn widened(table: &Arc<TableState>, union: &TableDef) -> Result<Arc<TableState>> {
+    let own = table.schema.def();
+    if own.time != union.time {
+        invalid!("the time column of table {:?} is {:?} here and {:?} elsewhere", own.name, own.time, union.time);
+    }
+    let mut lacking = Vec::new();
+    for column in &union.columns {
+        match own.find_column(&column.name) {
+            None => lacking.push(ColumnDef { nullable: true, ..column.clone() }),
+            Some(mine) if mine.column_type == column.column_type && mine.hll_precision == column.hll_precision => {
+                if mine.nullable && !column.nullable {
+                    invalid!(
+                        "column {:?} of table {:?} takes NULL here, and the query assumes not",
+                        mine.name,
+                        own.name
+                    );
+                }
+            }
+            Some(mine) => invalid!(
+                "column {:?} of table {:?} has type {} here, and the query assumes {}",
+                mine.name,
+                own.name,
+                mine.column_type,
+                column.column_type
+            ),
+        }
+    }
+    if lacking.is_empty() {
+        return Ok(table.clone());
+    }
+    let mut stored = table.schema.stored.clone();
+    stored.column_ids.extend((stored.next_id..).take(lacking.len()).map(ColumnId));
+    Arc::make_mut(&mut stored.def).columns.extend(lacking);
+    let mut table = TableState::clone(table);
+    table.schema = Arc::new(Schema::new(stored)?);
+    Ok(Arc::new(table))
+}
+
+impl Snapshot {
+    /// This database's part of a query over several, planned with its own rollups and indexes: a partial for an
+    /// aggregate, and its own result for a listing. A column that it lacks reads as NULL.
+    pub fn partial(&self, split: &SplitQuery) -> Result<RowStream> {
+        let mut query = split.query.clone();
+        let table = widened(self.manifest.table(&query.table)?, split.table())?;
+        if let Some(columns) = split.bound.demand.listed.as_ref() {
+            query.columns = Some(columns.iter().map(|&id| split.schema.name_of(id).into()).collect());
+            return self.stream_planned(self.plan_on(&table, &query)?, &query);
+        }
+        let origin = self.plan_on(&table, &query)?;
+        let (partial, reads) = self.execute(&origin, &query)?;
+        let batches = split.batches(split.arrange(&origin.bound, partial))?;
+        Ok(RowStream::finished(Answer { batches, reads, origin: Arc::new(origin) }))
+    }
+
+    /// How much of a table this database has, for [`SplitQuery::expected_bytes`].
+    pub fn extent(&self, table: &str) -> Result<Extent> {
+        let table = self.manifest.table(table)?;
+        let mut extent = Extent { times: table.times, ..Extent::default() };
+        for (_, source) in table.sources() {
+            extent.rows = extent.rows.max(source.segments.iter().map(|entry| entry.size.rows).sum());
+            let largest = source.segments.iter().max_by_key(|entry| entry.size.rows);
+            let Some(Ok(segment)) = largest.map(|entry| entry.file.segment()) else { continue };
+            for column in &table.schema.shape.columns {
+                let Some((min, max)) = segment.stats(column.id).and_then(|stats| stats.bounds()) else { continue };
+                let distinct = extent.distinct.entry(column.name.clone()).or_default();
+                *distinct = max.abs_diff(min).saturating_add(1).min(segment.rows() as u64).max(*distinct);
+            }
+        }
+        Ok(extent)
+    }
+}
