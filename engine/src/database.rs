@@ -166,7 +166,7 @@ impl Database {
     pub fn confirm_clock(&self) -> Result<()> {
         let (mut writer, now) = (self.writable()?.store.writer()?, self.engine().options.now());
         let edits: Vec<_> = writer.manifest().tables.keys().map(|&table| Edit::Clock(table, now)).collect();
-        writer.commit(&edits)
+        writer.commit_as(&edits, true)
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {

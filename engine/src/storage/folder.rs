@@ -14,6 +14,7 @@ pub(super) const NEXT_MANIFEST: &str = "furl.manifest.new";
 /// An empty file that says that there has been a manifest, so that losing that cannot pass for a new database.
 pub(super) const MARKER: &str = "furl.database";
 pub(super) const LOCK: &str = "furl.lock";
+pub(super) const RESERVE: &str = "furl.reserve";
 
 pub(crate) struct Folder {
     pub file_system: Arc<dyn FileSystem>,
@@ -71,6 +72,17 @@ impl Folder {
             self.file_system.sync_folder(parent).map_err(Error::io("sync", parent))?;
         }
         Ok(())
+    }
+
+    /// Makes the folder's own name durable, which whoever created it may not have done.
+    pub fn sync_name(&self) -> Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        let parent = self.path.parent().unwrap_or(&self.path);
+        match self.file_system.sync_folder(parent) {
+            // A folder that furl cannot sync is not one that it has made anything in.
+            Err(error) if matches!(error.kind(), PermissionDenied | InvalidInput | ReadOnlyFilesystem) => Ok(()),
+            outcome => outcome.map_err(Error::io("sync", parent)),
+        }
     }
 
     /// The names in the folder; none if it is not there.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::folder::{Folder, LOCK, MANIFEST, MARKER, NEXT_MANIFEST, OpenFile};
 use super::manifest::{Edit, Entry, Manifest};
+use super::reserve::Reserve;
 use super::{SegmentId, record};
 use crate::{Error, Result};
 
@@ -41,12 +42,12 @@ pub(super) fn read(folder: &Arc<Folder>, known: &Manifest) -> Result<Option<(Man
     let known = known.entries().filter(|_| known.identity == contents.manifest.identity);
     let known: HashMap<_, _> = known.map(|entry| ((entry.id, entry.bytes, entry.times), &entry.file)).collect();
     for entry in contents.manifest.entries() {
-        if let Some(file) = known.get(&(entry.id, entry.bytes, entry.times)) {
-            entry.file.share(file);
-        }
-        match contents.inline.get(&entry.id) {
+        let known = known.get(&(entry.id, entry.bytes, entry.times));
+        known.iter().for_each(|file| entry.file.share(file));
+        let held = known.and_then(|file| file.inline().cloned());
+        match held.or_else(|| contents.inline.get(&entry.id).map(|bytes| Arc::new(bytes.to_vec()))) {
             None if entry.inline => {}
-            bytes => entry.file.load(folder, entry.id, bytes.map(|bytes| bytes.to_vec())),
+            bytes => entry.file.load(folder, entry.id, bytes),
         }
     }
     let extent =
@@ -57,10 +58,9 @@ pub(super) fn read(folder: &Arc<Folder>, known: &Manifest) -> Result<Option<(Man
 /// Replaces the folder's manifest file with a checkpoint of `manifest`, in one durable step.
 pub(super) fn write_checkpoint(folder: &Arc<Folder>, manifest: &Manifest) -> Result<(OpenFile, Extent)> {
     let salt = record::random();
-    let inline = manifest.entries().filter(|entry| entry.inline).map(|entry| &**entry);
     let parts = [
         record::file_header(manifest.identity, salt),
-        record::encode(salt, manifest.next_id, &manifest.as_edits(), inline)?,
+        record::encode(salt, manifest.next_id, &manifest.as_edits(), manifest.entries().map(|entry| &**entry))?,
     ];
     let mut file = folder.create_file(NEXT_MANIFEST)?;
     if let Err(error) = parts.iter().try_for_each(|part| file.write(part)).and_then(|()| file.sync()) {
@@ -78,11 +78,44 @@ pub(super) fn write_checkpoint(folder: &Arc<Folder>, manifest: &Manifest) -> Res
     Ok((replace().map_err(|error| folder.poison(error))?, Extent { salt, checkpoint_len: len, len }))
 }
 
+/// Opens the manifest file for appending, with all of `manifest` durable in it and nothing else.
+fn recover(folder: &Arc<Folder>, manifest: &Manifest, extent: Extent) -> Result<(OpenFile, Extent)> {
+    // If the last writer's sync failed, its record may be in the system's cache alone, where no later sync finds it.
+    if extent.len > extent.checkpoint_len {
+        match write_checkpoint(folder, manifest) {
+            Err(error) if error.is_disk_full() && folder.check_healthy().is_ok() => {}
+            outcome => return outcome,
+        }
+    }
+    let mut file = folder.append(MANIFEST)?;
+    file.truncate(extent.len)?;
+    file.sync()?;
+    Ok((file, extent))
+}
+
+/// Removes the files of commits that never happened, and those that merges replaced.
+fn remove_orphans(folder: &Folder, manifest: &Manifest) -> Result<()> {
+    folder.remove(NEXT_MANIFEST)?;
+    let present: HashSet<_> = folder.list()?.iter().filter_map(|name| SegmentId::from_file_name(name)).collect();
+    let named: HashSet<_> = manifest.entries().filter(|entry| !entry.inline).map(|entry| entry.id).collect();
+    // If a file is missing, the manifest may have lost the record of the merge that put its rows in one of the others.
+    let is_whole = named.is_subset(&present);
+    present.difference(&named).try_for_each(|id| match is_whole {
+        true => folder.remove(&id.file_name()),
+        false => {
+            folder.on("set aside", &id.file_name(), |disk, path| disk.rename(path, &folder.path.join(id.aside_name())))
+        }
+    })
+}
+
 /// The right to write, and the manifest file that commits go to.
 pub(super) struct Log {
     folder: Arc<Folder>,
     file: OpenFile,
     extent: Extent,
+    reserve: Reserve,
+    /// Whether segments have gone since a checkpoint was last tried.
+    may_shrink: bool,
     _lock: Box<dyn Any + Send + Sync>,
 }
 
@@ -96,13 +129,11 @@ impl Log {
         })?;
         let (manifest, file, extent) = match read(folder, &Manifest::default())? {
             Some((manifest, extent)) => {
-                // The last writer may have died before its last record or rename was durable.
-                let mut file = folder.append(MANIFEST)?;
-                file.truncate(extent.len)?;
-                file.sync()?;
+                let (file, extent) = recover(folder, &manifest, extent)?;
                 (manifest, file, extent)
             }
             None => {
+                folder.sync_name()?;
                 let identity = u128::from(record::random()) << 64 | u128::from(record::random() | 1);
                 let manifest = Manifest { identity, next_id: 1, ..Manifest::default() };
                 let (file, extent) = write_checkpoint(folder, &manifest)?;
@@ -111,17 +142,51 @@ impl Log {
         };
         folder.append(MARKER)?;
         folder.sync()?;
-        let named: HashSet<_> = manifest.entries().map(|entry| entry.id).collect();
-        let is_orphan = |name: &&String| {
-            *name == NEXT_MANIFEST || SegmentId::from_file_name(name).is_some_and(|id| !named.contains(&id))
-        };
-        folder.list()?.iter().filter(is_orphan).try_for_each(|name| folder.remove(name))?;
-        Ok((Self { folder: folder.clone(), file, extent, _lock: lock }, manifest))
+        remove_orphans(folder, &manifest)?;
+        let mut reserve = Reserve::find(folder);
+        // A database on a full disk must open, so that space can be freed. Commits that take space try again.
+        let _ = reserve.hold();
+        let may_shrink = extent.len > extent.checkpoint_len;
+        Ok((Self { folder: folder.clone(), file, extent, reserve, may_shrink, _lock: lock }, manifest))
     }
 
-    /// Makes `edits` durable, with the bytes of the `inline` segments that they add.
-    pub fn append<'a>(&mut self, next_id: u64, edits: &[Edit], inline: impl Iterator<Item = &'a Entry>) -> Result<()> {
-        let record = record::encode(self.extent.salt, next_id, edits, inline)?;
+    /// Makes `edits` durable, with the bytes of the small ones among the `added` segments, or leaves the file as it was.
+    /// `before` is the manifest that they edit. Only an `urgent` commit may have the reserve.
+    pub fn save(
+        &mut self,
+        before: &Manifest,
+        next_id: u64,
+        edits: &[Edit],
+        added: &[&Entry],
+        urgent: bool,
+    ) -> Result<()> {
+        let attempt = |log: &mut Self| {
+            if !urgent {
+                log.reserve.hold()?;
+            }
+            log.append(next_id, edits, added.iter().copied())
+        };
+        match attempt(self) {
+            Err(error)
+                if error.is_disk_full() && (urgent || self.may_shrink) && self.folder.check_healthy().is_ok() =>
+            {
+                self.reserve.release()?;
+                // The space of segments that lived in the manifest comes back only with a checkpoint. If there is no
+                // room for that, the second attempt says so.
+                if !urgent {
+                    let _ = self.checkpoint(before);
+                    self.folder.check_healthy()?;
+                }
+                attempt(self)?;
+            }
+            outcome => outcome?,
+        }
+        self.may_shrink |= edits.iter().any(Edit::may_free);
+        Ok(())
+    }
+
+    fn append<'a>(&mut self, next_id: u64, edits: &[Edit], added: impl Iterator<Item = &'a Entry>) -> Result<()> {
+        let record = record::encode(self.extent.salt, next_id, edits, added)?;
         if let Err(error) = self.file.write(&record) {
             // A failure here refuses later writes by itself, and the first error says more.
             let _ = self.file.truncate(self.extent.len).and_then(|()| self.file.sync());
@@ -142,6 +207,7 @@ impl Log {
     }
 
     pub fn checkpoint(&mut self, manifest: &Manifest) -> Result<()> {
+        self.may_shrink = false;
         (self.file, self.extent) = write_checkpoint(&self.folder, manifest)?;
         Ok(())
     }

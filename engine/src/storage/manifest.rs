@@ -27,6 +27,8 @@ pub(crate) struct Manifest {
     pub next_id: u64,
     pub tables: BTreeMap<TableId, Arc<TableState>>,
     pub positions: Positions,
+    /// Damage that was met in reading the file, and that did not keep the rest from being read.
+    pub flaw: Option<String>,
 }
 
 #[derive(Clone)]
@@ -86,6 +88,13 @@ pub(crate) enum Edit {
     Position(String, Range<u64>),
 }
 
+impl Edit {
+    /// Whether it can leave a segment unused.
+    pub fn may_free(&self) -> bool {
+        matches!(self, Self::Remove(..) | Self::Drop(_) | Self::Define(..))
+    }
+}
+
 impl Entry {
     pub fn live_rows(&self) -> u64 {
         self.size.rows.saturating_sub(self.deleted.as_ref().map_or(0, |deleted| deleted.len()))
@@ -101,6 +110,15 @@ impl Entry {
 
     pub fn is_covered_by(&self, sidecar: SidecarId) -> bool {
         self.covered_by.contains(&sidecar)
+    }
+
+    /// The edit that stores this entry, or that removes its segment if no row is left.
+    pub fn into_edit(self, table: TableId, source: SourceId) -> Edit {
+        if self.live_rows() == 0 {
+            Edit::Remove(table, source, self.id)
+        } else {
+            Edit::Put(table, source, Arc::new(self))
+        }
     }
 
     /// The same segment without these further rows.

@@ -7,6 +7,7 @@ mod log;
 pub(crate) mod manifest;
 mod positions;
 mod record;
+mod reserve;
 mod segment_file;
 mod store;
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use furldb_codecs::{Bytes, Segment};
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Folder, OpenFile};
+use super::folder::{Folder, MANIFEST, OpenFile};
 use crate::{Error, Result};
 
 /// A larger segment always gets a file.
@@ -19,6 +19,11 @@ pub(crate) struct SegmentId(pub u64);
 impl SegmentId {
     pub fn file_name(self) -> String {
         format!("{:08x}.seg", self.0)
+    }
+
+    /// The name of its file once that is set aside.
+    pub fn aside_name(self) -> String {
+        self.file_name() + ".damaged"
     }
 
     pub fn from_file_name(name: &str) -> Option<Self> {
@@ -41,30 +46,54 @@ pub(crate) struct SegmentFile {
 struct Place {
     folder: Arc<Folder>,
     id: SegmentId,
-    /// The length of a segment that is in memory.
-    inline: Option<usize>,
+    /// The bytes of a segment that lives in the manifest, whether or not they can be opened.
+    inline: Option<Arc<Vec<u8>>>,
+}
+
+impl Place {
+    fn map(&self) -> Result<Bytes> {
+        let name = self.id.file_name();
+        self.folder.on("open", &name, |disk, path| disk.map(path)).map_err(|error| match error {
+            Error::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound => {
+                Error::Damaged(format!("segment {name} is missing"))
+            }
+            other => other,
+        })
+    }
 }
 
 impl SegmentFile {
     /// Opens the segment from `inline` bytes, or else from its file.
-    pub fn load(&self, folder: &Arc<Folder>, id: SegmentId, inline: Option<Vec<u8>>) {
-        let len = inline.as_ref().map(Vec::len);
-        self.place.get_or_init(|| {
-            folder.inline_bytes.fetch_add(len.unwrap_or(0), Relaxed);
-            Place { folder: folder.clone(), id, inline: len }
+    pub fn load(&self, folder: &Arc<Folder>, id: SegmentId, inline: Option<Arc<Vec<u8>>>) {
+        let place = self.place.get_or_init(|| {
+            folder.inline_bytes.fetch_add(inline.as_ref().map_or(0, |bytes| bytes.len()), Relaxed);
+            Place { folder: folder.clone(), id, inline }
         });
         self.segment.get_or_init(|| {
-            let (bytes, name) = match inline {
-                Some(bytes) => {
-                    (Arc::new(bytes) as Bytes, format!("segment {:08x} in {}", id.0, super::folder::MANIFEST))
-                }
-                None => (
-                    folder.on("open", &id.file_name(), |disk, path| disk.map(path))?,
-                    format!("segment {}", id.file_name()),
-                ),
+            let (bytes, name) = match &place.inline {
+                Some(bytes) => (bytes.clone() as Bytes, format!("segment {:08x} in {MANIFEST}", id.0)),
+                None => (place.map()?, format!("segment {}", id.file_name())),
             };
             Ok(Segment::open(bytes, id.0, name)?)
         });
+    }
+
+    /// Its bytes, if it lives in the manifest.
+    pub fn inline(&self) -> Option<&Arc<Vec<u8>>> {
+        self.place.get()?.inline.as_ref()
+    }
+
+    /// Copies what there is of its bytes to a file that is never read or removed.
+    pub fn set_aside(&self) -> Result<()> {
+        let Some(place) = self.place.get() else { return Ok(()) };
+        let bytes = match place.inline.clone().map_or_else(|| place.map(), |bytes| Ok(bytes)) {
+            Err(Error::Damaged(_)) => return Ok(()),
+            bytes => bytes?,
+        };
+        let mut file = place.folder.create_file(&place.id.aside_name())?;
+        file.write((*bytes).as_ref())?;
+        file.sync()?;
+        place.folder.sync()
     }
 
     /// Takes what another handle of the same segment has opened.
@@ -91,7 +120,7 @@ impl SegmentFile {
 impl Drop for SegmentFile {
     fn drop(&mut self) {
         match self.place.get() {
-            Some(Place { folder, inline: Some(len), .. }) => _ = folder.inline_bytes.fetch_sub(*len, Relaxed),
+            Some(Place { folder, inline: Some(bytes), .. }) => _ = folder.inline_bytes.fetch_sub(bytes.len(), Relaxed),
             Some(Place { folder, id, .. }) if *self.is_garbage.get_mut() => {
                 if let Err(error) = folder.remove(&id.file_name()) {
                     tracing::warn!(%error, "a file is left until the database is next opened");
@@ -137,7 +166,7 @@ impl SegmentSink {
         self.held.shrink_to_fit();
         let (file, inline) = match self.file {
             Some((mut file, guard)) => (file.sync().map(|()| guard)?, None),
-            None => (SegmentFile::default(), Some(self.held)),
+            None => (SegmentFile::default(), Some(Arc::new(self.held))),
         };
         let is_inline = inline.is_some();
         file.load(&self.folder, self.id, inline);

@@ -131,6 +131,11 @@ impl Writer<'_> {
 
     /// Makes `edits` durable and then visible, all or none.
     pub fn commit(&mut self, edits: &[Edit]) -> Result<()> {
+        self.commit_as(edits, edits.iter().any(Edit::may_free))
+    }
+
+    /// As [`Self::commit`]. If the commit `leads_to_room` and adds no segment, it is made on a full disk too.
+    pub fn commit_as(&mut self, edits: &[Edit], leads_to_room: bool) -> Result<()> {
         let (old, folder) = (self.manifest(), &self.store.folder);
         let mut new = Manifest { next_id: self.store.next_id.load(SeqCst), ..(*old).clone() };
         edits.iter().try_for_each(|edit| new.apply(edit))?;
@@ -149,15 +154,16 @@ impl Writer<'_> {
         if added.iter().any(|entry| !entry.inline) {
             folder.sync()?;
         }
-        let appended = self.log.append(new.next_id, edits, added.iter().copied().filter(|entry| entry.inline));
+        let appended = self.log.save(&old, new.next_id, edits, &added, leads_to_room && added.is_empty());
         // After a failed sync the record may be on disk, and then its files must be there too.
         if appended.is_ok() || folder.check_healthy().is_err() {
             added.iter().for_each(|entry| entry.file.set_garbage(false));
         }
         appended?;
-        if edits.iter().any(|edit| matches!(edit, Edit::Remove(..) | Edit::Drop(_) | Edit::Define(..))) {
+        if edits.iter().any(Edit::may_free) {
             let named: HashSet<_> = new.entries().map(|entry| entry.id).collect();
-            old.entries().filter(|entry| !named.contains(&entry.id)).for_each(|entry| entry.file.set_garbage(true));
+            let held = old.entries().map(|entry| &**entry).chain(added);
+            held.filter(|entry| !named.contains(&entry.id)).for_each(|entry| entry.file.set_garbage(true));
         }
         *self.store.current.write() = Arc::new(new);
         if self.log.is_long()

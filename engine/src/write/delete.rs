@@ -148,11 +148,7 @@ impl Deletion<'_> {
             let rows = ScanPlan::new(entry.rows()?, predicate, true)?.row_numbers()?;
             if !rows.is_empty() {
                 *entry = Arc::new(entry.without(rows));
-                self.edits.push(if entry.live_rows() == 0 {
-                    Edit::Remove(table.id, source, entry.id)
-                } else {
-                    Edit::Put(table.id, source, entry.clone())
-                });
+                self.edits.push((**entry).clone().into_edit(table.id, source));
             }
         }
         Ok(remaining)
