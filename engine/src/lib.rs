@@ -5,6 +5,7 @@
 
 mod alter;
 mod catalog;
+mod check;
 mod database;
 mod define;
 mod engine;
@@ -38,6 +39,7 @@ pub use furldb_merge::Direction;
 pub use furldb_merge::calendar;
 pub use furldb_merge::calendar::Grain;
 
+pub use self::check::{CheckReport, Fault, Repair, RepairStep};
 pub use self::database::Database;
 pub use self::define::{
     ColumnDef, ColumnFilter, CoveringIndex, EventKey, Filter, Metric, Rollup, SkippingIndex, TableDef, col,

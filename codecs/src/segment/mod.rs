@@ -14,6 +14,7 @@ mod directory;
 mod footer;
 mod pages;
 mod reader;
+mod verify;
 mod writer;
 
 pub use column::ColumnReader;

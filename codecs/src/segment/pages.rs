@@ -94,13 +94,15 @@ impl Pages {
     pub fn verify(&self, page: usize) -> Result<()> {
         let (start, end) = (page * PAGE_BYTES, self.len.min((page + 1) * PAGE_BYTES));
         if crc32fast::hash(&self.all()[start..end]) != self.crcs[page] {
+            self.verified[page / 64].fetch_and(!(1 << (page % 64)), Relaxed);
             return Err(Error::damaged(format!("fails its checksum (bytes {start} to {end})")));
         }
         self.verified[page / 64].fetch_or(1 << (page % 64), Relaxed);
         Ok(())
     }
 
+    /// Checks every page, also after one has failed, and returns the first failure.
     pub fn verify_all(&self) -> Result<()> {
-        (0..self.crcs.len()).try_for_each(|page| self.verify(page))
+        (0..self.crcs.len()).map(|page| self.verify(page)).fold(Ok(()), Result::and)
     }
 }

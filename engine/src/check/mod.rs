@@ -1,0 +1,138 @@
+//! Verifies a database, and repairs one that is damaged.
+
+mod index;
+mod repair;
+mod report;
+mod rollup;
+
+use std::path::Path;
+
+use furldb_codecs::Shape;
+
+pub use self::repair::{Repair, RepairStep};
+pub use self::report::{CheckReport, Fault};
+use crate::catalog::Sidecar;
+use crate::storage::manifest::{Entry, SourceId, TableState};
+use crate::storage::{Folder, SegmentId, Store};
+use crate::{Access, Database, Error, Options, Result};
+
+/// Part of a table that is not as it should be.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Segment(SourceId, SegmentId),
+    /// A sidecar that does not hold what the raw rows give.
+    Sidecar(SourceId),
+}
+
+impl Database {
+    /// Verifies the database as it is on disk: every checksum, the order of dictionaries and rows, and each skipping
+    /// index, rollup and covering index against the raw rows that remain. It changes nothing and takes no lock.
+    ///
+    /// Damage is listed in the report. An error means that the check could not be made.
+    pub fn check(&self) -> Result<CheckReport> {
+        let engine = self.engine();
+        check(&engine.store.folder.path, &engine.options, engine.store.current().next_id)
+    }
+
+    /// [Checks](Self::check) a database without opening it, so that a damaged manifest is a finding too.
+    pub fn check_folder(folder: impl AsRef<Path>, options: Options) -> Result<CheckReport> {
+        check(folder.as_ref(), &options, 0)
+    }
+}
+
+/// Reads and maps everything again, since what an open database holds in memory says nothing of the disk.
+fn read_anew(folder: &Path, options: &Options) -> Result<Store> {
+    Store::open(Folder::new(options.file_system.clone(), folder)?, Access::ReadOnly)
+}
+
+/// `least_next_id` is that of a manifest which is known to have been written.
+fn check(folder: &Path, options: &Options, least_next_id: u64) -> Result<CheckReport> {
+    let manifest = match read_anew(folder, options) {
+        Ok(store) => store.current(),
+        Err(error) => {
+            let faults = vec![Fault { table: None, message: as_damage(error)? }];
+            return Ok(CheckReport { faults, ..CheckReport::default() });
+        }
+    };
+    let behind = (manifest.next_id < least_next_id).then(|| "the manifest is damaged: it lacks commits".to_owned());
+    let faults = manifest.flaw.clone().into_iter().chain(behind).map(|message| Fault { table: None, message });
+    let mut report = CheckReport { faults: faults.collect(), tables: manifest.tables.len(), ..CheckReport::default() };
+    for entry in manifest.entries() {
+        report.segments += 1;
+        report.bytes = report.bytes.saturating_add(entry.bytes);
+    }
+    for table in manifest.tables.values() {
+        report.rows = table.raw().iter().map(|entry| entry.live_rows()).fold(report.rows, u64::saturating_add);
+        let fault = |(_, message)| Fault { table: Some(table.schema.def().name.clone()), message };
+        report.faults.extend(examine(table, options)?.into_iter().map(fault));
+    }
+    Ok(report)
+}
+
+/// The words of an error that shows damage. Any other, such as a newer format or a refused access, stays an error.
+fn as_damage(error: Error) -> Result<String> {
+    match error {
+        Error::Damaged(what) => Ok(what),
+        other => Err(other),
+    }
+}
+
+/// All that is wrong with a table. A sidecar is compared only if its segments and the raw ones are sound.
+fn examine(table: &TableState, options: &Options) -> Result<Vec<(Part, String)>> {
+    let mut findings = Vec::new();
+    for (id, source) in table.sources() {
+        for entry in &source.segments {
+            let verdict = verify_entry(entry, table, table.schema.shape_of(id))
+                .and_then(|()| Ok(entry.file.segment()?.verify()?));
+            if let Err(error) = verdict {
+                let message = format!("{}: {}", describe(table, id), as_damage(error)?);
+                findings.push((Part::Segment(id, entry.id), message));
+            }
+        }
+    }
+    for sidecar in &table.schema.sidecars {
+        let id = Some(sidecar.id);
+        if findings.iter().any(|(part, _)| matches!(*part, Part::Segment(of, _) if of.is_none() || of == id)) {
+            continue;
+        }
+        let compared = match derivable_from(table, sidecar) {
+            i64::MAX => Ok(()),
+            from if sidecar.folds => rollup::compare(table, sidecar, from, options.memory / 16),
+            from => index::compare(table, sidecar, from),
+        };
+        if let Err(error) = compared {
+            findings.push((Part::Sidecar(id), format!("{}: {}", sidecar.describe(), as_damage(error)?)));
+        }
+    }
+    Ok(findings)
+}
+
+fn describe(table: &TableState, source: SourceId) -> String {
+    source.and_then(|id| table.schema.sidecar(id)).map_or("raw rows".into(), Sidecar::describe)
+}
+
+/// The time from which a sidecar must hold just what the raw segments that it covers give. `i64::MAX` for never.
+fn derivable_from(table: &TableState, sidecar: &Sidecar) -> i64 {
+    match table.source(None).complete_from.max(table.source(Some(sidecar.id)).complete_from) {
+        i64::MIN => i64::MIN,
+        from => sidecar.ceil(from),
+    }
+}
+
+/// Checks that a segment is the one that the manifest describes.
+fn verify_entry(entry: &Entry, table: &TableState, shape: &Shape) -> Result<()> {
+    let segment = entry.file.segment()?;
+    let times = segment.stats(table.schema.time).and_then(|time| time.bounds()).unwrap_or((i64::MIN, i64::MAX));
+    let last_deleted = entry.deleted.as_ref().and_then(|deleted| deleted.max());
+    let agreements = [
+        ("length", segment.stored().len() as u64 == entry.bytes),
+        ("rows", segment.rows() as u64 == entry.size.rows),
+        ("times", times == entry.times),
+        ("deleted rows", last_deleted.is_none_or(|row| u64::from(row) < entry.size.rows)),
+        ("sort order", shape.order.iter().map(|&at| &shape.columns[at].id).eq(segment.order())),
+    ];
+    match agreements.iter().find(|(_, agrees)| !agrees) {
+        Some((what, _)) => Err(Error::Damaged(format!("{} and the manifest disagree on its {what}", segment.name()))),
+        None => Ok(()),
+    }
+}

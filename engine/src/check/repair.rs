@@ -1,0 +1,236 @@
+//! Repair: first a plan that says what would be lost, and then one commit.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use furldb_codecs::filter::{Predicate, Spans};
+use furldb_codecs::{BLOCK_ROWS, ScanPlan, Shape};
+use furldb_merge::Merge;
+use roaring::RoaringBitmap;
+
+use super::report::counted;
+use super::{Part, derivable_from, describe, examine, read_anew, verify_entry};
+use crate::catalog::Sidecar;
+use crate::engine::Engine;
+use crate::storage::SegmentId;
+use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
+use crate::{Database, Error, Result, Timestamp};
+
+/// A plan to make a damaged database sound. Printing it says what it would do and what would be lost.
+#[must_use = "nothing is repaired until the plan is applied"]
+pub struct Repair {
+    database: Database,
+    steps: Vec<RepairStep>,
+    tables: Vec<TablePlan>,
+}
+
+/// One thing that a [`Repair`] would do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RepairStep {
+    /// The table; `None` for the manifest.
+    pub table: Option<String>,
+    /// What would be done, in words.
+    pub action: String,
+    /// The most rows that would be lost for good: raw rows, or rows of a rollup whose raw rows have expired.
+    pub lost_rows: u64,
+    /// The times that those rows lie in, unless they belong to a rollup with no grain.
+    pub lost_times: Option<RangeInclusive<Timestamp>>,
+}
+
+struct TablePlan {
+    id: TableId,
+    /// Each damaged segment, with its rows that cannot be read.
+    segments: Vec<(SourceId, SegmentId, RoaringBitmap)>,
+    rebuilt: Vec<SourceId>,
+}
+
+impl Database {
+    /// Checks the database and plans its repair. Nothing changes until the plan is [applied](Repair::apply).
+    ///
+    /// A damaged segment is written again without the blocks that cannot be read, and with new indexes. Rollups and
+    /// covering indexes are rebuilt for the time that still has raw rows. Nothing can replace a manifest that cannot be
+    /// read, so that is an error.
+    pub fn plan_repair(&self) -> Result<Repair> {
+        let options = &self.engine().options;
+        let manifest = read_anew(&self.engine().store.folder.path, options)?.current();
+        let mut repair = Repair { database: self.clone(), steps: Vec::new(), tables: Vec::new() };
+        repair.steps.extend(manifest.flaw.as_ref().map(|_| RepairStep::new(None, "write the manifest again".into())));
+        for table in manifest.tables.values() {
+            let parts: Vec<_> = examine(table, options)?.into_iter().map(|(part, _)| part).collect();
+            if !parts.is_empty() {
+                repair.plan(table, &parts);
+            }
+        }
+        Ok(repair)
+    }
+}
+
+impl RepairStep {
+    fn new(table: Option<&TableState>, action: String) -> Self {
+        Self { table: table.map(|table| table.schema.def().name.clone()), action, lost_rows: 0, lost_times: None }
+    }
+}
+
+/// The rows of the blocks that cannot be read in some column, or all if the segment as a whole cannot be trusted.
+fn unreadable_rows(entry: &Entry, table: &TableState, shape: &Shape) -> RoaringBitmap {
+    let of_blocks = || {
+        verify_entry(entry, table, shape)?;
+        let (segment, mut rows) = (entry.file.segment()?, RoaringBitmap::new());
+        segment.verify_dictionaries()?;
+        for block in 0..segment.blocks() {
+            if shape.columns.iter().any(|column| segment.verify_block(column.id, block).is_err()) {
+                rows.insert_range((block * BLOCK_ROWS) as u32..segment.rows().min((block + 1) * BLOCK_ROWS) as u32);
+            }
+        }
+        if rows.is_empty() {
+            segment.verify_order()?;
+        }
+        Result::<_>::Ok(rows)
+    };
+    of_blocks().unwrap_or_else(|_| (0..entry.size.rows.min(furldb_codecs::MAX_SEGMENT_ROWS as u64) as u32).collect())
+}
+
+impl Repair {
+    fn plan(&mut self, table: &TableState, parts: &[Part]) {
+        let mut plan = TablePlan { id: table.id, segments: Vec::new(), rebuilt: Vec::new() };
+        for (id, source) in table.sources() {
+            let sidecar = id.and_then(|id| table.schema.sidecar(id));
+            let replaceable_from = match sidecar {
+                Some(rollup) if rollup.folds => derivable_from(table, rollup),
+                Some(_) => i64::MIN,
+                None => i64::MAX,
+            };
+            for entry in source.segments.iter().filter(|entry| parts.contains(&Part::Segment(id, entry.id))) {
+                let unreadable = unreadable_rows(entry, table, table.schema.shape_of(id));
+                let kept = entry.without(unreadable.clone()).live_rows();
+                let (owner, name) = (describe(table, id), entry.id.aside_name());
+                let action = format!("{owner}: set a segment aside as {name}, and keep {}", counted(kept, "row"));
+                let mut step = RepairStep::new(Some(table), action);
+                if entry.times.0 < replaceable_from && kept < entry.live_rows() {
+                    let (first, last) = (entry.times.0, entry.times.1.min(replaceable_from - 1));
+                    step.lost_rows = entry.live_rows() - kept;
+                    step.lost_times = (sidecar.is_none_or(Sidecar::has_time))
+                        .then(|| Timestamp::from_micros(first)..=Timestamp::from_micros(last));
+                }
+                self.steps.push(step);
+                plan.segments.push((id, entry.id, unreadable));
+            }
+        }
+        for sidecar in table.schema.sidecars.iter().filter(|sidecar| derivable_from(table, sidecar) < i64::MAX) {
+            let id = Some(sidecar.id);
+            if parts.contains(&Part::Sidecar(id)) || plan.segments.iter().any(|(of, ..)| of.is_none() || *of == id) {
+                let action = format!("{}: rebuild it for the time that has raw rows", sidecar.describe());
+                self.steps.push(RepairStep::new(Some(table), action));
+                plan.rebuilt.push(id);
+            }
+        }
+        self.tables.push(plan);
+    }
+
+    /// What it would do, in order. There is nothing for a sound database.
+    pub fn steps(&self) -> &[RepairStep] {
+        &self.steps
+    }
+
+    /// Whether there is nothing to repair.
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    /// The most rows that would be lost for good, over all steps.
+    pub fn lost_rows(&self) -> u64 {
+        self.steps.iter().map(|step| step.lost_rows).fold(0, u64::saturating_add)
+    }
+
+    /// Carries out the plan in one commit. Each damaged segment stays in the folder under a name that ends in
+    /// `.damaged`, which furl never reads or removes.
+    pub fn apply(self) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let engine = self.database.writable()?;
+        let _structure = engine.structure.lock();
+        let (manifest, mut edits) = (engine.store.current(), Vec::new());
+        for plan in &self.tables {
+            let Some(table) = manifest.tables.get(&plan.id) else { continue };
+            let mut mended = (*manifest).clone();
+            let replacements = plan.replace_segments(engine, table)?;
+            replacements.iter().try_for_each(|edit| mended.apply(edit))?;
+            edits.extend(replacements);
+            for sidecar in table.schema.sidecars.iter().filter(|sidecar| plan.rebuilt.contains(&Some(sidecar.id))) {
+                rebuild(engine, &mended.tables[&plan.id], sidecar, &mut edits)?;
+            }
+        }
+        let mut writer = engine.store.writer()?;
+        writer.commit(&edits)?;
+        writer.checkpoint()
+    }
+}
+
+impl TablePlan {
+    fn replace_segments(&self, engine: &Engine, table: &TableState) -> Result<Vec<Edit>> {
+        let mut edits = Vec::new();
+        for (source, id, unreadable) in &self.segments {
+            // One that a merge has taken since the plan was made had no damage in its rows.
+            let Some(entry) = table.source(*source).segments.iter().find(|entry| entry.id == *id) else { continue };
+            entry.file.set_aside()?;
+            edits.push(Edit::Remove(table.id, *source, *id));
+            let (readable, shape) = (entry.without(unreadable.clone()), table.schema.shape_of(*source));
+            if readable.live_rows() == 0 {
+                continue;
+            }
+            let copy = engine.write_segment(&table.schema, shape, readable.live_rows() as usize, |writer| {
+                let rollup = source.and_then(|id| table.schema.sidecar(id)).filter(|sidecar| sidecar.folds);
+                let (inputs, states) = ([readable.rows()?], rollup.map(Sidecar::state_kinds));
+                let merge = Merge { inputs: &inputs, keep: &Predicate::TRUE, shape, states: states.as_deref() };
+                if merge.run(writer, || engine.check_open().is_ok())? { Ok(()) } else { Err(Error::Cancelled) }
+            })?;
+            let copy = copy.map(|copy| Entry { covered_by: entry.covered_by.clone(), ..copy });
+            edits.extend(copy.map(|copy| Edit::Put(table.id, *source, Arc::new(copy))));
+        }
+        Ok(edits)
+    }
+}
+
+/// Replaces those rows of a sidecar that the raw rows can give.
+fn rebuild(engine: &Engine, table: &TableState, sidecar: &Sidecar, edits: &mut Vec<Edit>) -> Result<()> {
+    let (id, from) = (Some(sidecar.id), derivable_from(table, sidecar));
+    let times = match from {
+        i64::MAX => return Ok(()),
+        i64::MIN => Predicate::TRUE,
+        from => Predicate::codes(table.schema.time, Spans::starting_at(from)),
+    };
+    for entry in table.source(id).segments.iter().filter(|entry| entry.times.1 >= from) {
+        edits.push(entry.without(ScanPlan::new(entry.rows()?, &times, false)?.row_numbers()?).into_edit(table.id, id));
+    }
+    let covered = table.raw().iter().filter(|entry| entry.is_covered_by(sidecar.id));
+    let raw = covered.map(|entry| entry.rows()).collect::<Result<Vec<_>>>()?;
+    edits.extend(
+        engine.derive(&table.schema, sidecar, &raw, &times)?.into_iter().map(|entry| entry.into_edit(table.id, id)),
+    );
+    Ok(())
+}
+
+impl fmt::Display for RepairStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table.iter().try_for_each(|table| write!(f, "table {table:?}, "))?;
+        f.write_str(&self.action)?;
+        if self.lost_rows > 0 {
+            write!(f, "; this loses up to {}", counted(self.lost_rows, "row"))?;
+        }
+        self.lost_times.iter().try_for_each(|times| write!(f, " from between {} and {}", times.start(), times.end()))
+    }
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))?;
+        match self.lost_rows() {
+            0 if self.is_empty() => f.write_str("there is nothing to repair"),
+            0 => f.write_str("the repair loses nothing"),
+            rows => write!(f, "the repair loses up to {}", counted(rows, "row")),
+        }
+    }
+}

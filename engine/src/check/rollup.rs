@@ -1,0 +1,193 @@
+//! Compares a rollup with what its raw rows give, a *slice* of its keys at a time. A slice whose groups outgrow the
+//! memory is cut in two.
+
+use furldb_codecs::filter::{Predicate, Spans, Values};
+use furldb_codecs::value::code_to_float;
+use furldb_codecs::{Column, ColumnId, ColumnType, Layout, LiveRows, Scanner, Strings};
+use furldb_merge::fold::{self, Feed, Folder, GroupKey, SegmentFold, StateFeed};
+use furldb_merge::{Direction, Frame, State, sorted_rows};
+
+use crate::catalog::{Need, Sidecar};
+use crate::storage::manifest::TableState;
+use crate::{Error, Result, Timestamp};
+
+/// Segments, and how to fold them into the rollup's groups.
+struct Side {
+    inputs: Vec<LiveRows>,
+    filter: Predicate,
+    keys: Vec<GroupKey>,
+    feeds: Vec<StateFeed>,
+}
+
+enum Folded {
+    /// All groups of the slice, in the order of their keys.
+    Whole(Frame),
+    /// Two slices that make up this one.
+    Cut([Predicate; 2]),
+}
+
+/// Fails unless `rollup` holds, from the time `from`, what the raw segments that it covers give.
+pub(super) fn compare(table: &TableState, rollup: &Sidecar, from: i64, memory: usize) -> Result<()> {
+    let (time, needs) = (table.schema.time, || rollup.states.iter().map(|(need, _)| need));
+    let covered = table.raw().iter().filter(|entry| entry.is_covered_by(rollup.id));
+    let raw = Side {
+        inputs: covered.map(|entry| entry.rows()).collect::<Result<_>>()?,
+        filter: rollup.filter.clone(),
+        keys: rollup.keys(time),
+        feeds: needs().map(Need::feed_from_rows).chain(needs().flat_map(scale_of)).collect(),
+    };
+    let stored_feed = |(need, columns): &(Need, Vec<ColumnId>)| StateFeed {
+        state: need.state,
+        feed: Feed::States(columns.clone()),
+        filter: Predicate::TRUE,
+    };
+    let stored = Side {
+        inputs: table.source(Some(rollup.id)).segments.iter().map(|entry| entry.rows()).collect::<Result<_>>()?,
+        filter: Predicate::TRUE,
+        keys: raw.keys.iter().map(|key| GroupKey { column: key.column, buckets: None }).collect(),
+        feeds: rollup.states.iter().map(stored_feed).collect(),
+    };
+    let mut slices =
+        vec![if from == i64::MIN { Predicate::TRUE } else { Predicate::codes(time, Spans::starting_at(from)) }];
+    while let Some(slice) = slices.pop() {
+        let halves = match stored.fold(&slice, memory)? {
+            Folded::Cut(halves) => halves,
+            Folded::Whole(stored) => match raw.fold(&slice, memory)? {
+                Folded::Cut(halves) => halves,
+                Folded::Whole(expected) => {
+                    compare_groups(rollup, stored, expected)?;
+                    continue;
+                }
+            },
+        };
+        slices.extend(halves.map(|half| Predicate::all([slice.clone(), half])));
+    }
+    Ok(())
+}
+
+/// The type of the values of a state that depends on the order in which they were added.
+fn rounded(state: State) -> Option<ColumnType> {
+    match state {
+        State::Sum(of @ ColumnType::Float64) | State::Moments(of) => Some(of),
+        _ => None,
+    }
+}
+
+/// For a state that is rounded, the count, least and greatest value, which bound its error.
+fn scale_of(need: &Need) -> Vec<StateFeed> {
+    let feed =
+        |state, inputs: &[ColumnId]| StateFeed { state, feed: Feed::Rows(inputs.into()), ..need.feed_from_rows() };
+    let scale = |of| [feed(State::Count, &[]), feed(State::Min(of), &need.inputs), feed(State::Max(of), &need.inputs)];
+    rounded(need.state).into_iter().flat_map(scale).collect()
+}
+
+impl Side {
+    fn fold(&self, slice: &Predicate, memory: usize) -> Result<Folded> {
+        let (predicate, keys) = (Predicate::all([self.filter.clone(), slice.clone()]), self.keys.len());
+        let states: Vec<_> = self.feeds.iter().map(|feed| feed.state).collect();
+        let (mut partials, mut scanner) = (Vec::new(), Scanner::default());
+        for input in &self.inputs {
+            let Some(plan) = SegmentFold::new(input.clone(), &predicate, false, &self.keys, &self.feeds, memory / 4)?
+            else {
+                continue;
+            };
+            let (mut folder, mut held) = (Folder::new(&plan.fold)?, partials.iter().map(Frame::heap_bytes).sum());
+            for &block in &plan.blocks {
+                folder.read(&mut scanner, &plan.scan, block)?;
+                if folder.heap_bytes() + held > memory {
+                    partials.push(folder.take(false));
+                    let groups = fold::combine(std::mem::take(&mut partials), keys, &states)?;
+                    held = groups.heap_bytes();
+                    if let Some(halves) = self.halves(&groups).filter(|_| held > memory / 2) {
+                        return Ok(Folded::Cut(halves?));
+                    }
+                    partials.push(groups);
+                }
+            }
+            partials.push(folder.take(false));
+        }
+        let groups = fold::combine(partials, keys, &states)?;
+        let order: Vec<_> = groups.columns[..keys].iter().map(|key| (key, Direction::default())).collect();
+        Ok(Folded::Whole(groups.take(&sorted_rows(&order, groups.rows, usize::MAX))))
+    }
+
+    /// Two conditions that each hold for some of `groups`, unless there is just one. The time is cut if it can be,
+    /// because that skips whole segments.
+    fn halves(&self, groups: &Frame) -> Option<Result<[Predicate; 2]>> {
+        self.keys.iter().zip(&groups.columns).rev().find_map(|(key, column)| {
+            let mut codes: Vec<_> = (0..groups.rows).map(|row| column.get(row)).collect();
+            codes.sort_unstable();
+            codes.dedup();
+            let middle = codes.get(codes.len() / 2).copied().flatten().filter(|_| codes.len() > 1)?;
+            let upper = match &column.words {
+                Some(words) => {
+                    words.select(&[middle as u32]).map(|word| Values::Text(Spans::starting_at(word.get(0).into())))
+                }
+                None => Ok(Values::Codes(Spans::starting_at(middle))),
+            };
+            let both = |upper: Values| {
+                [
+                    Predicate::column(key.column, false, upper.clone()),
+                    Predicate::column(key.column, true, upper.complement()),
+                ]
+            };
+            Some(upper.map(both).map_err(Error::from))
+        })
+    }
+}
+
+/// A value of a column: its string or blob, if it has these, or else its code.
+fn value_at<'a>(column: &Column, words: &'a Strings, row: usize) -> Option<Result<&'a [u8], i64>> {
+    column.get(row).map(|code| if words.is_empty() { Err(code) } else { Ok(words.get(code as usize)) })
+}
+
+/// How far each column of a rounded state can be from itself when the same values are added in another order.
+fn tolerances(state: State, of: ColumnType, scale: &[Column], row: usize) -> [f64; 3] {
+    let count = scale[0].get(row).unwrap_or(0) as f64;
+    let size = |column: &Column| column.get(row).map_or(0.0, |code| of.to_float(code).abs());
+    let largest = [size(&scale[1]), size(&scale[2])].into_iter().max_by(f64::total_cmp).unwrap_or(0.0);
+    // The size comes first, so that where a sum can overflow, this does too.
+    let slack = |size: f64| size * 16.0 * count * f64::EPSILON + f64::MIN_POSITIVE;
+    match state {
+        State::Moments(_) => [0.0, slack(largest), slack(largest * largest * count)],
+        _ => [slack(largest * count); 3],
+    }
+}
+
+fn compare_groups(rollup: &Sidecar, mut stored: Frame, mut expected: Frame) -> Result<()> {
+    if stored.rows != expected.rows {
+        let (stored, expected) = (stored.rows, expected.rows);
+        return Err(Error::Damaged(format!("it holds {stored} groups where the raw rows give {expected}")));
+    }
+    let (keys, mut next_scale) = (rollup.shape.order.len(), rollup.shape.columns.len());
+    // For each column of a rounded state: the state, the type of its values, its scale and the column's place in it.
+    let mut rounding = vec![None; keys];
+    for (need, columns) in &rollup.states {
+        let of = rounded(need.state);
+        rounding.extend((0..columns.len()).map(|part| of.map(|of| (need.state, of, next_scale, part))));
+        next_scale += scale_of(need).len();
+    }
+    for (at, spec) in rollup.shape.columns.iter().enumerate() {
+        let words = (stored.columns[at].list_words()?, expected.columns[at].list_words()?);
+        let agrees = |row: usize| {
+            let left = value_at(&stored.columns[at], &words.0, row);
+            match (left, value_at(&expected.columns[at], &words.1, row), rounding[at]) {
+                (left, right, _) if left == right => true,
+                (Some(Err(left)), Some(Err(right)), Some((state, of, scale, part)))
+                    if spec.layout == Layout::Floats =>
+                {
+                    let tolerance = tolerances(state, of, &expected.columns[scale..], row)[part];
+                    !tolerance.is_finite() || (code_to_float(left) - code_to_float(right)).abs() <= tolerance
+                }
+                _ => false,
+            }
+        };
+        if let Some(row) = (0..stored.rows).find(|&row| !agrees(row)) {
+            let start = rollup.buckets.as_ref().and_then(|_| expected.columns[keys - 1].get(row));
+            let place = start.map(|start| format!(" in the bucket of {}", Timestamp::from_micros(start)));
+            let (name, place) = (&spec.name, place.unwrap_or_default());
+            return Err(Error::Damaged(format!("{name:?} differs from what the raw rows give{place}")));
+        }
+    }
+    Ok(())
+}
