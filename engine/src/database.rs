@@ -173,7 +173,8 @@ impl Database {
         &self.0.engine
     }
 
-    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+    /// Whether both are handles from the same call that opened a database.
+    pub fn is_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 

@@ -1,1 +1,40 @@
 //! SQL over furl tables, on DataFusion.
+//!
+//! A [`Session`] runs all of furl's SQL on one database:
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! use furldb_sql::{Outcome, Session};
+//!
+//! let mut session = Session::new(furldb::Database::open("metrics")?);
+//! if let Outcome::Rows(rows) = session.execute("SELECT device, max(temperature) FROM readings GROUP BY 1").await? {
+//!     println!("{:?}", rows.collect().await?);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A service that has a DataFusion session of its own builds it [`with_furl`] and registers a [`FurlSchema`].
+
+mod error;
+mod functions;
+mod interrupt;
+pub mod limits;
+mod outcome;
+mod provider;
+mod rules;
+mod script;
+mod session;
+mod setup;
+mod statement;
+pub mod translate;
+
+pub use datafusion;
+
+pub use self::error::{Error, Result};
+pub use self::interrupt::Interrupt;
+pub use self::outcome::{Outcome, Rows};
+pub use self::provider::{FurlSchema, FurlTable, Local, Source};
+pub use self::script::{first_statement, statements};
+pub use self::session::Session;
+pub use self::setup::{FurlOptions, with_furl};

@@ -1,0 +1,70 @@
+//! What a statement gives back.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::SchemaRef;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::Result;
+
+/// What a statement gives back.
+#[derive(Debug)]
+pub enum Outcome {
+    /// The result of a query, of `SHOW`, `DESCRIBE` or `EXPLAIN`.
+    Rows(Rows),
+    /// The number of rows that were inserted, deleted or copied.
+    Count(u64),
+    /// Any other statement has been carried out.
+    Done,
+}
+
+impl Outcome {
+    /// A small table of text.
+    pub(crate) fn text<const N: usize>(names: [&str; N], rows: Vec<[String; N]>) -> Result<Self> {
+        let column = |at: usize| Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row[at]))) as ArrayRef;
+        let batch = RecordBatch::try_from_iter((0..N).map(|at| (names[at], column(at))))?;
+        Ok(Self::Rows(Rows::new(batch.schema(), futures::stream::iter([Ok(batch)]))))
+    }
+}
+
+/// A stream of batches. Dropping it stops the query.
+pub struct Rows {
+    schema: SchemaRef,
+    batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+impl Rows {
+    /// Wraps batches that all have this schema.
+    pub fn new(schema: SchemaRef, batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static) -> Self {
+        Self { schema, batches: batches.boxed() }
+    }
+
+    /// The names and types of the columns.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// All the batches. There may be none.
+    pub async fn collect(self) -> Result<Vec<RecordBatch>> {
+        self.try_collect().await
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,156 @@
+//! The step of a physical plan that runs one engine query.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use furldb::{Cancel, Explanation, RowStream, Snapshot, TableDef};
+use parking_lot::Mutex;
+
+use super::unblock;
+use crate::error::from_engine;
+use crate::translate::{EngineQuery, Request};
+
+pub(super) struct FurlExec {
+    snapshot: Snapshot,
+    table: Arc<TableDef>,
+    description: String,
+    query: Arc<EngineQuery>,
+    properties: Arc<PlanProperties>,
+    run: Mutex<Run>,
+}
+
+/// One execution, whose rows the partitions share out among them.
+#[derive(Default)]
+struct Run {
+    /// One for each partition that has not started. A partition that starts twice begins another run.
+    tickets: Vec<Option<Arc<Ticket>>>,
+    shared: Arc<Shared>,
+}
+
+/// The partitions have their own handles of it. This one is kept to tell what they read.
+type Shared = OnceLock<furldb::Result<Mutex<RowStream>>>;
+
+/// Stops the engine once every partition has been dropped.
+#[derive(Default)]
+struct Ticket(Cancel);
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+impl FurlExec {
+    pub fn new(snapshot: Snapshot, request: &Request, schema: SchemaRef, partitions: usize) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema.clone()),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self {
+            snapshot,
+            table: request.table.clone(),
+            description: request.to_string(),
+            query: Arc::new(request.to_query(schema)),
+            properties: Arc::new(properties),
+            run: Mutex::default(),
+        }
+    }
+
+    fn join_run(&self, partition: usize) -> (Arc<Ticket>, Arc<Shared>) {
+        let mut run = self.run.lock();
+        let ticket = run.tickets.get_mut(partition).and_then(Option::take).unwrap_or_else(|| {
+            let ticket = Arc::new(Ticket::default());
+            let others = (0..self.properties.partitioning.partition_count()).map(|other| other != partition);
+            *run = Run { tickets: others.map(|waits| waits.then(|| ticket.clone())).collect(), shared: Arc::default() };
+            ticket
+        });
+        (ticket, run.shared.clone())
+    }
+
+    fn write_totals(&self, explanation: &Explanation, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut totals = [0; 3];
+        for reads in &explanation.reads {
+            let is_rollup = |name: &str| self.table.rollups.iter().any(|rollup| rollup.name == name);
+            totals[reads.source.as_deref().map_or(0, |name| if is_rollup(name) { 1 } else { 2 })] += reads.rows_read;
+        }
+        write!(f, "\n    raw_rows_read={} rollup_rows_read={} index_rows_read={} ", totals[0], totals[1], totals[2])
+    }
+}
+
+impl fmt::Debug for FurlExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "FurlExec: {}", self.description)
+    }
+}
+
+impl DisplayAs for FurlExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:?}")?;
+        let run = self.run.lock();
+        let explained = match run.shared.get() {
+            Some(Ok(stream)) => Ok(stream.lock().explain()),
+            _ => self.snapshot.explain(&self.query.query),
+        };
+        match explained {
+            Ok(explanation) => {
+                explanation.to_string().lines().try_for_each(|line| write!(f, "\n    {line}"))?;
+                if run.tickets.is_empty() { Ok(()) } else { self.write_totals(&explanation, f) }
+            }
+            Err(error) => write!(f, "\n    this query fails: {error}"),
+        }
+    }
+}
+
+impl ExecutionPlan for FurlExec {
+    fn name(&self) -> &str {
+        "FurlExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (ticket, shared) = self.join_run(partition);
+        let (snapshot, query, cancel) = (self.snapshot.clone(), self.query.clone(), ticket.0.clone());
+        let cancellable = query.query.clone().cancel_with(&cancel);
+        // A finished result stays with the handle that ran the query, so that one goes to the partition.
+        let mut own: Option<RowStream> = None;
+        let next = move || {
+            let start = || snapshot.stream(&cancellable).map(|stream| Mutex::new(own.insert(stream).share()));
+            let shared = shared.get_or_init(start).as_ref().map_err(|error| from_engine(error.clone()))?;
+            let batch = own.get_or_insert_with(|| shared.lock().share()).next().transpose().map_err(from_engine)?;
+            batch.map(|batch| query.conform(&batch)).transpose()
+        };
+        let batches = futures::stream::try_unfold((next, ticket), |(mut next, ticket)| async move {
+            let (batch, next) = unblock(move || (next(), next)).await?;
+            Ok(batch?.map(|batch| (batch, (next, ticket))))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+}

@@ -1,0 +1,19 @@
+//! furl's tables as DataFusion sees them.
+
+mod exec;
+mod insert;
+mod schema;
+mod source;
+mod table;
+
+use datafusion::error::{DataFusionError, Result};
+
+pub(crate) use self::insert::insert;
+pub use self::schema::FurlSchema;
+pub use self::source::{Local, Source};
+pub use self::table::FurlTable;
+
+/// Runs a call of the engine off the async threads.
+pub(crate) async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(call).await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))
+}

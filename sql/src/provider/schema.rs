@@ -1,0 +1,55 @@
+//! Finds tables and views by name.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::error::Result;
+use furldb::Database;
+
+use super::{FurlTable, Local, Source};
+use crate::error::from_engine;
+
+/// The tables and views of a database, as a schema to register in a DataFusion catalog. It follows the database, so
+/// each statement sees the tables and rows that are there when it is planned.
+pub struct FurlSchema(Box<dyn Fn() -> Result<Arc<dyn Source>> + Send + Sync>);
+
+impl FurlSchema {
+    /// The schema of a database.
+    pub fn new(database: Database) -> Self {
+        Self(Box::new(move || Ok(Arc::new(Local::new(database.clone()).map_err(from_engine)?))))
+    }
+
+    /// The schema of one unchanging source.
+    pub fn pinned(source: Arc<dyn Source>) -> Self {
+        Self(Box::new(move || Ok(source.clone())))
+    }
+}
+
+impl fmt::Debug for FurlSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FurlSchema").finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for FurlSchema {
+    fn table_names(&self) -> Vec<String> {
+        let tables = self.0().map(|source| source.tables()).unwrap_or_default();
+        tables.iter().map(|table| table.name.clone()).collect()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let source = self.0()?;
+        let tables = source.tables();
+        if let Some(table) = tables.iter().find(|table| table.name == name) {
+            return Ok(Some(Arc::new(FurlTable::new(source, table.clone()))));
+        }
+        Ok(None)
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.table_names().iter().any(|other| other == name)
+    }
+}

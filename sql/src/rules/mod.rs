@@ -1,0 +1,7 @@
+//! What furl adds to DataFusion's analyser and optimiser.
+
+mod bind_scans;
+mod push_down;
+
+pub(crate) use self::bind_scans::BindScans;
+pub(crate) use self::push_down::PushDownQueries;

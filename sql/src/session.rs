@@ -1,0 +1,103 @@
+//! Runs statements, one after another.
+
+use std::sync::Arc;
+
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+use furldb::Database;
+
+use crate::error::refuse;
+use crate::statement::{self, Context};
+use crate::{FurlOptions, FurlSchema, Interrupt, Local, Outcome, Result, Source, with_furl};
+
+/// Runs SQL on a database. It needs a Tokio runtime, and starts in about a millisecond.
+///
+/// A query that the engine answers whole runs on the calling thread, which hands its other tasks over meanwhile if the
+/// runtime has more threads. Everything else that blocks runs on the runtime's blocking threads.
+pub struct Session {
+    database: Option<Database>,
+    state: SessionState,
+    catalog: Arc<MemoryCatalogProvider>,
+    interrupt: Interrupt,
+    has_written: bool,
+}
+
+impl Session {
+    /// A session with the usual settings.
+    pub fn new(database: Database) -> Self {
+        Self::build(Some(database), Self::builder())
+    }
+
+    /// The DataFusion settings, functions and rules that [`Session::new`] uses, to add to and pass to [`Session::build`].
+    pub fn builder() -> SessionStateBuilder {
+        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        let options = config.options_mut();
+        options.catalog.default_catalog = "furl".into();
+        options.explain.physical_plan_only = true;
+        options.sql_parser.map_string_types_to_utf8view = false;
+        with_furl(SessionStateBuilder::new().with_config(config).with_default_features())
+    }
+
+    /// A session from a builder that has been through [`with_furl`]. With no database, it can only
+    /// [run on another source](Self::execute_on).
+    pub fn build(database: Option<Database>, builder: SessionStateBuilder) -> Self {
+        let (state, catalog) = (builder.build(), Arc::new(MemoryCatalogProvider::new()));
+        state.catalog_list().register_catalog(state.config_options().catalog.default_catalog.clone(), catalog.clone());
+        Self { database, state, catalog, interrupt: Interrupt::default(), has_written: false }
+    }
+
+    /// Runs one statement, which may end with a semicolon. All that it reads comes from one snapshot.
+    /// [`statements`](crate::statements) cuts a script into such.
+    pub async fn execute(&mut self, sql: &str) -> Result<Outcome> {
+        let Some(database) = &self.database else { refuse!("this session has no database") };
+        self.execute_on(Arc::new(Local::new(database.clone())?), sql).await
+    }
+
+    /// Runs one statement on the tables of `source`. Unless that is [`Local`], statements that write are refused.
+    pub async fn execute_on(&mut self, source: Arc<dyn Source>, sql: &str) -> Result<Outcome> {
+        let signal = self.interrupt.arm();
+        let statement = statement::parse(sql)?;
+        let schema = self.state.config_options().catalog.default_schema.clone();
+        self.catalog.register_schema(&schema, Arc::new(FurlSchema::pinned(source.clone())))?;
+        self.state.mark_start_execution();
+        let context = Context { source, state: &mut self.state, signal, has_written: &mut self.has_written };
+        let outcome = statement(context).await;
+        // An idle session must not keep the snapshot's files.
+        self.catalog.deregister_schema(&schema, true)?;
+        outcome
+    }
+
+    /// The handle that cancels this session's statements from another thread.
+    pub fn interrupt(&self) -> Interrupt {
+        self.interrupt.clone()
+    }
+
+    /// Turns pushdown on or off, as `SET furl.pushdown = ...` does.
+    pub fn set_pushdown(&mut self, pushdown: bool) {
+        if let Some(options) = self.state.config_mut().options_mut().extensions.get_mut::<FurlOptions>() {
+            options.pushdown = pushdown;
+        }
+    }
+
+    /// Whether a statement has set out to change the database.
+    pub fn has_written(&self) -> bool {
+        self.has_written
+    }
+
+    /// The names of tables, views, indexes, columns and functions, sorted and unquoted, for a shell to complete.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let state = &self.state;
+        let functions = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
+        let mut names: Vec<_> = functions.chain(state.window_functions().keys()).cloned().collect();
+        for table in self.database.as_ref().map(Database::tables).transpose()?.unwrap_or_default() {
+            names.push(table.name.clone());
+            names.extend(table.columns.iter().map(|column| column.name.clone()));
+            names.extend(table.rollups.iter().map(|rollup| rollup.name.clone()));
+            names.extend(table.covering_indexes.iter().map(|index| index.name.clone()));
+        }
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
+    }
+}

@@ -1,0 +1,40 @@
+//! Adds furl's dialect and rules to a DataFusion session.
+
+use std::sync::Arc;
+
+use datafusion::common::extensions_options;
+use datafusion::config::{ConfigExtension, ConfigOptions};
+use datafusion::execution::SessionStateBuilder;
+
+use crate::rules::{BindScans, PushDownQueries};
+
+extensions_options! {
+    /// The settings that `SET furl.<name> = ...` changes.
+    pub struct FurlOptions {
+        /// Whether the engine runs filters, aggregates, orders and limits. Without it DataFusion does, on raw rows.
+        pub pushdown: bool, default = true
+    }
+}
+
+impl ConfigExtension for FurlOptions {
+    const PREFIX: &'static str = "furl";
+}
+
+pub(crate) fn pushes_down(config: &ConfigOptions) -> bool {
+    config.extensions.get::<FurlOptions>().is_none_or(|options| options.pushdown)
+}
+
+/// Adds furl's functions, types and rules to a session that is being built. Call it after the builder has been given
+/// its configuration and its default features, since it replaces some of them.
+pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let options = builder.config().get_or_insert_default().options_mut();
+    if options.extensions.get::<FurlOptions>().is_none() {
+        options.extensions.insert(FurlOptions::default());
+    }
+    builder.analyzer().get_or_insert_default().rules.push(Arc::new(BindScans));
+    // Filters must have reached the scans, and the rules after that take aggregates apart.
+    let rules = &mut builder.optimizer().get_or_insert_default().rules;
+    let place = rules.iter().position(|rule| rule.name() == "push_down_filter").map_or(rules.len(), |at| at + 1);
+    rules.insert(place, Arc::new(PushDownQueries));
+    builder
+}

@@ -1,0 +1,65 @@
+//! Parses a statement into a command, which is then run.
+//!
+//! To add a statement, write its parser in a file of its own and give it a line in [`STATEMENTS`].
+
+mod context;
+mod query;
+
+use datafusion::sql::parser::{DFParser, DFParserBuilder};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use futures::future::BoxFuture;
+
+pub(crate) use self::context::Context;
+use crate::error::refuse;
+use crate::{Outcome, Result, limits};
+
+/// A parsed statement.
+pub(crate) type Command = Box<dyn for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, Result<Outcome>> + Send>;
+
+/// Parses what follows the words that a statement starts with.
+type Parse = fn(&mut DFParser) -> Result<Command>;
+
+/// furl's own statements, by their first words. The first that matches is taken, and the rest are DataFusion's.
+const STATEMENTS: &[(&str, Parse)] = &[];
+
+pub(crate) fn command(
+    run: impl for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, Result<Outcome>> + Send + 'static,
+) -> Command {
+    Box::new(run)
+}
+
+/// A parser of text that is within the [`limits`].
+pub(crate) fn parser(sql: &str) -> Result<DFParser<'static>> {
+    if sql.len() > limits::STATEMENT_BYTES {
+        refuse!("the statement is longer than {} bytes; load rows from a file instead", limits::STATEMENT_BYTES);
+    }
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    limits::check_depth(&tokens)?;
+    Ok(DFParserBuilder::new(tokens).with_recursion_limit(2 * limits::NESTING + 8).build()?)
+}
+
+/// Takes these words, in any letter case, if they all come next.
+pub(crate) fn words(parser: &mut DFParser, words: &str) -> bool {
+    let is_next = |(at, word): (usize, &str)| match &parser.parser.peek_nth_token_ref(at).token {
+        Token::Word(next) => next.quote_style.is_none() && next.value.eq_ignore_ascii_case(word),
+        _ => false,
+    };
+    let are_next = words.split(' ').enumerate().all(is_next);
+    if are_next {
+        words.split(' ').for_each(|_| parser.parser.advance_token());
+    }
+    are_next
+}
+
+pub(crate) fn parse(sql: &str) -> Result<Command> {
+    let mut parser = parser(sql)?;
+    let own = STATEMENTS.iter().find(|(start, _)| words(&mut parser, start));
+    let command = own.map_or(query::parse as Parse, |&(_, parse)| parse)(&mut parser)?;
+    while parser.parser.consume_token(&Token::SemiColon) {}
+    match parser.parser.peek_token() {
+        next if next.token == Token::EOF => Ok(command),
+        next => Ok(parser.parser.expected("the end of the statement", next)?),
+    }
+}

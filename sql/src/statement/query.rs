@@ -1,0 +1,76 @@
+//! The statements that DataFusion plans: queries, `EXPLAIN`, `INSERT`, `DELETE`, `COPY` and `SET`.
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Statement, WriteOp};
+use datafusion::sql::parser::DFParser;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use super::{Command, Context, command};
+use crate::error::refuse;
+use crate::provider::insert;
+use crate::setup::pushes_down;
+use crate::translate::translate;
+use crate::{FurlTable, Outcome, Result, Rows};
+
+pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
+    let statement = parser.parse_statement()?;
+    Ok(command(|context| Box::pin(async { run(context.state.statement_to_plan(statement).await?, context).await })))
+}
+
+async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
+    match &plan {
+        LogicalPlan::Dml(DmlStatement { table_name, target, op, input, .. }) => {
+            let Some(table) = FurlTable::behind(&**target) else {
+                refuse!("{:?} can only be read; write to the table that its rows come from", table_name.table())
+            };
+            context.writable()?;
+            Ok(Outcome::Count(match op {
+                WriteOp::Insert(operation) => insert(table, *operation, context.run(input).await?).await?,
+                _ => refuse!("rows cannot be changed in place; DELETE them and INSERT others"),
+            }))
+        }
+        LogicalPlan::Copy(_) => {
+            let batches = context.run(&plan).await?.collect().await?;
+            let counts = batches.iter().flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values());
+            Ok(Outcome::Count(counts.sum()))
+        }
+        LogicalPlan::Statement(Statement::SetVariable(set)) => {
+            context.state.config_mut().options_mut().set(&set.variable, &set.value)?;
+            Ok(Outcome::Done)
+        }
+        LogicalPlan::Ddl(ddl) => refuse!("furl has no {} statement", ddl.name()),
+        LogicalPlan::Statement(statement) => {
+            refuse!("furl has no {} statement; each statement is a transaction of its own", statement.name())
+        }
+        _ => match directly(&plan, &context)? {
+            Some(rows) => Ok(Outcome::Rows(rows)),
+            None => context.run(&plan).await.map(Outcome::Rows),
+        },
+    }
+}
+
+/// The rows of a plan that is wholly one engine query. DataFusion's optimiser and physical planner would take longer
+/// than most such queries do.
+fn directly(plan: &LogicalPlan, context: &Context) -> Result<Option<Rows>> {
+    if !pushes_down(context.state.config_options()) {
+        return Ok(None);
+    }
+    let fold = |_: &Expr| None;
+    let Ok(translation) = translate(plan, Some(&fold)) else { return Ok(None) };
+    let Some(local) = translation.source.as_local() else { return Ok(None) };
+    let schema = plan.schema().inner().clone();
+    let mut query = translation.request.to_query(schema.clone());
+    query.query = query.query.cancel_with(&context.signal.cancel);
+    let mut stream = in_place(|| local.snapshot.stream(&query.query))?;
+    let batches = std::iter::from_fn(move || in_place(|| stream.next()));
+    Ok(Some(Rows::new(schema, futures::stream::iter(batches.map(move |batch| Ok(query.conform(&batch?)?))))))
+}
+
+/// Blocks this thread, which spares a small query two trips between threads.
+fn in_place<T>(call: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(call),
+        _ => call(),
+    }
+}

@@ -1,0 +1,81 @@
+//! Aggregate functions.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::AggregateFunction;
+use furldb::{ColumnType, Metric};
+
+use super::{Scope, Term, Translated};
+use crate::functions::Parameters;
+
+impl Scope<'_> {
+    /// The metric that an aggregate expression is.
+    pub fn metric(&self, expr: &Expr) -> Translated<Term> {
+        let call = match expr {
+            Expr::Alias(alias) => return self.metric(&alias.expr),
+            Expr::AggregateFunction(call) => call,
+            _ => return Err(format!("{} is not an aggregate", expr.human_display())),
+        };
+        let (metric, of) = self.unfiltered(call)?;
+        let metric = call
+            .params
+            .filter
+            .iter()
+            .try_fold(metric, |metric, filter| Translated::Ok(metric.filter(self.filter(filter)?)))?;
+        Ok(Term::Metric(metric, of.filter(|_| call.func.name() == "bloom_filter_agg")))
+    }
+
+    /// The metric of a call, and the type of its column.
+    fn unfiltered(&self, call: &AggregateFunction) -> Translated<(Metric, Option<ColumnType>)> {
+        let (name, distinct) = (call.func.name(), call.params.distinct);
+        let unknown = || format!("the engine keeps no state for this use of {name}");
+        let Some((first, rest)) = call.params.args.split_first() else { return Err(unknown()) };
+        if name == "count" && !distinct && rest.is_empty() && self.constant(first).is_some_and(|one| !one.is_null()) {
+            return Ok((Metric::count(), None));
+        }
+        if matches!(name, "first_value" | "last_value") {
+            return Err(format!(
+                "{name} can give NULL; use {}(column, {})",
+                &name[..name.len() - 6],
+                self.request.table.time
+            ));
+        }
+        // These read every number as a float, as coercion makes DataFusion's do.
+        let reads_floats = matches!(name, "var" | "var_pop" | "stddev" | "stddev_pop" | "approx_quantile");
+        let (column, of) = self.column(match first {
+            Expr::Cast(cast) if reads_floats && *cast.field.data_type() == DataType::Float64 => &cast.expr,
+            _ => first,
+        })?;
+        let parameters = || {
+            let constants = rest.iter().map(|expr| self.constant(expr)).collect::<Option<Vec<_>>>();
+            constants.map(Parameters).ok_or_else(unknown)
+        };
+        let reason = |error| crate::Error::from(error).to_string();
+        let images = self.request.table.find_column(&column).and_then(|column| column.hll_precision);
+        let hll = |metric: Metric| Translated::Ok(metric.precision(parameters()?.precision(images).map_err(reason)?));
+        let metric = match (name, rest) {
+            ("count", []) if distinct => Metric::count_distinct(column),
+            ("count", []) => Metric::count_values(column),
+            ("min", []) => Metric::min(column),
+            ("max", []) => Metric::max(column),
+            ("first", [time]) if self.is_time(time) => Metric::first(column),
+            ("last", [time]) if self.is_time(time) => Metric::last(column),
+            ("approx_count_distinct", _) => hll(Metric::approx_distinct(column))?,
+            ("hll_sketch", _) => hll(Metric::hll_image(column))?,
+            ("bloom_filter_agg", _) => {
+                let (capacity, rate) = parameters()?.bloom_size().map_err(reason)?;
+                Metric::bloom(column).bloom_size(capacity, rate)
+            }
+            _ if distinct || !of.is_number() => return Err(unknown()),
+            ("sum", []) => Metric::sum(column),
+            ("avg", []) => Metric::avg(column),
+            ("var", []) => Metric::variance(column),
+            ("var_pop", []) => Metric::variance_pop(column),
+            ("stddev", []) => Metric::stddev(column),
+            ("stddev_pop", []) => Metric::stddev_pop(column),
+            ("approx_quantile", _) => Metric::quantile(column, parameters()?.quantile().map_err(reason)?),
+            _ => return Err(unknown()),
+        };
+        Ok((metric, Some(of)))
+    }
+}
