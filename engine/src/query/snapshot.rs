@@ -58,6 +58,11 @@ impl Snapshot {
         horizon.map(Timestamp::from_micros).ok_or_else(|| table.schema.no_sidecar(source.unwrap_or_default()))
     }
 
+    /// The time before which neither the raw rows nor any rollup keeps anything. Queries leave out what lies before it.
+    pub fn kept_from(&self, table: &str) -> Result<Timestamp> {
+        Ok(Timestamp::from_micros(self.manifest.table(table)?.earliest_horizon(self.now)))
+    }
+
     /// The committed [positions](crate::Transaction::add_positions) of a source, ascending and with gaps between them.
     pub fn positions(&self, source: &str) -> Vec<Range<u64>> {
         self.manifest.positions.of(source).to_vec()
