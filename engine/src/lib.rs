@@ -30,6 +30,12 @@ pub mod arrow {
     pub use {arrow_array as array, arrow_buffer as buffer, arrow_schema as schema};
 }
 
+/// The engine's filters and its ranking of indexes, for indexes over rows that are kept outside the database.
+pub mod outside {
+    pub use crate::catalog::conditions::{Condition, Conditions};
+    pub use crate::plan::rank::{Candidate, Obstacle, Ranking, rank};
+}
+
 /// The sketches behind the approximate metrics, for use by themselves.
 pub use furldb_codecs::sketch;
 pub use furldb_codecs::sketch::BloomFilter;

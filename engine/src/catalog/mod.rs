@@ -2,6 +2,7 @@
 
 mod bind_filter;
 mod bind_metric;
+pub(crate) mod conditions;
 mod revise;
 mod sidecar;
 mod validate;

@@ -100,13 +100,31 @@ impl SourceKind {
     }
 }
 
+/// A failed check, why it fails, and what would help.
+pub(super) type Why = (Check, String, String);
+
+pub(super) fn forbidden() -> Why {
+    (Check::Allowed, "the query forbids it".into(), "leave the routing to the planner".into())
+}
+
+pub(super) fn lacks_column(name: &str, kind: SourceKind) -> Why {
+    let role = if kind == SourceKind::Rollup { "a dimension" } else { "an included column" };
+    (Check::Columns, format!("it lacks column {name:?}"), format!("make {name:?} {role}"))
+}
+
+pub(super) fn outranked() -> Why {
+    (Check::Cost, "a cheaper source serves all that it could".into(), "route the query to it by name".into())
+}
+
+pub(super) fn costlier(cost: f64, raw_cost: f64) -> Why {
+    (Check::Cost, format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"), "force rollups".into())
+}
+
 fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -> Unused {
     let (schema, sidecar) = (&table.schema, &table.schema.sidecars[first]);
     let grain = sidecar.buckets.as_ref().map_or("all time".into(), ToString::to_string);
     let (check, reason, remedy) = match refusal {
-        Refusal::Forbidden => {
-            (Check::Allowed, "the query forbids it".into(), "leave the routing to the planner".into())
-        }
+        Refusal::Forbidden => forbidden(),
         Refusal::ListsRows => {
             (Check::Aggregate, "the query lists rows, and it holds only groups".into(), "aggregate".into())
         }
@@ -124,11 +142,7 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
                 format!("add {filter} to the query's filter"),
             )
         }
-        Refusal::LacksColumn(column) => {
-            let (name, role) =
-                (schema.name_of(column), if sidecar.folds { "a dimension" } else { "an included column" });
-            (Check::Columns, format!("it lacks column {name:?}"), format!("make {name:?} {role}"))
-        }
+        Refusal::LacksColumn(column) => lacks_column(schema.name_of(column), SourceKind::of(sidecar)),
         Refusal::LacksMetric(at) => {
             let need = &demand.needs[at];
             let mut tested = Vec::new();
@@ -163,14 +177,8 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
             (Check::Complete, format!("it is complete only from {from}"), format!("ask for times from {from}"))
         }
         Refusal::NoRows => (Check::Range, "the table has no rows in the time range".into(), "nothing is needed".into()),
-        Refusal::Outranked => {
-            (Check::Cost, "a cheaper source serves all that it could".into(), "route the query to it by name".into())
-        }
-        Refusal::Costlier { cost, raw_cost } => (
-            Check::Cost,
-            format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"),
-            "force rollups".into(),
-        ),
+        Refusal::Outranked => outranked(),
+        Refusal::Costlier { cost, raw_cost } => costlier(cost, raw_cost),
     };
     Unused { name: sidecar.name.clone(), kind: SourceKind::of(sidecar), check, reason, remedy }
 }
@@ -326,15 +334,17 @@ impl fmt::Display for Step {
     }
 }
 
+impl fmt::Display for Unused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, kind, check, reason, remedy } = self;
+        write!(f, "why not {kind} {name:?} ({check:?}): {reason}; to use it, {remedy}")
+    }
+}
+
 /// One line for each step, each unused candidate, the warning and each source read.
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unused = self.unused.iter().map(|unused| {
-            format!(
-                "why not {} {:?} ({:?}): {}; to use it, {}",
-                unused.kind, unused.name, unused.check, unused.reason, unused.remedy
-            )
-        });
+        let unused = self.unused.iter().map(ToString::to_string);
         let warning =
             self.fails_after_expiry.iter().map(|why| format!("this query will fail once its raw rows expire: {why}"));
         let lines = self

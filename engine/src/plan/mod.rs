@@ -7,6 +7,7 @@
 pub(crate) mod checks;
 mod cost;
 mod explain;
+pub(crate) mod rank;
 mod tasks;
 
 use furldb_codecs::ColumnId;
@@ -79,6 +80,12 @@ impl Route {
         let planner = Planner::new(table, demand, now);
         let route = planner.route();
         if planner.is_complete(&route) { Ok(route) } else { Err(explain::expired(&planner, &route)) }
+    }
+
+    /// What following the route is estimated to cost.
+    pub fn cost(&self, table: &TableState, demand: &Demand) -> f64 {
+        let raw = Estimate::of_raw(table, demand).cost(table, &self.raw);
+        raw + self.pieces.iter().map(|piece| piece.cost).sum::<f64>()
     }
 }
 

@@ -82,6 +82,12 @@ impl Snapshot {
         Ok(self.plan(query)?.explain(Vec::new()))
     }
 
+    /// What the planner expects `query` to cost, in values decoded. This reads only footers.
+    pub fn cost(&self, query: &Query) -> Result<f64> {
+        let origin = self.plan(query)?;
+        Ok(origin.route.cost(&origin.table, &origin.bound.demand))
+    }
+
     /// The schema that the result of `query` has. This checks the query's names and types, and reads nothing.
     pub fn result_schema(&self, query: &Query) -> Result<SchemaRef> {
         Ok(Bound::new(&self.manifest.table(&query.table)?.schema, query)?.empty_batch()?.schema())
