@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::Args;
-use furldb::{SourceStats, TableDef, TableStats, Timestamp};
+use furldb::{SourceKind, SourceStats, TableDef, TableStats, Timestamp};
 use indicatif::{DecimalBytes, HumanCount};
 
 use crate::error::{Error, Result};
@@ -110,7 +110,10 @@ fn overview(table: &TableStats) -> Grid {
     for source in sources(table) {
         grid.push([
             source.name.clone(),
-            source.kind.to_string(),
+            match source.kind {
+                SourceKind::Raw => "raw rows".into(),
+                kind => kind.to_string(),
+            },
             HumanCount(source.rows).to_string(),
             size(source.bytes),
             source.segments.len().to_string(),

@@ -5,10 +5,11 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr3};
+use memchr::memchr;
 
 use super::block::Block;
 use super::chunks::last_line_end;
+use super::search::first_of;
 use crate::read::value::{Cell, Kind};
 
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +57,7 @@ impl Dialect {
 
     fn quoted(self, text: &[u8], open: usize) -> Quoted {
         let (mut from, mut has_escapes) = (open + 1, false);
-        while let Some(close) = memchr(b'"', &text[from..]).map(|at| from + at) {
+        while let Some(close) = first_of(text, from, [b'"']) {
             if text.get(close + 1) != Some(&b'"') {
                 let end = self.after_padding(text, close + 1);
                 let ends = text.get(end).is_none_or(|&byte| self.ends_field(byte));
@@ -87,7 +88,7 @@ impl Dialect {
     }
 
     /// Splits the record at `start`, giving each cell and its position in the record to `take`.
-    #[inline]
+    #[inline(always)]
     pub fn record<'a>(self, text: &'a [u8], start: usize, mut take: impl FnMut(usize, Cell<'a>)) -> Record {
         let mut record = Record { end: start, fields: 0, filled: 0, has_stray_quote: false };
         loop {
@@ -104,7 +105,7 @@ impl Dialect {
             } else {
                 // Most writers of tab-separated text never quote, so there a quote may be part of the value.
                 record.has_stray_quote |= quoted.is_some() && self.delimiter != b'\t';
-                record.end = memchr3(self.delimiter, b'\n', b'\r', &text[first..]).map_or(text.len(), |at| first + at);
+                record.end = first_of(text, first, [self.delimiter, b'\n', b'\r']).unwrap_or(text.len());
                 let bare =
                     if self.keep_spaces { &text[from..record.end] } else { text[first..record.end].trim_ascii_end() };
                 Cell::new(bare, if bare.is_empty() { Kind::Null } else { Kind::Bare })

@@ -72,6 +72,10 @@ impl Numbers {
     }
 }
 
+fn is_short_decimal(text: &[u8]) -> bool {
+    text.len() < 32 && text[text.len() - 1].is_ascii_digit() && lexical_core::parse::<f64>(text).is_ok()
+}
+
 impl Default for Evidence {
     fn default() -> Self {
         Self {
@@ -106,7 +110,13 @@ impl Evidence {
                 self.values += 1;
                 self.has_quoted |= cell.kind == Kind::Quoted;
                 self.has_bare |= cell.kind == Kind::Bare;
-                if !self.observe_number(text, cell.kind) && !self.observe_other(text, cell.kind, options) {
+                // No number is a time or a boolean, so the order of the tests matters only for speed.
+                let is_read = if self.times > 0 {
+                    self.observe_other(text, cell.kind, options) || self.observe_number(text, cell.kind)
+                } else {
+                    self.observe_number(text, cell.kind) || self.observe_other(text, cell.kind, options)
+                };
+                if !is_read {
                     self.odd.get_or_insert_with(|| text.to_vec());
                 }
             }
@@ -121,6 +131,9 @@ impl Evidence {
             || (!text[text.len() - 1].is_ascii_digit() && is_special())
         {
             self.numbers.iter_mut().for_each(|numbers| numbers.observe(text));
+        } else if self.needs_mark[Mark::Point as usize] && is_short_decimal(text) {
+            // The common case, and once a point is needed it no longer matters what a comma would make of it.
+            self.numbers[Mark::Point as usize].observe(text);
         } else {
             let readings = [Mark::Point, Mark::Comma].map(|mark| Plain::with_mark(text, mark));
             match &readings {
@@ -144,7 +157,7 @@ impl Evidence {
         // The year 9999 stands for "never", and its last day is past what a table holds.
         if let Some(written) = Written::parse(text).filter(|_| !text.starts_with(b"9999")) {
             self.times += 1;
-            if written.orders() != Orders::ANY || written.readings(Orders::ANY).1.is_some() {
+            if written.certain_date().is_none() {
                 self.orders = self.orders.and(written.orders());
                 self.has_doubtful_dates |= written.readings(Orders::ANY).1.is_some();
             }

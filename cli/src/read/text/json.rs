@@ -6,11 +6,11 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use memchr::memchr2;
 use serde::de::IgnoredAny;
 
 use super::block::Block;
 use super::chunks::{last_line_end, next_line};
+use super::search::first_of;
 use crate::error::{Result, fail};
 use crate::read::binding::find;
 use crate::read::value::{Cell, Kind};
@@ -65,7 +65,7 @@ fn object_end(text: &[u8], mut at: usize) -> Option<usize> {
 fn string_end(text: &[u8], mut at: usize) -> Option<(usize, bool)> {
     let mut has_escapes = false;
     loop {
-        at += memchr2(b'"', b'\\', text.get(at..)?)?;
+        at = first_of(text, at, [b'"', b'\\'])?;
         if text[at] == b'"' {
             return Some((at, has_escapes));
         }

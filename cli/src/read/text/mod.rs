@@ -7,6 +7,7 @@ mod evidence;
 mod file;
 mod header;
 mod json;
+mod search;
 
 use datafusion::arrow::datatypes::DataType;
 use indicatif::ProgressBar;

@@ -66,7 +66,40 @@ pub struct Written {
 }
 
 impl Written {
+    #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
+        Self::parse_iso(text).or_else(|| Self::parse_any(text))
+    }
+
+    /// A short cut for `2024-01-31T13:05:00.5Z`, which machines write by the million.
+    #[inline]
+    fn parse_iso(text: &[u8]) -> Option<Self> {
+        let (fixed, rest) = text.split_first_chunk::<19>()?;
+        let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = fixed else {
+            return None;
+        };
+        let pair = |at: usize| {
+            let (tens, ones) = (fixed[at].wrapping_sub(b'0'), fixed[at + 1].wrapping_sub(b'0'));
+            (tens < 10 && ones < 10).then(|| i32::from(tens * 10 + ones))
+        };
+        let day = date((pair(0)? * 100 + pair(2)?, 4), pair(5)?, pair(8)?)?;
+        let (hour, minute, second) = (pair(11)?, pair(14)?, pair(17)?);
+        let mut scan = Scan(rest);
+        let clock = i64::from(hour * 3600 + minute * 60 + second) * 1_000_000 + scan.fraction();
+        let offset = match scan.0 {
+            b"" => None,
+            b"Z" => Some(0),
+            _ => Some(scan.offset()?),
+        };
+        (hour < 24 && minute < 60 && second < 60).then_some(Self {
+            dates: [Some(day); 3],
+            usually_day_first: false,
+            clock,
+            offset,
+        })
+    }
+
+    fn parse_any(text: &[u8]) -> Option<Self> {
         let mut scan = Scan(text);
         let (dates, usually_day_first) = scan.date()?;
         let mut written = Self { dates, usually_day_first, clock: 0, offset: None };
@@ -79,6 +112,12 @@ impl Written {
             written.offset = Some(scan.offset()?);
         }
         dates.iter().any(Option::is_some).then_some(written)
+    }
+
+    /// The date, if the order of its fields makes no difference.
+    #[inline]
+    pub fn certain_date(&self) -> Option<Date> {
+        self.dates[0].filter(|_| self.dates[0] == self.dates[1] && self.dates[1] == self.dates[2])
     }
 
     /// The orders in which this is a date.
@@ -199,6 +238,15 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// The microseconds of a fraction of a second, if one comes next.
+    #[inline]
+    fn fraction(&mut self) -> i64 {
+        let [b'.' | b',', after @ ..] = self.0 else { return 0 };
+        let (fraction, rest) = digits(after);
+        self.0 = rest;
+        (0..6).fold(0, |sum, place| sum * 10 + fraction.get(place).map_or(0, |digit| i64::from(digit - b'0')))
+    }
+
     fn clock(&mut self) -> Option<i64> {
         let (mut hour, minute, second) = match self.figure()? {
             (packed, 6) => (packed / 10_000, Some(packed / 100 % 100), Some(packed % 100)),
@@ -209,13 +257,7 @@ impl<'a> Scan<'a> {
             }
             _ => return None,
         };
-        let mut micros = 0;
-        if second.is_some() && self.eat(b".,").is_some() {
-            let (fraction, rest) = digits(self.0);
-            micros =
-                (0..6).fold(0, |sum, place| sum * 10 + fraction.get(place).map_or(0, |digit| i64::from(digit - b'0')));
-            self.0 = rest;
-        }
+        let micros = if second.is_some() { self.fraction() } else { 0 };
         self.0 = self.0.strip_prefix("\u{202f}".as_bytes()).unwrap_or(self.0).trim_ascii_start();
         match self.word_among(&["am", "pm"]) {
             Some(half) if hour <= 12 => hour = hour % 12 + 12 * half as i32,

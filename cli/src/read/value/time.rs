@@ -62,7 +62,8 @@ pub fn timestamp(text: &[u8], rules: TimeRules, options: &Options) -> Result<i64
         _ => Written::parse(text),
     };
     let Some(written) = written else { return epoch(text, rules, options) };
-    match written.readings(options.date_order.map_or(rules.orders, Orders::only)) {
+    let readings = || written.readings(options.date_order.map_or(rules.orders, Orders::only));
+    match written.certain_date().map_or_else(readings, |date| (Some(date), None)) {
         (Some(date), None) => to_utc(midnight(date) + written.clock, written.offset, options),
         (Some(_), Some(_)) => Err(Problem::Ambiguous("can be read as two dates: pass --date-order dmy, mdy or ymd")),
         (None, _) => Err(Problem::Invalid("has its day and month in another order than the rest (see --date-order)")),
