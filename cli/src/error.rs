@@ -17,6 +17,9 @@ pub enum Error {
     /// Whatever reads our output has had enough, as `head` does. That is no failure.
     #[error("the output was closed")]
     ClosedPipe,
+    /// The output was closed with statements of a script still to run, which must not pass for success.
+    #[error("the script was not run to its end")]
+    Abandoned,
 }
 
 impl Error {
@@ -31,6 +34,12 @@ impl Error {
 
 impl From<furldb::Error> for Error {
     fn from(error: furldb::Error) -> Self {
+        Self::Message(error.to_string())
+    }
+}
+
+impl From<furldb_sql::Error> for Error {
+    fn from(error: furldb_sql::Error) -> Self {
         Self::Message(error.to_string())
     }
 }

@@ -27,6 +27,8 @@ struct Program {
 fn main() -> ExitCode {
     match Program::parse().command.run() {
         Ok(()) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,
+        // What a shell reports for a program that SIGPIPE ended.
+        Err(Error::Abandoned) => ExitCode::from(141),
         Err(error) => {
             terminal::note(&format!("furl: {error}"));
             ExitCode::FAILURE

@@ -1,8 +1,10 @@
 //! The commands, one to a file.
 
 mod backup;
+mod check;
 mod ingest;
 mod inspect;
+mod sql;
 
 use std::path::Path;
 
@@ -14,17 +16,21 @@ use crate::terminal::note;
 
 #[derive(Subcommand)]
 pub enum Command {
+    Sql(sql::Sql),
     Ingest(Box<ingest::Ingest>),
     Inspect(inspect::Inspect),
     Backup(backup::Backup),
+    Check(check::Check),
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Sql(command) => command.run(),
             Self::Ingest(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Backup(command) => command.run(),
+            Self::Check(command) => command.run(),
         }
     }
 }

@@ -1,0 +1,73 @@
+//! `furl check`.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+use furldb::{Access, Database, Options};
+
+use crate::error::{Context, Error, Result, fail};
+use crate::terminal::{counted, escaped, note};
+
+/// Verify every byte, the sort order, indexes and rollups; fail on any damage
+#[derive(Args)]
+pub struct Check {
+    /// The database's folder
+    #[arg(value_name = "DB")]
+    database: PathBuf,
+    /// Rebuild what can be derived and set damaged files aside, after saying what would be lost
+    #[arg(long)]
+    repair: bool,
+    /// Repair without asking, even if rows are lost
+    #[arg(long, requires = "repair")]
+    yes: bool,
+}
+
+impl Check {
+    pub fn run(self) -> Result<()> {
+        let mut report = Database::check_folder(&self.database, Options::default())?;
+        print(&report)?;
+        if self.repair && !report.is_sound() {
+            self.mend()?;
+            report = Database::check_folder(&self.database, Options::default())?;
+            print(&report)?;
+        }
+        match (report.is_sound(), self.repair) {
+            (true, _) => Ok(()),
+            (false, true) => fail!("the database is still damaged; restore it from a backup"),
+            (false, false) => {
+                fail!("the database is damaged; restore it from a backup, or see what --repair would lose")
+            }
+        }
+    }
+
+    fn mend(&self) -> Result<()> {
+        let database =
+            Database::open_with(&self.database, Options::default().access(Access::OnDemand).background_merges(false))?;
+        let repair = database.plan_repair()?;
+        print(&repair)?;
+        if repair.lost_rows() > 0 && !self.yes && !confirmed()? {
+            fail!("nothing was changed; pass --yes to repair and lose up to {}", counted(repair.lost_rows(), "row"));
+        }
+        repair.apply()?;
+        Ok(database.close()?)
+    }
+}
+
+fn print(text: &impl ToString) -> Result<()> {
+    let lines: Vec<_> = text.to_string().lines().map(|line| escaped(line).into_owned()).collect();
+    match writeln!(std::io::stdout(), "{}", lines.join("\n")).map_err(Error::output) {
+        // The exit status must tell of damage, whether or not anyone reads the report.
+        Err(Error::ClosedPipe) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn confirmed() -> Result<bool> {
+    let mut answer = String::new();
+    if std::io::stdin().is_terminal() {
+        note("Type yes to repair and lose those rows.");
+        std::io::stdin().read_line(&mut answer).context("standard input")?;
+    }
+    Ok(answer.trim().eq_ignore_ascii_case("yes"))
+}

@@ -1,0 +1,71 @@
+//! Runs the statements of a script as they arrive.
+
+use std::io::{BufRead, BufReader, IsTerminal, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use furldb_sql::limits::STATEMENT_BYTES;
+use furldb_sql::{first_statement, statements};
+
+use super::runner::{Effect, Runner};
+use crate::error::{Context, Error, Result, fail};
+use crate::terminal::note;
+
+pub fn run(runner: &mut Runner, source: impl Read) -> Result<()> {
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+    let mut source = BufReader::with_capacity(256 << 10, decoded);
+    let mut script = Script { runner, line: 1, is_output_closed: false };
+    let mut pending = String::new();
+    loop {
+        if source.by_ref().take(STATEMENT_BYTES as u64).read_line(&mut pending).context("cannot read the script")? == 0
+        {
+            return statements(&pending).try_for_each(|statement| script.run(&pending, statement));
+        }
+        // Looking for ends only when the next read might wait keeps a statement of many lines from being scanned for each.
+        if source.buffer().contains(&b'\n') {
+            continue;
+        }
+        let mut rest = pending.as_str();
+        while let Some((statement, after)) = first_statement(rest) {
+            script.run(rest, statement)?;
+            script.line += lines(&rest[..rest.len() - after.len()]);
+            rest = after;
+        }
+        pending.drain(..pending.len() - rest.len());
+        if pending.len() > STATEMENT_BYTES {
+            fail!(
+                "line {}: the statement is longer than {STATEMENT_BYTES} bytes, or a quote is never closed",
+                script.line
+            );
+        }
+    }
+}
+
+struct Script<'a> {
+    runner: &'a mut Runner,
+    /// The number of the line on which the text that has not run begins.
+    line: usize,
+    is_output_closed: bool,
+}
+
+impl Script<'_> {
+    /// Runs `statement`, which is a slice of `text`.
+    fn run(&mut self, text: &str, statement: &str) -> Result<()> {
+        if self.is_output_closed {
+            return Err(Error::Abandoned);
+        }
+        match self.runner.run(statement) {
+            Ok(effect @ Effect::Changed(_)) if std::io::stderr().is_terminal() => note(&effect.describe()),
+            Ok(_) => {}
+            Err(Error::ClosedPipe) => self.is_output_closed = true,
+            Err(error) => match self.line + lines(&text[..statement.as_ptr().addr() - text.as_ptr().addr()]) {
+                1 => return Err(error),
+                line => fail!("in the statement at line {line}: {error}"),
+            },
+        }
+        Ok(())
+    }
+}
+
+fn lines(text: &str) -> usize {
+    text.matches('\n').count()
+}
