@@ -55,7 +55,9 @@ impl Engine {
 
 impl Deletion<'_> {
     fn within(&self, times: Spans<i64>) -> Predicate {
-        Predicate::all([self.predicate.clone(), Predicate::codes(self.table.schema.time, times)])
+        // A rollup with no grain has no time column, so its rows pass no test of the time, not even one for all times.
+        let times = (times.as_constant() != Some(true)).then(|| Predicate::codes(self.table.schema.time, times));
+        Predicate::all([self.predicate.clone()].into_iter().chain(times))
     }
 
     fn run(&mut self) -> Result<u64> {
