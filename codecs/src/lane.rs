@@ -66,7 +66,9 @@ impl Lane {
         self.valid = valid.map(|valid| valid & all).filter(|valid| *valid != all);
         if let Some(valid) = self.valid {
             let filler = valid.end().checked_sub(1).map_or(0, |last| self.codes[last]);
-            (all - valid).for_each(|row| self.codes[row] = filler);
+            let (kernels, codes) = (Kernels::best(), &mut self.codes[..self.len]);
+            kernels.compress(codes, &valid);
+            kernels.expand(codes, &valid, filler);
         }
         (self.min, self.max) = kernels::bounds(self.codes());
     }

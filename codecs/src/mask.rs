@@ -57,6 +57,17 @@ impl Mask {
         self.0[row / 64] &= !(1 << (row % 64));
     }
 
+    /// Adds those of `rows` that `other` lacks, moved so that the range starts at `start`.
+    #[inline]
+    pub fn insert_absent(&mut self, mut start: usize, other: &Self, mut rows: std::ops::Range<usize>) {
+        while !rows.is_empty() {
+            let len = rows.len().min(64 - rows.start % 64).min(64 - start % 64);
+            let bits = !other.0[rows.start / 64] >> (rows.start % 64) & u64::MAX >> (64 - len);
+            self.0[start / 64] |= bits << (start % 64);
+            (start, rows.start) = (start + len, rows.start + len);
+        }
+    }
+
     /// Whether the set has no rows.
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -89,15 +100,24 @@ impl Mask {
 
     /// This set as it is once the rows outside `kept` are removed and the others close up.
     pub fn among(&self, kept: &Self) -> Self {
-        let (mut out, mut len) = ([0; WORDS + 1], 0);
-        let kernels = Kernels::best();
+        Kernels::best().among(self, kept)
+    }
+
+    /// [`Self::among`], given a way to close up the bits of one word.
+    #[inline(always)]
+    pub(crate) fn among_by(&self, kept: &Self, extract_bits: impl Fn(u64, u64) -> u64) -> Self {
+        let (mut out, mut len, mut pending) = (Self::NONE, 0, 0u128);
         for (&word, &kept) in self.0.iter().zip(&kept.0) {
-            let bits = u128::from(kernels.extract_bits(word, kept)) << (len % 64);
-            out[len / 64] |= bits as u64;
-            out[len / 64 + 1] |= (bits >> 64) as u64;
+            let (at, before) = (len / 64, len % 64);
+            pending |= u128::from(extract_bits(word, kept)) << before;
+            out.0[at] = pending as u64;
             len += kept.count_ones() as usize;
+            pending >>= (len / 64 - at) * 64;
         }
-        Self(std::array::from_fn(|at| out[at]))
+        if let Some(last) = out.0.get_mut(len / 64) {
+            *last = pending as u64;
+        }
+        out
     }
 }
 

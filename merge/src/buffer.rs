@@ -3,9 +3,11 @@
 use std::io::Write;
 
 use furldb_codecs::dictionary::Interner;
-use furldb_codecs::{Column, Result, SegmentWriter};
+use furldb_codecs::{Column, Result, SegmentWriter, Strings};
 
 use crate::sort::{self, Sorter};
+
+const GATHERED_STRINGS: usize = 128;
 
 /// One column of a [`Buffer`].
 #[derive(Default)]
@@ -57,11 +59,17 @@ impl Buffer {
 
     /// Writes the rows in the `order` of the writer's shape, and empties the buffer.
     pub fn drain_into(&mut self, order: &[usize], writer: &mut SegmentWriter<impl Write>) -> Result<()> {
+        let mut gathered = Strings::default();
         for (position, column) in self.columns.iter_mut().enumerate() {
             let strings = column.interner.strings();
             if !strings.is_empty() {
                 let (distinct, ordinals) = column.interner.sorted();
-                distinct.iter().try_for_each(|&id| writer.push_string(position, strings.get(id as usize)))?;
+                for ids in distinct.chunks(GATHERED_STRINGS) {
+                    // In a loop that does nothing else, the cache misses of many strings overlap.
+                    gathered.clear();
+                    ids.iter().for_each(|&id| gathered.push(strings.get(id as usize)));
+                    gathered.iter().try_for_each(|string| writer.push_string(position, string))?;
+                }
                 column.values.remap(&ordinals);
                 column.interner.clear();
             }

@@ -182,7 +182,7 @@ impl<'a> Interleaver<'a> {
                     _ => out[end..end + len].copy_from_slice(&source.codes()[start..start + len]),
                 }
                 if let Some(valid) = &source.valid {
-                    (0..len).filter(|row| !valid.get(start + row)).for_each(|row| nulls.set(end + row));
+                    nulls.insert_absent(end, valid, start..start + len);
                 }
                 end += len;
             }

@@ -65,7 +65,7 @@ impl Sorter {
         }
         let packer = KeyPacker::ascending(dimensions.iter().map(|column| KeyRange::of(column)));
         let dense = packer.key_space().filter(|&slots| slots <= 2 * rows as u128);
-        let mut grouper = Grouper::new(packer, dense.map_or(Mode::Hashed, |slots| Mode::Dense(slots as usize)));
+        let mut grouper = Grouper::new(packer, dense.map_or(Mode::Hashed, |slots| Mode::Dense(slots as usize)), 0);
         let mut counts: Vec<u32> = vec![0; grouper.slots()];
         self.places.resize(rows, 0);
         for (block, places) in self.places.chunks_mut(BLOCK_ROWS).enumerate() {

@@ -24,7 +24,8 @@ struct Cursor<'a> {
     ordinals: Vec<u32>,
     strings: Strings,
     at: usize,
-    prefix: u64,
+    /// The first sixteen bytes of the string, which settle most comparisons.
+    prefix: u128,
 }
 
 impl Cursor<'_> {
@@ -41,7 +42,7 @@ impl Cursor<'_> {
             self.ordinals = (self.unloaded..end).filter(is_used).map(|ordinal| ordinal as u32).collect();
             (self.strings, self.unloaded, self.at) = (self.entries.words.select(&self.ordinals)?, end, 0);
         }
-        self.prefix = self.strings.prefix(self.at, 0);
+        self.prefix = u128::from(self.strings.prefix(self.at, 0)) << 64 | u128::from(self.strings.prefix(self.at, 8));
         Ok(true)
     }
 

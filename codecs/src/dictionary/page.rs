@@ -1,7 +1,7 @@
 //! One page of a stored dictionary: up to 256 ascending strings, front-coded.
 //!
-//! `first string (length, bytes), compressed: u8`, then a body, in a zstd frame if compressed. The body is a block of
-//! the bytes that each string shares with the one before, a block of the lengths of the rest, then those rests.
+//! `first string (length, bytes), compressed: u8`, then a body, in a zstd frame if compressed. The body has the other
+//! strings: a block of the bytes that each shares with the one before, a block of their lengths, then their rests.
 
 use std::borrow::Cow;
 
@@ -21,6 +21,7 @@ const MAX_COMPRESSED_BYTES: usize = 16 << 20;
 /// Gathers the strings of a page.
 #[derive(Default)]
 pub(crate) struct PageBuilder {
+    len: usize,
     first: Vec<u8>,
     last: Vec<u8>,
     shared: Vec<i64>,
@@ -31,24 +32,26 @@ pub(crate) struct PageBuilder {
 
 impl PageBuilder {
     pub fn len(&self) -> usize {
-        self.shared.len()
+        self.len
     }
 
     #[inline]
     pub fn push(&mut self, string: &[u8]) {
-        if self.shared.is_empty() {
+        self.len += 1;
+        if self.len == 1 {
             string.clone_into(&mut self.first);
-            string.clone_into(&mut self.last);
+        } else {
+            let shared = shared_len(string, &self.last);
+            self.shared.push(shared as i64);
+            self.lengths.push(string.len() as i64);
+            self.rests.extend_from_slice(&string[shared..]);
         }
-        let shared = string.iter().zip(&self.last).take_while(|(new, old)| new == old).count();
-        self.shared.push(shared as i64);
-        self.lengths.push((string.len() - shared) as i64);
-        self.rests.extend_from_slice(&string[shared..]);
         string.clone_into(&mut self.last);
     }
 
     /// Appends the page, which has a string, and starts the next.
     pub fn finish(&mut self, zstd: Option<&mut Zstd>, out: &mut Vec<u8>) -> Result<()> {
+        self.len = 0;
         self.body.clear();
         encoding::encode_list(self.shared.drain(..), &mut self.body);
         encoding::encode_list(self.lengths.drain(..), &mut self.body);
@@ -62,6 +65,19 @@ impl PageBuilder {
         out.extend_from_slice(smaller.as_ref().unwrap_or(&self.body));
         Ok(())
     }
+}
+
+/// The length of the start that two strings have in common.
+#[inline]
+fn shared_len(left: &[u8], right: &[u8]) -> usize {
+    let mut shared = 0;
+    for (left, right) in left.as_chunks().0.iter().zip(right.as_chunks().0) {
+        match u64::from_le_bytes(*left) ^ u64::from_le_bytes(*right) {
+            0 => shared += 8,
+            differing => return shared + differing.trailing_zeros() as usize / 8,
+        }
+    }
+    shared + left[shared..].iter().zip(&right[shared..]).take_while(|(left, right)| left == right).count()
 }
 
 pub(super) fn first_string(page: &[u8]) -> Result<&[u8]> {
@@ -78,14 +94,18 @@ pub(super) fn walk(page: &[u8], count: usize, wanted: usize, mut visit: impl FnM
         _ => Cow::Owned(Zstd::expand(&mut reader, MAX_COMPRESSED_BYTES)?),
     };
     let mut reader = Reader(&body);
-    let (shared, lengths) = (encoding::decode_list(&mut reader, count)?, encoding::decode_list(&mut reader, count)?);
+    let (shared, lengths) =
+        (encoding::decode_list(&mut reader, count - 1)?, encoding::decode_list(&mut reader, count - 1)?);
     let malformed = || Error::damaged("holds a malformed string");
-    let longest = shared.iter().zip(&lengths).map(|(&shared, &rest)| (shared as usize).saturating_add(rest as usize));
-    let longest = longest.max().filter(|&longest| longest <= MAX_VALUE_BYTES).ok_or_else(malformed)?;
+    let longest = lengths.iter().fold(first.len(), |longest, &len| longest.max(len as usize));
+    if longest > MAX_VALUE_BYTES {
+        return Err(malformed());
+    }
+    visit(0, first);
     let mut string = first.to_vec();
     string.resize(longest + 16, 0);
-    for (at, (&shared, &rest)) in shared.iter().zip(&lengths).enumerate().take(wanted) {
-        let (shared, rest) = (shared as usize, rest as usize);
+    for (at, (&shared, &len)) in (1..wanted).zip(shared.iter().zip(&lengths)) {
+        let (shared, rest) = (shared as usize, (len as usize).checked_sub(shared as usize).ok_or_else(malformed)?);
         // A copy of fixed size is one instruction; what it adds past the end is never read.
         match reader.0.first_chunk::<16>().filter(|_| rest <= 16) {
             Some(chunk) => string[shared..shared + 16].copy_from_slice(chunk),

@@ -116,6 +116,22 @@ fn close_up(out: &mut [i64], kept: Option<&Mask>) -> usize {
     kept.map_or(out.len(), |kept| Kernels::best().compress(out, kept))
 }
 
+/// The ones of a block of ones and zeros. `scratch` is as long as the block.
+#[inline]
+pub(crate) fn decode_mask(reader: &mut Reader, scratch: &mut [i64]) -> Result<Mask> {
+    // A frame of one bit from zero with no outliers is a mask as it stands.
+    if let Some((bits, [0, rest @ ..])) =
+        reader.0.strip_prefix(&[FRAME, 0, 1]).and_then(|packed| packed.split_at_checked(scratch.len().div_ceil(8)))
+    {
+        let mut words = [[0; 8]; BLOCK_ROWS / 64];
+        words.as_flattened_mut()[..bits.len()].copy_from_slice(bits);
+        reader.0 = rest;
+        return Ok(Mask(words.map(u64::from_le_bytes)) & Mask::first(scratch.len()));
+    }
+    decode_from(reader, None, scratch)?;
+    Ok(Kernels::best().between(scratch, 1, 1))
+}
+
 /// Appends any number of integers, block by block.
 pub(crate) fn encode_list(values: impl Iterator<Item = i64>, out: &mut Vec<u8>) {
     values.collect::<Vec<_>>().chunks(BLOCK_ROWS).for_each(|block| encode_integers(block, out));

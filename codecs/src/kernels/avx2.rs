@@ -101,7 +101,7 @@ kernel!(
 
 kernel!(
     #[inline]
-    pub(super) fn extract_bits(_token: Avx2, word: u64, kept: u64) -> u64 {
-        _pext_u64(word, kept)
+    pub(super) fn among(_token: Avx2, rows: &Mask, kept: &Mask) -> Mask {
+        rows.among_by(kept, |word, kept| _pext_u64(word, kept))
     }
 );

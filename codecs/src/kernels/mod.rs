@@ -209,16 +209,18 @@ impl Kernels {
         }
     }
 
-    /// The bits of `word` at the places of `kept`, closed up.
+    /// See [`Mask::among`].
     #[inline]
-    pub(crate) fn extract_bits(self, word: u64, kept: u64) -> u64 {
-        prefer!(self, avx2.as_avx2 => extract_bits(word, kept));
-        let (mut rest, mut out) = (kept, 0);
-        for place in 0..kept.count_ones() {
-            out |= (word >> rest.trailing_zeros() & 1) << place;
-            rest &= rest - 1;
-        }
-        out
+    pub fn among(self, rows: &Mask, kept: &Mask) -> Mask {
+        prefer!(self, avx2.as_avx2 => among(rows, kept));
+        rows.among_by(kept, |word, kept| {
+            let (mut rest, mut out) = (kept, 0);
+            for place in 0..kept.count_ones() {
+                out |= (word >> rest.trailing_zeros() & 1) << place;
+                rest &= rest - 1;
+            }
+            out
+        })
     }
 }
 

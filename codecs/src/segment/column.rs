@@ -40,21 +40,19 @@ impl ColumnReader {
             return Ok(());
         }
         let codes = lane.resize(rows);
-        encoding::decode_from(reader, None, codes)?;
-        let valid = Kernels::best().between(codes, 1, 1);
-        if valid.count() != rows - nulls {
+        let stored = encoding::decode_mask(reader, codes)?;
+        if stored.count() != rows - nulls {
             return Err(Error::damaged("disagrees with its directory about its nulls"));
         }
+        let (len, valid) = kept.map_or((rows, stored), |kept| (kept.count(), stored.among(kept)));
         if block.min == block.max {
             codes.fill(block.min);
         } else {
-            encoding::decode_from(reader, None, &mut codes[..rows - nulls])?;
-            Kernels::best().expand(codes, &valid, block.min);
+            encoding::decode_from(reader, kept.map(|kept| kept.among(&stored)).as_ref(), &mut codes[..rows - nulls])?;
+            Kernels::best().expand(&mut codes[..len], &valid, block.min);
         }
-        lane.valid = Some(valid);
-        if let Some(kept) = kept {
-            lane.retain(kept);
-        }
+        lane.resize(len);
+        lane.valid = (valid != Mask::first(len)).then_some(valid);
         Ok(())
     }
 

@@ -31,6 +31,15 @@ pub(crate) struct Control {
 }
 
 impl Control {
+    /// The control of one of `parts` runs that go on side by side, with its share of the memory.
+    pub fn part(&self, parts: usize) -> Self {
+        Self {
+            cancel: self.cancel.clone(),
+            deadline: self.deadline,
+            memory_limit: self.memory_limit,
+            memory: (self.memory_limit - self.memory_limit / parts).into(),
+        }
+    }
     pub fn check(&self) -> Result<()> {
         if self.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
             return Err(Error::Cancelled);
@@ -51,7 +60,7 @@ impl Control {
     }
 }
 
-/// What a query read of one source. A row counts as read if its block is.
+/// What a query read of one source. A row counts as read each time that its block is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reads {
@@ -71,6 +80,22 @@ pub struct Reads {
     pub rows_skipped: u64,
     /// The rows that passed the filter.
     pub rows_matched: u64,
+}
+
+impl Reads {
+    /// With what another pass over the same source read.
+    pub(super) fn plus(&self, other: &Self) -> Self {
+        Self {
+            source: self.source.clone(),
+            segments_read: self.segments_read.max(other.segments_read),
+            segments_skipped: self.segments_skipped.min(other.segments_skipped),
+            blocks_read: self.blocks_read + other.blocks_read,
+            blocks_skipped: self.blocks_skipped.saturating_sub(other.blocks_read),
+            rows_read: self.rows_read + other.rows_read,
+            rows_skipped: self.rows_skipped.saturating_sub(other.rows_read),
+            rows_matched: self.rows_matched + other.rows_matched,
+        }
+    }
 }
 
 /// The running count for one source.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::{Column, ColumnId, ColumnReader, Lane, ScanPlan};
+use furldb_codecs::{Column, ColumnId, ColumnReader, Lane, ScanPlan, Segment};
 use furldb_merge::{Direction, Frame, sorted_rows};
 
 use super::Open;
@@ -45,44 +45,48 @@ pub(crate) struct SortedListing {
     order: Vec<(usize, Direction)>,
     limit: usize,
     use_indexes: bool,
-    /// Set if the first sort column is the time and there is a limit: the latest (or earliest) rows are then wanted.
-    by_time: Option<ColumnId>,
-    /// The [rank](Self::rank) of a time that `limit` rows are known to reach. No block that falls short is read.
+    /// The [rank](Self::rank) that `limit` rows are known to reach in the first sort column. No segment or block that
+    /// falls short of it is read.
     bar: AtomicI64,
 }
 
 impl SortedListing {
-    pub fn new(
-        columns: Vec<ColumnId>,
-        mut order: Vec<(usize, Direction)>,
-        limit: usize,
-        time: ColumnId,
-        use_indexes: bool,
-    ) -> Self {
-        let by_time =
-            order.first().map(|&(first, _)| columns[first]).filter(|&first| first == time && limit < usize::MAX);
+    /// `order` is not empty.
+    pub fn new(columns: Vec<ColumnId>, mut order: Vec<(usize, Direction)>, limit: usize, use_indexes: bool) -> Self {
         let ties: Vec<_> = (0..columns.len()).filter(|at| order.iter().all(|(named, _)| named != at)).collect();
         order.extend(ties.into_iter().map(|at| (at, crate::query::ASCENDING)));
-        Self { columns, order, limit, use_indexes, by_time, bar: i64::MAX.into() }
+        Self { columns, order, limit, use_indexes, bar: i64::MAX.into() }
     }
 
-    /// The best of the times in these bounds, as a number that is less for a time that comes sooner in the order.
-    fn rank(&self, (earliest, latest): (i64, i64)) -> i64 {
-        if self.order[0].1.descending { !latest } else { earliest }
+    /// The best of the codes in these bounds, as a number that is less for one that comes sooner in the order.
+    fn rank(&self, (least, greatest): (i64, i64)) -> i64 {
+        if self.order[0].1.descending { !greatest } else { least }
+    }
+
+    /// The best rank of a segment's rows. `None` where bounds say nothing: with no limit, for strings, whose codes
+    /// are the segment's own, and where nulls come first or are all there is.
+    fn segment_rank(&self, segment: &Segment) -> Option<i64> {
+        let (first, direction) = self.order[0];
+        let stats =
+            segment.stats(self.columns[first]).filter(|stats| self.limit < usize::MAX && stats.strings().0 == 0)?;
+        stats.bounds().filter(|_| direction.nulls_last || stats.nulls() == 0).map(|bounds| self.rank(bounds))
     }
 
     /// Puts first the segments that can raise the bar most.
     pub fn arrange(&self, tasks: &mut [Task]) {
-        if self.by_time.is_some() {
-            tasks.sort_by_key(|task| self.rank(task.times));
-        }
+        tasks.sort_by_cached_key(|task| self.segment_rank(&task.rows.segment));
     }
 
     fn best(&self, frame: &Frame) -> Frame {
         let keys: Vec<_> = self.order.iter().map(|&(at, direction)| (&frame.columns[at], direction)).collect();
         let best = frame.take(&sorted_rows(&keys, frame.rows, self.limit));
-        if self.by_time.is_some() && best.rows == self.limit && best.rows > 0 {
-            let last = best.columns[self.order[0].0].codes[best.rows - 1];
+        let first = &best.columns[self.order[0].0];
+        if let Some(last) = self
+            .limit
+            .checked_sub(1)
+            .filter(|&last| last < best.rows && first.words.is_none())
+            .and_then(|last| first.get(last))
+        {
             self.bar.fetch_min(self.rank((last, last)), Relaxed);
         }
         best
@@ -90,10 +94,12 @@ impl SortedListing {
 }
 
 impl Operator for SortedListing {
+    /// With the first sort column, where its bounds can be held against the bar.
     type Prepared = (Collector, Option<ColumnReader>);
 
     fn open(&self, task: &Task) -> Result<Option<Open<Self::Prepared>>> {
-        if self.by_time.is_some() && self.rank(task.times) > self.bar.load(Relaxed) {
+        let rank = self.segment_rank(&task.rows.segment);
+        if rank.is_some_and(|rank| rank > self.bar.load(Relaxed)) {
             return Ok(None);
         }
         let mut scan = ScanPlan::new(task.rows.clone(), &task.predicate, self.use_indexes)?;
@@ -101,18 +107,18 @@ impl Operator for SortedListing {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let times = self.by_time.map(|time| scan.segment().column(time)).transpose()?.flatten();
-        if let Some(times) = &times {
-            blocks.sort_by_cached_key(|&block| self.rank(times.bounds(block as usize)));
+        let first = rank.map(|_| scan.segment().column(self.columns[self.order[0].0])).transpose()?.flatten();
+        if let Some(first) = &first {
+            blocks.sort_by_cached_key(|&block| self.rank(first.bounds(block as usize)));
         }
         let collector = Collector::new(&mut scan, &self.columns)?;
-        Ok(Open::new(task, scan, blocks, (collector, times)))
+        Ok(Open::new(task, scan, blocks, (collector, first)))
     }
 
     fn consume(&self, open: &Open<Self::Prepared>, thread: &mut Thread<Self>) -> Result<()> {
-        let (collector, times) = &open.prepared;
+        let (collector, first) = &open.prepared;
         let can_win = |block: u32| {
-            times.as_ref().is_none_or(|times| self.rank(times.bounds(block as usize)) <= self.bar.load(Relaxed))
+            first.as_ref().is_none_or(|first| self.rank(first.bounds(block as usize)) <= self.bar.load(Relaxed))
         };
         let (mut frame, thin_at) = (collector.empty(), self.limit.saturating_mul(2).max(4096));
         while let Some(rows) = thread.reader.next(thread.work, open, can_win)? {

@@ -5,6 +5,7 @@ mod control;
 mod listing;
 mod parallel;
 mod pool;
+mod slices;
 mod work;
 
 pub(crate) use aggregate::Aggregate;
@@ -12,5 +13,6 @@ pub use control::{Cancel, Reads};
 pub(crate) use control::{Control, Tally};
 pub(crate) use listing::{Collector, SortedListing};
 pub(crate) use parallel::run;
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Pool, in_parallel};
+pub(crate) use slices::run_aggregate;
 pub(crate) use work::{Open, Reader, Work};

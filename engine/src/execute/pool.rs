@@ -3,6 +3,9 @@
 use std::sync::OnceLock;
 
 use crossbeam::channel::{self, Sender};
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
 
 type Help = Box<dyn FnOnce() + Send>;
 
@@ -39,4 +42,26 @@ impl Pool {
         // The caller does the work itself if nobody comes.
         let _ = requests.try_send(Box::new(help));
     }
+}
+
+/// Does long pieces of `work` on this thread and up to `threads - 1` new ones, and returns the results in order. A
+/// thread stops at its first error.
+pub(crate) fn in_parallel<T: Send, R: Send>(
+    threads: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let (helpers, items) = (threads.min(items.len()).saturating_sub(1), Mutex::new(items.into_iter().enumerate()));
+    let take_part = || {
+        std::iter::from_fn(|| items.lock().next()).map(|(at, item)| Ok((at, work(item)?))).collect::<Result<Vec<_>>>()
+    };
+    let shares: Vec<_> = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(take_part)).collect();
+        let own = take_part();
+        let panicked = |_| Err(Error::Panicked("in a helping thread".into()));
+        helpers.into_iter().map(|helper| helper.join().unwrap_or_else(panicked)).chain([own]).collect()
+    });
+    let mut results: Vec<_> = shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    results.sort_by_key(|&(at, _)| at);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use furldb_codecs::Shape;
 use furldb_merge::policy;
-use parking_lot::Mutex;
 
 use super::job::{Job, Work};
 use super::pick::{View, lacks_index};
 use crate::engine::Engine;
+use crate::execute::in_parallel;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableId};
-use crate::{Database, Error, Result};
+use crate::{Database, Result};
 
 /// Whether a segment holds a column, or an index, that was dropped.
 fn has_leftovers(entry: &Entry, shape: &Shape) -> bool {
@@ -56,21 +56,6 @@ fn round(
     jobs
 }
 
-/// Runs `jobs` on several threads, and returns the segments that they added.
-fn run_all(engine: &Engine, jobs: Vec<Job>) -> Result<Vec<SegmentId>> {
-    let (helpers, jobs) = (engine.options.merge_threads().min(jobs.len()) - 1, Mutex::new(jobs));
-    let work = || std::iter::from_fn(|| jobs.lock().pop()).map(Job::run).collect::<Result<Vec<_>>>();
-    std::thread::scope(|scope| {
-        let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(work)).collect();
-        let own = work();
-        let theirs: Vec<_> = helpers
-            .into_iter()
-            .map(|helper| helper.join().unwrap_or_else(|_| Err(Error::Panicked("in a merge".into()))))
-            .collect();
-        Ok(theirs.into_iter().chain([own]).collect::<Result<Vec<_>>>()?.concat().concat())
-    })
-}
-
 impl Database {
     /// Compacts what a table holds when this is called. What other threads commit meanwhile is left to the background.
     pub(crate) fn compact_table(&self, table: TableId) -> Result<()> {
@@ -82,7 +67,7 @@ impl Database {
             if jobs.is_empty() {
                 break;
             }
-            made.extend(run_all(engine, jobs)?);
+            made.extend(in_parallel(engine.options.merge_threads(), jobs, Job::run)?.concat());
             self.wait_for_merges()?;
         }
         // The manifest file still has the bytes of the small segments that are gone.

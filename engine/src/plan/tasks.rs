@@ -12,15 +12,17 @@ use crate::catalog::Need;
 use crate::storage::manifest::{Entry, TableState};
 
 /// One segment to read.
+#[derive(Clone)]
 pub(crate) struct Task {
     pub rows: LiveRows,
-    pub times: (i64, i64),
+
     pub predicate: Arc<Predicate>,
     pub feeds: Arc<[StateFeed]>,
     /// Its source's place in [`Tasks::sources`].
     pub source: usize,
 }
 
+#[derive(Clone)]
 pub(crate) struct Tasks {
     pub list: Vec<Task>,
     /// The name of each source, with its segments, blocks and rows. The raw rows come first and have no name.
@@ -35,13 +37,7 @@ impl Tasks {
         predicate: &Arc<Predicate>,
         feeds: &Arc<[StateFeed]>,
     ) -> Result<()> {
-        self.list.push(Task {
-            rows: entry.rows()?,
-            times: entry.times,
-            predicate: predicate.clone(),
-            feeds: feeds.clone(),
-            source,
-        });
+        self.list.push(Task { rows: entry.rows()?, predicate: predicate.clone(), feeds: feeds.clone(), source });
         Ok(())
     }
 }

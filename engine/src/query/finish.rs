@@ -84,6 +84,21 @@ impl Bound {
             partial = Frame { columns: vec![Column::of_nulls(1); partial.columns.len()], rows: 1 };
         }
         let columns = self.read(&partial)?;
+        let rows = self.ranked(&partial, &columns)?;
+        let is_as_it_was = rows.len() == partial.rows && rows.is_sorted();
+        Ok((if is_as_it_was { columns } else { columns.iter().map(|column| column.take(&rows)).collect() }, rows.len()))
+    }
+
+    /// Those of some complete groups that the limit may let into the result, in its order.
+    pub fn thin(&self, partial: Frame) -> Result<Frame> {
+        if self.outputs.iter().any(|(_, output)| matches!(output, Output::Distinct(..))) {
+            return Ok(partial);
+        }
+        Ok(partial.take(&self.ranked(&partial, &self.read(&partial)?)?))
+    }
+
+    /// The groups of the result, in order, given the `columns` that were read from `partial`.
+    fn ranked(&self, partial: &Frame, columns: &[Finished]) -> Result<Vec<u32>> {
         let mut keys = Vec::new();
         for &(at, direction) in &self.order {
             if let ((name, Output::Metric(needs, _)), Finished::Plain(ColumnType::Bytes, _)) =
@@ -98,8 +113,6 @@ impl Bound {
             self.order.iter().any(|&(at, _)| matches!(self.outputs[at].1, Output::Column(place, _) if place == key))
         };
         keys.extend((0..self.groups).filter(|&key| !is_ordered(key)).map(|key| (&partial.columns[key], ASCENDING)));
-        let rows = sorted_rows(&keys, partial.rows, self.limit);
-        let is_as_it_was = rows.len() == partial.rows && rows.is_sorted();
-        Ok((if is_as_it_was { columns } else { columns.iter().map(|column| column.take(&rows)).collect() }, rows.len()))
+        Ok(sorted_rows(&keys, partial.rows, self.limit))
     }
 }

@@ -262,7 +262,7 @@ impl Snapshot {
             return self.stream_planned(self.plan_on(&table, &query)?, &query);
         }
         let origin = self.plan_on(&table, &query)?;
-        let (partial, reads) = self.execute(&origin, &query)?;
+        let (partial, reads) = self.execute(&origin, &query, false)?;
         let batches = split.batches(split.arrange(&origin.bound, partial))?;
         Ok(RowStream::finished(Answer { batches, reads, origin: Arc::new(origin) }))
     }

@@ -18,7 +18,7 @@ use crate::storage::manifest::{Manifest, TableState};
 use crate::{Explanation, Reads, Result, TableDef, Timestamp};
 
 /// The most memory for one thread's dense array of groups.
-const DENSE_BYTES: usize = 64 << 20;
+const DENSE_BYTES: usize = 16 << 20;
 
 /// The database as it was at one moment, with the clock's reading then. Later commits and merges do not change it,
 /// and it holds none of them up; the files that it needs stay until it is dropped. Cheap to clone.
@@ -102,39 +102,34 @@ impl Snapshot {
         if origin.bound.can_stream() {
             return RowStream::listing(origin, query)?.into_answer();
         }
-        let (frame, reads) = self.execute(&origin, query)?;
+        let (frame, reads) = self.execute(&origin, query, true)?;
         let batch = origin.bound.batch(frame, query.memory_limit)?;
         Ok(Answer { batches: vec![batch], reads, origin: Arc::new(origin) })
     }
 
-    /// The rows of a sorted listing, or the partial of an aggregate.
-    pub(super) fn execute(&self, origin: &Origin, query: &Query) -> Result<(Frame, Vec<Reads>)> {
+    /// The rows of a sorted listing, or the partial of an aggregate. With `is_final`, that may lack groups which the
+    /// limit keeps out of the result.
+    pub(super) fn execute(&self, origin: &Origin, query: &Query, is_final: bool) -> Result<(Frame, Vec<Reads>)> {
         let _span = tracing::debug_span!("query", table = query.table).entered();
         let (control, pool) = (query.control(), &self.engine.pool);
         let (bound, use_indexes) = (&origin.bound, query.use_indexes);
         let mut tasks = origin.route.tasks(&origin.table, &bound.demand)?;
-        match &bound.demand.listed {
-            Some(columns) => {
-                let listing = SortedListing::new(
-                    columns.clone(),
-                    bound.order.clone(),
-                    bound.limit,
-                    origin.table.schema.time,
-                    use_indexes,
-                );
-                listing.arrange(&mut tasks.list);
-                execute::run(pool, listing, tasks, control)
-            }
-            None => {
-                let dense_bytes = DENSE_BYTES.min(query.memory_limit / 4 / self.engine.options.threads);
-                execute::run(
-                    pool,
-                    Aggregate { keys: bound.demand.keys.clone(), states: bound.states(), use_indexes, dense_bytes },
-                    tasks,
-                    control,
-                )
-            }
+        if let Some(columns) = &bound.demand.listed {
+            let listing = SortedListing::new(columns.clone(), bound.order.clone(), bound.limit, use_indexes);
+            listing.arrange(&mut tasks.list);
+            return execute::run(pool, listing, tasks, control);
         }
+        let aggregate = Aggregate {
+            keys: bound.demand.keys.clone(),
+            states: bound.states(),
+            use_indexes,
+            dense_bytes: DENSE_BYTES.min(query.memory_limit / 4 / self.engine.options.threads),
+            crowding: None,
+            folds_later: false,
+        };
+        execute::run_aggregate(pool, aggregate, tasks, &control, |partial| {
+            if is_final { bound.thin(partial) } else { Ok(partial) }
+        })
     }
 
     /// Runs a query and returns its result in batches. A listing with no order is read as the batches are asked for,

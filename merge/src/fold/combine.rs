@@ -7,13 +7,33 @@ use crate::Frame;
 use crate::key::KeyRange;
 use crate::state::{Heap, Input, State, StatePlan};
 
+/// The rows of partials are mostly groups of their own, but no hash table starts out larger than this.
+const MOST_RESERVED: usize = 1 << 20;
+
 /// One partial from many with the same number of `keys` and the same `states`.
 pub fn combine(mut partials: Vec<Frame>, keys: usize, states: &[State]) -> Result<Frame> {
-    let layouts: Vec<_> = states.iter().flat_map(State::layouts).collect();
     partials.retain(|partial| partial.rows > 0);
-    if partials.len() <= 1 {
-        return Ok(partials.pop().unwrap_or_else(|| Frame::empty(keys + layouts.len())));
+    match partials.len() {
+        0 => Ok(Frame::empty(keys + states.iter().flat_map(State::layouts).count())),
+        1 => Ok(partials.swap_remove(0)),
+        _ => fold_again(partials, keys, states),
     }
+}
+
+/// As [`combine`], for partials of which no two have a key in common.
+pub fn join_disjoint(partials: Vec<Frame>, keys: usize, states: &[State]) -> Result<Frame> {
+    match states.iter().any(State::is_sketch) {
+        true => combine(partials, keys, states),
+        false => Frame::concat(partials, keys + states.iter().flat_map(State::layouts).count()),
+    }
+}
+
+/// As [`combine`], for partials that may have a key more than once.
+pub fn fold_again(partials: Vec<Frame>, keys: usize, states: &[State]) -> Result<Frame> {
+    if partials.iter().all(|partial| partial.rows == 0) {
+        return combine(partials, keys, states);
+    }
+    let layouts: Vec<_> = states.iter().flat_map(State::layouts).collect();
     let rows = partials.iter().map(|partial| partial.rows).sum();
     let mut sources = Vec::new();
     for (at, parts) in Frame::by_column(partials, keys + layouts.len()).enumerate() {
@@ -54,6 +74,7 @@ fn fold_columns(
     let expected = Expected { rows, adjacent: false, memory: usize::MAX };
     let plan =
         FoldPlan::new(keys.iter().map(|&key| (input(key), None)).collect(), states.collect::<Result<_>>()?, expected);
+    let plan = FoldPlan { reserve: rows.min(MOST_RESERVED), ..plan };
     let (mut folder, mut lanes) = (Folder::new(&plan)?, vec![Lane::default(); sources.len()]);
     for block in 0..rows.div_ceil(BLOCK_ROWS) {
         sources.iter().zip(&mut lanes).for_each(|((column, _), lane)| column.load(block, lane));

@@ -67,14 +67,15 @@ pub(crate) struct Grouper {
 }
 
 impl Grouper {
-    pub fn new(packer: KeyPacker, mode: Mode) -> Self {
+    /// A hash table starts with room for `reserve` groups.
+    pub fn new(packer: KeyPacker, mode: Mode, reserve: usize) -> Self {
         Self {
             words: packer.blocks(),
             packer,
             mode,
             occupied: if let Mode::Dense(slots) = mode { vec![false; slots] } else { Vec::new() },
             keys: Vec::new(),
-            table: HashTable::new(),
+            table: HashTable::with_capacity(if mode == Mode::Hashed { reserve } else { 0 }),
             hasher: RandomState::default(),
             runs: Vec::new(),
             rows: Vec::new(),
@@ -122,19 +123,36 @@ impl Grouper {
                 *group = (word as u32).min(last);
             });
             groups.iter().for_each(|&group| self.occupied[group as usize] = true);
+        } else if self.words.len() > 1 {
+            (0..rows).for_each(|row| self.rows[row] = self.group_of(row));
         } else {
-            let mut row = 0;
-            ends.for_each(|last| {
-                let group = self.group_of(last);
-                self.rows[last] = group;
-                while row < last {
-                    self.rows[row] = group;
-                    row += 1;
-                }
-                row += 1;
-            });
+            self.assign_one_word(rows);
         }
         (Groups::Rows(&self.rows[..rows]), self.slots())
+    }
+
+    /// What [`Self::group_of`] does for each row, in the tight loops that keys of one word allow.
+    fn assign_one_word(&mut self, rows: usize) {
+        let pairs = self.rows[..rows].iter_mut().zip(self.words[0].iter().map(|&word| word as u64));
+        if self.mode == Mode::Hashed {
+            let hash = |&(word, _): &(u64, u32)| self.hasher.hash_one(word);
+            for (group, word) in pairs {
+                let new = (word, self.table.len() as u32);
+                *group = self.table.entry(hash(&new), |known| known.0 == word, hash).or_insert(new).get().1;
+                if *group == new.1 {
+                    self.keys.push(word);
+                }
+            }
+            return;
+        }
+        let (mut count, mut last) = (self.keys.len(), self.keys.last().copied());
+        self.keys.resize(count + rows + 1, 0);
+        for (group, word) in pairs {
+            self.keys[count] = word;
+            count += usize::from(last != Some(word));
+            (*group, last) = (count as u32 - 1, Some(word));
+        }
+        self.keys.truncate(count);
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ use furldb_codecs::dictionary::Words;
 use furldb_codecs::{Lane, Result, ScanPlan, Scanner};
 
 use self::bucketer::Bucketer;
-pub use self::combine::{combine, regroup};
+pub use self::combine::{combine, fold_again, join_disjoint, regroup};
 use self::grouper::{Grouper, Mode};
 pub(crate) use self::segment::range_in;
 pub use self::segment::{Feed, GroupKey, SegmentFold, StateFeed};
@@ -36,6 +36,8 @@ pub struct FoldPlan {
     packer: KeyPacker,
     mode: Mode,
     states: Vec<StatePlan>,
+    /// The groups to make room for at once.
+    reserve: usize,
 }
 
 /// What is known of the rows before they are read.
@@ -76,7 +78,13 @@ impl FoldPlan {
             _ if expected.adjacent => Mode::Adjacent,
             _ => Mode::Hashed,
         };
-        Self { keys, packer, mode, states }
+        Self { keys, packer, mode, states, reserve: 0 }
+    }
+
+    /// Folds only neighbours where it would hash. Its partials may then have a key more than once, and must go through
+    /// [`fold_again`].
+    pub fn without_hashing(self) -> Self {
+        Self { mode: if self.mode == Mode::Hashed { Mode::Adjacent } else { self.mode }, ..self }
     }
 }
 
@@ -96,7 +104,7 @@ impl<'a> Folder<'a> {
         let bucketed = plan.keys.iter().rposition(|key| key.bucketer.is_some()).map_or(0, |last| last + 1);
         Ok(Self {
             plan,
-            grouper: Grouper::new(plan.packer.clone(), plan.mode),
+            grouper: Grouper::new(plan.packer.clone(), plan.mode, plan.reserve),
             buckets: vec![Lane::default(); bucketed],
             accumulators: plan.states.iter().map(Accumulator::new).collect::<Result<_>>()?,
             scratch: Scratch::default(),
@@ -125,6 +133,11 @@ impl<'a> Folder<'a> {
             0 => Ok(()),
             rows => self.add(scanner.lanes(), rows),
         }
+    }
+
+    /// The groups so far, unless they are in a dense array.
+    pub fn listed_groups(&self) -> usize {
+        if matches!(self.plan.mode, Mode::Dense(_)) { 0 } else { self.grouper.slots() }
     }
 
     /// The memory in use.

@@ -90,7 +90,7 @@ impl SegmentFold {
         let mut key_inputs = Vec::new();
         for key in keys {
             let mut input = input(&mut scan, key.column)?;
-            if let Some((min, max)) = input.range.bounds.filter(|_| key.buckets.is_some()) {
+            if let Some((min, max)) = input.range.bounds.filter(|_| input.words.is_none()) {
                 let possible = predicate.possible_codes(key.column);
                 input.range.bounds =
                     possible.ranges_within(min, max).reduce(|all, next| (all.0, next.1)).or(Some((min, min)));
