@@ -34,7 +34,7 @@ pub use datafusion;
 pub use self::error::{Error, Result};
 pub use self::interrupt::Interrupt;
 pub use self::outcome::{Outcome, Rows};
-pub use self::provider::{FurlSchema, FurlTable, Local, Source};
+pub use self::provider::{FurlSchema, FurlTable, Local, Source, rows_read};
 pub use self::script::{first_statement, statements};
 pub use self::session::Session;
 pub use self::setup::{FurlOptions, with_furl};

@@ -76,15 +76,16 @@ impl FurlExec {
         });
         (ticket, run.shared.clone())
     }
+}
 
-    fn write_totals(&self, explanation: &Explanation, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut totals = [0; 3];
-        for reads in &explanation.reads {
-            let is_rollup = |name: &str| self.table.rollups.iter().any(|rollup| rollup.name == name);
-            totals[reads.source.as_deref().map_or(0, |name| if is_rollup(name) { 1 } else { 2 })] += reads.rows_read;
-        }
-        write!(f, "\n    raw_rows_read={} rollup_rows_read={} index_rows_read={} ", totals[0], totals[1], totals[2])
+/// The line of `EXPLAIN ANALYZE` that sums up what a query read of `table`.
+pub fn rows_read(table: &TableDef, explanation: &Explanation) -> String {
+    let mut totals = [0; 3];
+    for reads in &explanation.reads {
+        let is_rollup = |name: &str| table.rollups.iter().any(|rollup| rollup.name == name);
+        totals[reads.source.as_deref().map_or(0, |name| if is_rollup(name) { 1 } else { 2 })] += reads.rows_read;
     }
+    format!("raw_rows_read={} rollup_rows_read={} index_rows_read={}", totals[0], totals[1], totals[2])
 }
 
 impl fmt::Debug for FurlExec {
@@ -104,7 +105,11 @@ impl DisplayAs for FurlExec {
         match explained {
             Ok(explanation) => {
                 explanation.to_string().lines().try_for_each(|line| write!(f, "\n    {line}"))?;
-                if run.tickets.is_empty() { Ok(()) } else { self.write_totals(&explanation, f) }
+                if run.tickets.is_empty() {
+                    Ok(())
+                } else {
+                    write!(f, "\n    {} ", rows_read(&self.table, &explanation))
+                }
             }
             Err(error) => write!(f, "\n    this query fails: {error}"),
         }
@@ -145,7 +150,7 @@ impl ExecutionPlan for FurlExec {
             let start = || snapshot.stream(&cancellable).map(|stream| Mutex::new(own.insert(stream).share()));
             let shared = shared.get_or_init(start).as_ref().map_err(|error| from_engine(error.clone()))?;
             let batch = own.get_or_insert_with(|| shared.lock().share()).next().transpose().map_err(from_engine)?;
-            batch.map(|batch| query.conform(&batch)).transpose()
+            batch.map(|batch| query.shape.conform(&batch)).transpose()
         };
         let batches = futures::stream::try_unfold((next, ticket), |(mut next, ticket)| async move {
             let (batch, next) = unblock(move || (next(), next)).await?;

@@ -8,6 +8,7 @@ mod table;
 
 use datafusion::error::{DataFusionError, Result};
 
+pub use self::exec::rows_read;
 pub(crate) use self::insert::insert;
 pub use self::schema::FurlSchema;
 pub use self::source::{Local, Source};

@@ -64,7 +64,7 @@ fn directly(plan: &LogicalPlan, context: &Context) -> Result<Option<Rows>> {
     query.query = query.query.cancel_with(&context.signal.cancel);
     let mut stream = in_place(|| local.snapshot.stream(&query.query))?;
     let batches = std::iter::from_fn(move || in_place(|| stream.next()));
-    Ok(Some(Rows::new(schema, futures::stream::iter(batches.map(move |batch| Ok(query.conform(&batch?)?))))))
+    Ok(Some(Rows::new(schema, futures::stream::iter(batches.map(move |batch| Ok(query.shape.conform(&batch?)?))))))
 }
 
 /// Blocks this thread, which spares a small query two trips between threads.

@@ -15,7 +15,7 @@ use datafusion::logical_expr::Expr;
 
 pub(crate) use self::constant::value_of;
 pub use self::plan::{Translation, translate};
-pub use self::request::{EngineQuery, Request, Term};
+pub use self::request::{EngineQuery, Request, Shape, Term};
 
 /// A translation, or why there is none.
 pub type Translated<T> = Result<T, String>;

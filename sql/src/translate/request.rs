@@ -46,9 +46,17 @@ pub struct Request {
 pub struct EngineQuery {
     /// The query.
     pub query: Query,
-    schema: SchemaRef,
+    /// How to make the outputs.
+    pub shape: Shape,
+}
+
+/// How to make a request's outputs from the result of its query, wherever that is run.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    /// Of the outputs.
+    pub schema: SchemaRef,
     /// For each output, its column in the result, and the type of a bloom filter's values.
-    picks: Vec<(usize, Option<ColumnType>)>,
+    pub picks: Vec<(usize, Option<ColumnType>)>,
 }
 
 impl Request {
@@ -104,13 +112,12 @@ impl Request {
         let pick = |term| (place(term), if let Term::Metric(_, bloom_of) = term { *bloom_of } else { None });
         EngineQuery {
             query: query.limit(self.limit.unwrap_or(usize::MAX)),
-            schema,
-            picks: self.outputs.iter().map(pick).collect(),
+            shape: Shape { schema, picks: self.outputs.iter().map(pick).collect() },
         }
     }
 }
 
-impl EngineQuery {
+impl Shape {
     /// The request's outputs, from a batch of the query's result.
     pub fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let exact = CastOptions { safe: false, ..CastOptions::default() };
