@@ -135,6 +135,8 @@ pub struct Scanner {
 struct Block<'a> {
     plan: &'a ScanPlan,
     number: u32,
+    /// The block that is expected to be read after it.
+    next: u32,
     scanner: &'a mut Scanner,
 }
 
@@ -143,7 +145,11 @@ impl Block<'_> {
     fn decode(&mut self, slot: usize, kept: Option<&Mask>) -> Result<()> {
         let lane = &mut self.scanner.lanes[slot];
         match &self.plan.slots[slot].reader {
-            Some(reader) => reader.read(self.number as usize, kept, lane)?,
+            Some(reader) => {
+                // A column that one block needs, the next one mostly needs too.
+                reader.prefetch(self.next as usize);
+                reader.read(self.number as usize, kept, lane)?;
+            }
             None => lane.fill(None, kept.map_or(self.plan.block_rows(self.number), Mask::count)),
         }
         Ok(())
@@ -163,6 +169,11 @@ impl Source for Block<'_> {
 impl Scanner {
     /// Reads a block, and returns how many of its rows pass. Unless that is 0, [`Self::lanes`] then holds those rows.
     pub fn read(&mut self, plan: &ScanPlan, number: u32) -> Result<usize> {
+        self.read_before(plan, number, number + 1)
+    }
+
+    /// As [`Self::read`], for a caller that knows which block it will read `next`.
+    pub fn read_before(&mut self, plan: &ScanPlan, number: u32, next: u32) -> Result<usize> {
         if self.lanes.len() < plan.slots.len() {
             self.lanes.resize_with(plan.slots.len(), Lane::default);
             self.decoded.resize(plan.slots.len(), false);
@@ -174,7 +185,7 @@ impl Scanner {
             let first = number * BLOCK_ROWS as u32;
             deleted.range(first..first + BLOCK_ROWS as u32).for_each(|row| live.clear((row - first) as usize));
         }
-        let mut block = Block { plan, number, scanner: self };
+        let mut block = Block { plan, number, next, scanner: self };
         let passing = plan.filter.rows(number as usize, live, &mut block)?;
         let count = passing.count();
         if count == 0 {

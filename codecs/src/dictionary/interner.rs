@@ -51,6 +51,13 @@ impl Interner {
         id as u32
     }
 
+    /// Says that `rows` are about to come. A new table then starts at a size that spares it most of its growing.
+    pub fn expect(&mut self, rows: usize) {
+        if self.table.capacity() == 0 {
+            self.table = HashTable::with_capacity(rows / 2);
+        }
+    }
+
     /// The strings, by id.
     pub fn strings(&self) -> &Strings {
         &self.strings

@@ -105,3 +105,10 @@ kernel!(
         rows.among_by(kept, |word, kept| _pext_u64(word, kept))
     }
 );
+
+kernel!(
+    #[inline]
+    pub(super) fn prefetch(_token: Avx2, bytes: &[u8]) {
+        bytes.iter().step_by(64).for_each(|line| _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(line).cast()));
+    }
+);

@@ -145,15 +145,27 @@ kernel!(
     pub(super) fn expand(_token: Avx512, values: &mut [i64], places: &Mask, filler: i64) {
         assert!(places.end() <= values.len());
         let (mut unplaced, start) = (places.count(), values.as_mut_ptr());
-        for at in (0..values.len()).step_by(8).rev() {
-            let lanes = (places.0[at / 64] >> (at % 64)) as u8;
-            let count = lanes.count_ones() as usize;
-            unplaced -= count;
-            // SAFETY: `unplaced + count` is at most the number of places, and the store stops at the end of `values`.
+        let (filler, bytes) = (_mm512_set1_epi64(filler), places.0.map(u64::to_le_bytes));
+        let (whole, rest) = (values.len() / 8, values.len() % 8);
+        if rest > 0 {
+            let lanes = bytes.as_flattened()[whole];
+            unplaced -= lanes.count_ones() as usize;
+            // SAFETY: only as many values are loaded as there are places, and the store stops at the end of `values`.
             unsafe {
-                let packed = _mm512_maskz_loadu_epi64(first_lanes(count), start.add(unplaced));
-                let spread = _mm512_mask_expand_epi64(_mm512_set1_epi64(filler), lanes, packed);
-                _mm512_mask_storeu_epi64(start.add(at), first_lanes(values.len() - at), spread);
+                let packed = _mm512_maskz_loadu_epi64(first_lanes(lanes.count_ones() as usize), start.add(unplaced));
+                _mm512_mask_storeu_epi64(
+                    start.add(whole * 8),
+                    first_lanes(rest),
+                    _mm512_mask_expand_epi64(filler, lanes, packed),
+                );
+            }
+        }
+        for (eighth, &lanes) in bytes.as_flattened()[..whole].iter().enumerate().rev() {
+            unplaced -= lanes.count_ones() as usize;
+            // SAFETY: these eight rows exist, and `unplaced`, which counts the places before them, is not past them.
+            unsafe {
+                let packed = _mm512_loadu_epi64(start.add(unplaced));
+                _mm512_storeu_epi64(start.add(eighth * 8), _mm512_mask_expand_epi64(filler, lanes, packed));
             }
         }
     }

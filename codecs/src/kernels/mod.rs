@@ -209,6 +209,13 @@ impl Kernels {
         }
     }
 
+    /// Asks for `bytes` to be brought into the cache, where the processor takes such hints.
+    #[inline]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(crate) fn prefetch(self, bytes: &[u8]) {
+        prefer!(self, avx2.as_avx2 => prefetch(bytes));
+    }
+
     /// See [`Mask::among`].
     #[inline]
     pub fn among(self, rows: &Mask, kept: &Mask) -> Mask {

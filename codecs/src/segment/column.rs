@@ -25,6 +25,15 @@ impl ColumnReader {
             .map_err(|error| self.segment.blame(self.at, format_args!(", block {block}"), error))
     }
 
+    /// Starts to bring a block into the cache. The processor does not see by itself that one block follows another.
+    #[inline]
+    pub(crate) fn prefetch(&self, block: usize) {
+        let extent = self.blocks.get(block).map(Block::extent).unwrap_or_default();
+        let bytes =
+            self.segment.stored().get(extent.offset as usize..).and_then(|rest| rest.get(..extent.len as usize));
+        Kernels::best().prefetch(bytes.unwrap_or_default());
+    }
+
     #[inline]
     fn decode(&self, block: &Block, kept: Option<&Mask>, lane: &mut Lane) -> Result<()> {
         let (rows, nulls) = (usize::from(block.rows), usize::from(block.nulls));

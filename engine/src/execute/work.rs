@@ -141,7 +141,11 @@ impl Reader {
             };
             let block = open.blocks[at];
             if wanted(block) {
-                let rows = self.scanner.read(&open.scan, block)?;
+                let rows = self.scanner.read_before(
+                    &open.scan,
+                    block,
+                    open.blocks.get(at + 1).copied().unwrap_or(u32::MAX),
+                )?;
                 let [blocks, read, matched] = self.untallied;
                 self.untallied = [blocks + 1, read + open.scan.block_rows(block) as u64, matched + rows as u64];
                 if rows > 0 {

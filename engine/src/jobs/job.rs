@@ -184,6 +184,10 @@ impl Job {
     /// Returns false, having changed nothing, if the inputs or the definition are no longer as the job found them.
     pub fn commit(mut self, mut edits: Vec<Edit>) -> Result<bool> {
         let commit = || {
+            // The commit would wait too, but in its turn, where it holds up others.
+            edits.iter().try_for_each(|edit| {
+                if let Edit::Put(.., entry) = edit { entry.file.wait_for_sync() } else { Ok(()) }
+            })?;
             let _structure = self.engine.structure.lock();
             let mut writer = self.engine.store.writer()?;
             let manifest = writer.manifest();

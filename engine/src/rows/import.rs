@@ -200,6 +200,7 @@ impl Incoming {
                     );
                 }
                 Values::Text(array) => {
+                    column.interner.expect(rows.len());
                     codes.resize(start + rows.len(), 0);
                     match &nulls {
                         None => intern(array, rows.clone(), rows.start, start, column, known),

@@ -3,8 +3,10 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
 
 use furldb_codecs::{Bytes, Segment};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, MANIFEST, OpenFile};
@@ -12,6 +14,8 @@ use crate::{Error, Result};
 
 /// A larger segment always gets a file.
 const MOST_INLINE_BYTES: usize = 256 << 10;
+/// A larger file is synced on a thread of its own, while its writer goes on to the next.
+const SYNCED_APART_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct SegmentId(pub u64);
@@ -41,6 +45,8 @@ pub(crate) struct SegmentFile {
     /// A segment that cannot be opened fails only the operations that need it.
     segment: OnceLock<Result<Arc<Segment>>>,
     is_garbage: AtomicBool,
+    /// The thread that is making a new file's contents durable.
+    syncing: Mutex<Option<JoinHandle<Result<()>>>>,
 }
 
 struct Place {
@@ -111,6 +117,14 @@ impl SegmentFile {
         }
     }
 
+    /// Returns once the contents of a new file are durable. A failure also refuses all later writes.
+    pub fn wait_for_sync(&self) -> Result<()> {
+        let mut syncing = self.syncing.lock();
+        syncing.take().map_or(Ok(()), |thread| {
+            thread.join().unwrap_or_else(|_| Err(Error::Panicked("while syncing a file".into())))
+        })
+    }
+
     /// Says whether the file is to go once nobody uses it.
     pub fn set_garbage(&self, is_garbage: bool) {
         self.is_garbage.store(is_garbage, Relaxed);
@@ -137,16 +151,18 @@ pub(crate) struct SegmentSink {
     id: SegmentId,
     may_inline: bool,
     held: Vec<u8>,
+    len: usize,
     /// The second part removes the file if the segment is given up.
     file: Option<(OpenFile, SegmentFile)>,
 }
 
 impl SegmentSink {
     pub fn new(folder: Arc<Folder>, id: SegmentId, may_inline: bool) -> Self {
-        Self { folder, id, may_inline, held: Vec::new(), file: None }
+        Self { folder, id, may_inline, held: Vec::new(), len: 0, file: None }
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        self.len += bytes.len();
         if let Some((file, _)) = &mut self.file {
             return file.write(bytes);
         }
@@ -155,16 +171,26 @@ impl SegmentSink {
             return Ok(());
         }
         let place = Place { folder: self.folder.clone(), id: self.id, inline: None };
-        let guard = SegmentFile { place: place.into(), segment: OnceLock::new(), is_garbage: true.into() };
+        let guard = SegmentFile {
+            place: place.into(),
+            segment: OnceLock::new(),
+            is_garbage: true.into(),
+            syncing: None.into(),
+        };
         let (file, _) = self.file.insert((self.folder.create_file(&self.id.file_name())?, guard));
         file.write(&std::mem::take(&mut self.held))?;
         file.write(bytes)
     }
 
-    /// The segment, with the contents of its file durable, and whether it has no file.
+    /// The segment, and whether it has no file. The contents of a file are [being made durable](SegmentFile::wait_for_sync).
     pub fn finish(mut self) -> Result<(SegmentFile, bool)> {
         self.held.shrink_to_fit();
         let (file, inline) = match self.file {
+            Some((mut file, guard)) if self.len > SYNCED_APART_BYTES => {
+                let thread = std::thread::Builder::new().name("furl-sync".into()).spawn(move || file.sync());
+                *guard.syncing.lock() = Some(thread.map_err(Error::io("start a thread to sync", &self.folder.path))?);
+                (guard, None)
+            }
             Some((mut file, guard)) => (file.sync().map(|()| guard)?, None),
             None => (SegmentFile::default(), Some(Arc::new(self.held))),
         };

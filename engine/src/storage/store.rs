@@ -152,6 +152,8 @@ impl Writer<'_> {
             })
             .collect();
         if added.iter().any(|entry| !entry.inline) {
+            added.iter().try_for_each(|entry| entry.file.wait_for_sync())?;
+            folder.check_healthy()?;
             folder.sync()?;
         }
         let appended = self.log.save(&old, new.next_id, edits, &added, leads_to_room && added.is_empty());

@@ -79,6 +79,16 @@ impl Pending {
         }
     }
 
+    /// Returns once the files of the last flush are durable.
+    pub fn wait_for_sync(&self) -> Result<()> {
+        let mut entries = self
+            .flushed
+            .last()
+            .into_iter()
+            .flat_map(|last| last.derived.iter().map(|(_, entry)| entry).chain([&last.raw]));
+        entries.try_for_each(|entry| entry.file.wait_for_sync())
+    }
+
     /// Turns the rows in the buffer into a segment. Unless `keep_memory` is set, the buffer's memory is freed.
     pub fn flush(&mut self, engine: &Engine, keep_memory: bool) -> Result<()> {
         let (schema, rows) = (&*self.schema, self.buffer.rows());
@@ -107,6 +117,8 @@ impl Pending {
                 raw.covered_by.push(sidecar.id);
             }
         }
+        // One flush at a time is left syncing, so a slow disk holds the writer back.
+        self.wait_for_sync()?;
         self.flushed.push(Flushed { raw, derived });
         Ok(())
     }

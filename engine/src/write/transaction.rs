@@ -234,6 +234,8 @@ impl Transaction {
             self.database.wait_for_room(pending.table, deadline)?;
         }
         self.flush(SHARED_ROWS, false)?;
+        // The commit would wait too, but in its turn, where it holds up others.
+        self.tables.iter().try_for_each(Pending::wait_for_sync)?;
         Ok(Request {
             tables: std::mem::take(&mut self.tables).into_iter().filter(|pending| pending.rows > 0).collect(),
             deletes: std::mem::take(&mut self.deletes),
