@@ -1,0 +1,8 @@
+//! The encodings, kernels, dictionaries, filters and indexes against naive loops and ordered sets.
+
+mod dictionaries;
+mod encodings;
+mod filters;
+mod indexes;
+mod inputs;
+mod kernels;
