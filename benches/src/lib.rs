@@ -2,6 +2,7 @@
 
 pub mod measure;
 pub mod parquet_input;
+pub mod synthetic;
 pub mod workload;
 
 /// A benchmark stops at its first error, whatever that is.

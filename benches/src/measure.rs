@@ -13,10 +13,15 @@ pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
 }
 
 /// The median seconds of at least five warm runs, and of as many as fit in half a second. The peers are timed so too.
-pub fn median_seconds<T>(mut work: impl FnMut() -> Result<T>) -> Result<f64> {
+pub fn median_seconds<T>(work: impl FnMut() -> Result<T>) -> Result<f64> {
+    median_within(Duration::from_millis(500), work)
+}
+
+/// The median seconds of at least five warm runs, and of as many as fit in `patience`.
+pub fn median_within<T>(patience: Duration, mut work: impl FnMut() -> Result<T>) -> Result<f64> {
     work()?;
     let (mut times, start) = (Vec::new(), Instant::now());
-    while times.len() < 5 || start.elapsed() < Duration::from_millis(500) {
+    while times.len() < 5 || start.elapsed() < patience {
         times.push(seconds(&mut work)?);
     }
     times.sort_by(f64::total_cmp);
