@@ -72,6 +72,14 @@ pub enum Error {
     /// An earlier failure left it unknown what is on disk. Reads go on.
     #[error("writes are refused until the database is reopened, because of an earlier failure: {0}")]
     Poisoned(Arc<Error>),
+    /// A commit of an [`Appender`](crate::Appender) failed.
+    #[error("an appender could not commit {rows} rows: {cause}")]
+    Lost {
+        /// The rows of the commits that have failed since this was last reported.
+        rows: u64,
+        /// Why the first of them failed.
+        cause: Arc<Error>,
+    },
     /// Stored bytes are not what was written.
     #[error("{0}; run `furl check` to see what is affected")]
     Damaged(String),

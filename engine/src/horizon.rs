@@ -67,6 +67,13 @@ impl TableState {
         if self.clock_has_jumped(now) { self.trusted_clock } else { now }
     }
 
+    /// The time before which a source's rows may be destroyed. Raw rows outlast their retention by the window of an
+    /// event key, so that every row which has not expired can be checked against all that it might repeat.
+    pub fn purge_horizon(&self, source: SourceId, now: i64) -> i64 {
+        let key = self.schema.def().event_key.as_ref().filter(|_| source.is_none());
+        self.horizon(source, self.purge_clock(now).saturating_sub(key.map_or(0, |key| micros_of(key.window))))
+    }
+
     /// The edit that records a believable reading of the clock, for a table that has a use for it.
     pub fn clock_edit(&self, now: i64) -> Option<Edit> {
         let is_news = self.shortest_retention().is_some() && now > self.trusted_clock && !self.clock_has_jumped(now);

@@ -62,4 +62,4 @@ pub use self::stats::{ColumnStats, SegmentStats, SourceStats, Stats, TableStats}
 pub use self::storage::{Disk, FileSystem, FileVersion, WritableFile};
 pub use self::table::Table;
 pub use self::timestamp::Timestamp;
-pub use self::write::{Commit, Transaction};
+pub use self::write::{Appender, Commit, Transaction};

@@ -63,7 +63,7 @@ impl<'a> View<'a> {
             table,
             source,
             free: table.source(source).segments.iter().filter(|entry| is_free(entry.id)).collect(),
-            horizon: table.horizon(source, table.purge_clock(now)),
+            horizon: table.purge_horizon(source, now),
             limits: engine.options.merge_limits(table.schema.shape_of(source).columns.len()),
         }
     }

@@ -129,6 +129,7 @@ impl Log {
         })?;
         let (manifest, file, extent) = match read(folder, &Manifest::default())? {
             Some((manifest, extent)) => {
+                manifest.open_failure().map_or(Ok(()), Err)?;
                 let (file, extent) = recover(folder, &manifest, extent)?;
                 (manifest, file, extent)
             }

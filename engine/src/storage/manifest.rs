@@ -171,6 +171,11 @@ impl Manifest {
         self.tables.values().flat_map(|table| table.sources.values()).flat_map(|source| &source.segments)
     }
 
+    /// Why a segment could not be opened, where that is the system's doing and another try may succeed.
+    pub fn open_failure(&self) -> Option<Error> {
+        self.entries().filter_map(|entry| entry.file.segment().err()).find(|error| matches!(error, Error::Io { .. }))
+    }
+
     fn table_mut(&mut self, id: TableId) -> Result<&mut TableState> {
         self.tables.get_mut(&id).map(Arc::make_mut).ok_or_else(nothing_to_edit)
     }

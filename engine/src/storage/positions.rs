@@ -11,7 +11,9 @@ const MOST_GAPS: usize = 256;
 
 /// Ranges, and not one high mark, so that commits which overtake each other are not taken for repeats.
 #[derive(Clone, Default)]
-pub(crate) struct Positions(Arc<BTreeMap<Arc<str>, Arc<[Range<u64>]>>>);
+pub(crate) struct Positions(Arc<BTreeMap<Arc<str>, Ranges>>);
+
+type Ranges = Arc<[Range<u64>]>;
 
 impl Positions {
     /// The ranges of a source: ascending, and with gaps between them.

@@ -73,7 +73,9 @@ impl Store {
                 read.as_ref().is_ok_and(|manifest| manifest.entries().all(|entry| entry.file.segment().is_ok()));
             // A file that is missing under an unchanged manifest is damage, and is reported where it is needed.
             if is_whole || attempts_left == 0 || version() == before {
-                (*self.current.write(), *known) = (Arc::new(read?), before);
+                let manifest = read?;
+                *known = before.filter(|_| manifest.open_failure().is_none());
+                *self.current.write() = Arc::new(manifest);
                 break;
             }
         }

@@ -1,17 +1,16 @@
 //! Commits. Those that arrive while another is being synced share the next sync, and if they are small, a segment.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use futures_channel::oneshot;
 use parking_lot::{Condvar, Mutex};
 
-use super::pending::{Flushed, Pending};
+use super::batch::Batch;
+use super::pending::Pending;
 use crate::engine::Engine;
 use crate::error::invalid;
 use crate::storage::Writer;
-use crate::storage::manifest::{Edit, Manifest, TableState};
+use crate::storage::manifest::{Edit, TableState};
 use crate::{Error, Filter, Result};
 
 /// What a commit did.
@@ -110,79 +109,19 @@ impl Engine {
     }
 
     fn write_group(&self, writer: Result<Writer>, group: Vec<Queued>) {
-        let mut batch = Batch { manifest: (*self.store.current()).clone(), edits: Vec::new(), tables: Vec::new() };
-        let outcomes: Vec<_> =
-            group.into_iter().map(|queued| (batch.admit(queued.request, queued.deletion), queued.outcome)).collect();
-        let written = writer.and_then(|mut writer| match batch.into_edits(self)? {
+        let (mut batch, mut senders) = (Batch::new(self), Vec::new());
+        for queued in group {
+            batch.add(queued.request, queued.deletion);
+            senders.push(queued.outcome);
+        }
+        let written = writer.and_then(|mut writer| match batch.finish()? {
             edits if edits.is_empty() => Ok(()),
             edits => writer.commit(&edits),
         });
-        for (outcome, sender) in outcomes {
-            // The receiver is gone only if its thread has panicked.
-            let _ = sender.send(outcome.and_then(|commit| written.clone().map(|()| commit)));
+        for (outcome, sender) in std::mem::take(&mut batch.outcomes).into_iter().zip(senders) {
+            // An overlap may be with a commit of this group, whose position counts only if that is written. The receiver
+            // is gone only if its thread has panicked.
+            let _ = sender.send(written.clone().and(outcome));
         }
-    }
-}
-
-/// The commits of one group.
-struct Batch {
-    /// The state that they edit, with the positions of those admitted so far.
-    manifest: Manifest,
-    edits: Vec<Edit>,
-    tables: Vec<Pending>,
-}
-
-impl Batch {
-    /// Takes a commit into the group, unless it is a repeat or cannot be made.
-    fn admit(&mut self, request: Request, deletion: Result<(Vec<Edit>, u64)>) -> Result<Commit> {
-        let mut commit = Commit { rows: request.tables.iter().map(|pending| pending.rows).sum(), ..Commit::default() };
-        if self.manifest.positions.is_repeat(&request.positions)? {
-            return Ok(Commit { repeat: true, ..commit });
-        }
-        for pending in &request.tables {
-            let dropped =
-                || Error::NotFound(format!("table {:?} was dropped before the commit", pending.schema.def().name));
-            check_accepts_rows(self.manifest.tables.get(&pending.table).ok_or_else(dropped)?)?;
-        }
-        let (deletes, deleted) = deletion?;
-        self.edits.extend(deletes);
-        commit.deleted = deleted;
-        for (source, range) in request.positions {
-            self.manifest.positions.add(&source, &range);
-            self.edits.push(Edit::Position(source, range));
-        }
-        for pending in request.tables {
-            commit.too_old += pending.too_old;
-            match self
-                .tables
-                .iter_mut()
-                .find(|other| other.table == pending.table && Arc::ptr_eq(&other.schema, &pending.schema))
-            {
-                Some(shared) => {
-                    shared.buffer.absorb(pending.buffer);
-                    shared.flushed.extend(pending.flushed);
-                }
-                None => self.tables.push(pending),
-            }
-        }
-        Ok(commit)
-    }
-
-    fn into_edits(mut self, engine: &Engine) -> Result<Vec<Edit>> {
-        for mut pending in self.tables {
-            pending.flush(engine, false)?;
-            let table = &self.manifest.tables[&pending.table];
-            self.edits.extend(table.clock_edit(engine.options.now()));
-            // Sidecars may have been dropped since the segments were made. Those added since do not cover them.
-            let is_current = |id: &_| table.schema.sidecar(*id).is_some();
-            for Flushed { mut raw, derived } in pending.flushed {
-                raw.covered_by.retain(is_current);
-                engine.committed_bytes.fetch_add(raw.bytes, Relaxed);
-                self.edits.extend([Edit::Seen(table.id, raw.times), Edit::Put(table.id, None, Arc::new(raw))]);
-                let derived = derived.into_iter().filter(|(id, _)| is_current(id));
-                self.edits.extend(derived.map(|(id, entry)| Edit::Put(table.id, Some(id), Arc::new(entry))));
-            }
-        }
-        Ok(self.edits)
     }
 }

@@ -191,7 +191,7 @@ fn distinct_values(rows: &LiveRows, predicate: &Predicate, key: &GroupKey) -> Re
     Ok(folder.take(false).columns.swap_remove(0))
 }
 
-fn is_one_of(column: ColumnId, layout: Layout, mut values: Column) -> Result<Predicate> {
+pub(super) fn is_one_of(column: ColumnId, layout: Layout, mut values: Column) -> Result<Predicate> {
     let set = match layout {
         Layout::Text => Values::Text(Spans::of(values.list_words()?.iter().map(<[u8]>::to_vec).collect())),
         _ => Values::Codes(Spans::of((0..values.rows()).filter_map(|row| values.get(row)).collect())),

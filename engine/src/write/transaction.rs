@@ -58,6 +58,11 @@ impl Transaction {
         Ok(self.tables.len() - 1)
     }
 
+    /// The rows that it has been given.
+    pub(super) fn rows(&self) -> u64 {
+        self.tables.iter().map(|pending| pending.rows).sum()
+    }
+
     fn check_healthy(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
