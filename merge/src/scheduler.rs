@@ -27,6 +27,14 @@ pub trait Jobs: Send + Sync + 'static {
 
     /// Records that a job panicked with this message, and returns the error for it.
     fn panicked(&self, message: &str) -> Self::Error;
+
+    /// Does the `work` of a job, and makes an error of a panic in it.
+    fn caught<T>(&self, work: impl FnOnce() -> Result<T, Self::Error>) -> Result<T, Self::Error> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(self.panicked(message.unwrap_or("no message")))
+        })
+    }
 }
 
 struct Shared<J> {
@@ -45,10 +53,7 @@ impl<J: Jobs> Shared<J> {
             counts.0 += 1;
             job
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.jobs.run(job))).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(self.jobs.panicked(message.unwrap_or("no message")))
-        });
+        let outcome = self.jobs.caught(|| self.jobs.run(job));
         let mut counts = self.counts.lock();
         *counts = (counts.0 - 1, counts.1 + 1);
         self.ended.notify_all();

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use furldb_codecs::Shape;
 use furldb_merge::policy;
+use furldb_merge::scheduler::Jobs;
 
+use super::EngineJobs;
 use super::job::{Job, Work};
 use super::pick::{View, lacks_index};
 use crate::engine::Engine;
@@ -67,7 +69,8 @@ impl Database {
             if jobs.is_empty() {
                 break;
             }
-            made.extend(in_parallel(engine.options.merge_threads(), jobs, Job::run)?.concat());
+            let run = |job: Job| EngineJobs(engine.clone()).caught(|| job.run());
+            made.extend(in_parallel(engine.options.merge_threads(), jobs, run)?.concat());
             self.wait_for_merges()?;
         }
         // The manifest file still has the bytes of the small segments that are gone.

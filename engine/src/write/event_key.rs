@@ -75,18 +75,21 @@ impl Sieve {
             if layout == Layout::Text {
                 let (distinct, ordinals) = interner.sorted();
                 values.remap(&ordinals);
-                values.words = Some(distinct.iter().map(|&id| interner.strings().get(id as usize)).collect::<Strings>().into());
+                values.words =
+                    Some(distinct.iter().map(|&id| interner.strings().get(id as usize)).collect::<Strings>().into());
             }
             values
         };
-        let repeats = self.repeats(Frame { columns: self.columns.iter().map(column).collect(), rows: buffer.rows() }, table)?;
+        let repeats =
+            self.repeats(Frame { columns: self.columns.iter().map(column).collect(), rows: buffer.rows() }, table)?;
         if !repeats.is_empty() {
             // The strings are interned again, so that the segment has no trace of the repeats.
             let mut kept = Buffer::new(buffer.columns.len());
             for (to, from) in kept.columns.iter_mut().zip(&buffer.columns) {
                 let strings = from.interner.strings();
                 for row in (0..buffer.rows()).filter(|&row| !repeats.contains(row as u32)) {
-                    let intern = |id| if strings.is_empty() { id } else { to.interner.intern(strings.get(id as usize)).into() };
+                    let intern =
+                        |id| if strings.is_empty() { id } else { to.interner.intern(strings.get(id as usize)).into() };
                     let code = from.values.get(row).map(intern);
                     to.values.push(code);
                 }
@@ -114,11 +117,18 @@ impl Sieve {
     /// Those of the `new` events that repeat a row of `table`, or an earlier one of themselves that is not a repeat.
     fn repeats(&self, new: Frame, table: &TableState) -> Result<RoaringBitmap> {
         let (mut is_repeat, keys) = (vec![false; new.rows], self.columns.len() - 1);
-        let Some((earliest, latest)) = new.columns.get(keys).and_then(Column::bounds) else { return Ok(RoaringBitmap::new()) };
-        let times = Spans::range(earliest.saturating_sub(self.window), latest.saturating_add(self.window).saturating_add(1));
+        let Some((earliest, latest)) = new.columns.get(keys).and_then(Column::bounds) else {
+            return Ok(RoaringBitmap::new());
+        };
+        let times =
+            Spans::range(earliest.saturating_sub(self.window), latest.saturating_add(self.window).saturating_add(1));
         let mut conditions = vec![Predicate::codes(table.schema.time, times.clone())];
         for (&(_, id, layout), values) in self.columns.iter().zip(&new.columns).take(keys) {
-            conditions.push(if new.rows <= LISTED_KEYS { is_one_of(id, layout, values.clone())? } else { is_within(id, values)? });
+            conditions.push(if new.rows <= LISTED_KEYS {
+                is_one_of(id, layout, values.clone())?
+            } else {
+                is_within(id, values)?
+            });
         }
         let predicate = Predicate::all(conditions);
         for entry in table.raw().iter().filter(|entry| times.covers(entry.times.0, entry.times.1) != Some(false)) {
@@ -142,7 +152,9 @@ impl Sieve {
             let mut nearest = None;
             for &row in rows {
                 match is_repeat.get_mut(row) {
-                    Some(is_repeat) => *is_repeat |= nearest.is_some_and(|stored| self.is_same_event(events, stored, row)),
+                    Some(is_repeat) => {
+                        *is_repeat |= nearest.is_some_and(|stored| self.is_same_event(events, stored, row))
+                    }
                     None => nearest = Some(row),
                 }
             }
