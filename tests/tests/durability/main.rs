@@ -1,0 +1,18 @@
+//! The promises of docs/durability.md, under power cuts, failing disks, damaged files, retries and other processes.
+
+mod appender;
+mod damage;
+mod disk;
+mod event_keys;
+mod failures;
+mod fixture;
+mod forge;
+mod full_disk;
+mod limits;
+mod merges;
+mod positions;
+mod power_cuts;
+mod processes;
+mod repair;
+mod support;
+mod workload;
