@@ -1,0 +1,119 @@
+//! The node that folds the workers' partial states into the result of an aggregate.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::execution_plan::EmissionType;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements,
+    PlanProperties,
+};
+use furldb::{Combiner, SplitQuery};
+use futures::{TryStreamExt, stream};
+
+use super::{no_expressions, only_child, unordered};
+use crate::error::failure;
+
+/// A combiner with less than this to do is done sooner than another thread could take it over.
+const INLINE_BYTES: usize = 64 << 10;
+
+pub(crate) struct FoldExec {
+    pub split: Arc<SplitQuery>,
+    /// Whether the groups are shuffled among the workers, each of which finishes its own. If not, they are gathered.
+    pub shuffled: bool,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl FoldExec {
+    pub fn new(split: Arc<SplitQuery>, input: Arc<dyn ExecutionPlan>, shuffled: bool) -> Self {
+        let partitions = if shuffled { input.output_partitioning().partition_count() } else { 1 };
+        let properties = unordered(split.result_schema(), partitions, EmissionType::Final);
+        Self { split, shuffled, input, properties }
+    }
+}
+
+async fn compute<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> furldb::Result<T> + Send + 'static,
+) -> Result<T> {
+    let done = if bytes < INLINE_BYTES { work() } else { tokio::task::spawn_blocking(work).await.map_err(failure)? };
+    done.map_err(failure)
+}
+
+async fn fold(
+    mut combiner: Combiner,
+    mut partials: SendableRecordBatchStream,
+    memory: &MemoryReservation,
+) -> Result<RecordBatch> {
+    while let Some(batch) = partials.try_next().await? {
+        combiner = compute(combiner.heap_bytes(), move || combiner.add(&batch).map(|()| combiner)).await?;
+        memory.try_resize(combiner.heap_bytes())?;
+    }
+    compute(combiner.heap_bytes(), move || combiner.finish()).await
+}
+
+impl fmt::Debug for FoldExec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: partial states, {}", self.name(), if self.shuffled { "shuffled by group" } else { "gathered" })
+    }
+}
+
+impl DisplayAs for FoldExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+}
+
+impl ExecutionPlan for FoldExec {
+    no_expressions!("FoldExec");
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        let schema = self.split.partial_schema();
+        let groups = schema.fields().iter().take(self.split.group_columns().unwrap_or(0)).enumerate();
+        let keys = groups.map(|(at, field)| Arc::new(Column::new(field.name(), at)) as _).collect();
+        let distribution =
+            if self.shuffled { Distribution::KeyPartitioned(keys) } else { Distribution::SinglePartition };
+        InputDistributionRequirements::new(vec![distribution])
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self::new(self.split.clone(), only_child(children)?, self.shuffled)))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let memory = MemoryConsumer::new(self.name()).register(context.memory_pool());
+        let (combiner, batch_rows) = (self.split.combiner().map_err(failure)?, context.session_config().batch_size());
+        let partials = self.input.execute(partition, context)?;
+        let batches = stream::once(async move {
+            let result = fold(combiner, partials, &memory).await?;
+            memory.try_resize(result.get_array_memory_size())?;
+            let rows = result.num_rows();
+            let slice = move |start: usize| {
+                let _until_all_is_sent = &memory;
+                Ok(result.slice(start, batch_rows.min(rows - start)))
+            };
+            Result::<_>::Ok(stream::iter((0..rows).step_by(batch_rows).map(slice)))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
+    }
+}

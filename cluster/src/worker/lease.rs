@@ -1,0 +1,104 @@
+//! What a worker lends to one query: a place among those that run, one snapshot, and memory.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::physical_plan::metrics::Count;
+use datafusion_distributed::{DistributedExt, DistributedTaskContext, WorkerPlanRewriteEvent, WorkerQueryContext};
+use furldb::{Cancel, Query, Snapshot};
+use http::HeaderValue;
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit};
+
+use super::gate::Gate;
+use super::screen::{NoFiles, screen};
+use crate::codec::Codec;
+use crate::error::failure;
+use crate::limits;
+use crate::link::Link;
+
+/// The tasks of a query find it among the extensions of their sessions.
+pub(crate) struct Lease {
+    /// Whether the coordinator wants to know what was done.
+    pub analyze: bool,
+    /// In answer to all the query's requests.
+    pub bytes_sent: Count,
+    link: Link,
+    runtime: Arc<RuntimeEnv>,
+    memory: usize,
+    cancel: Cancel,
+    admitted: OnceCell<()>,
+    /// From the query's first plan to its end.
+    held: Mutex<Option<(Snapshot, OwnedSemaphorePermit)>>,
+}
+
+impl Lease {
+    pub(super) fn new(gate: &Gate, query: HeaderValue, analyze: bool) -> Result<Self> {
+        let memory = gate.options.query_memory;
+        // With no disk and no object store, a plan has no way to a file.
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(GreedyMemoryPool::new(memory)))
+            .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
+            .with_object_store_registry(Arc::new(NoFiles))
+            .build_arc()?;
+        let (bytes_sent, cancel, admitted, held) = Default::default();
+        let link = Link::new(gate.network.clone(), query, analyze);
+        Ok(Self { analyze, bytes_sent, link, runtime, memory, cancel, admitted, held })
+    }
+
+    /// The one state of the database that all of the query's scans read.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let snapshot = self.held.lock().as_ref().map(|(snapshot, _)| snapshot.clone());
+        snapshot.ok_or_else(|| failure(furldb::Error::Cancelled))
+    }
+
+    /// `query` under this worker's limits, whatever it came with.
+    pub fn confine(&self, query: Query) -> Query {
+        query.memory_limit(self.memory).cancel_with(&self.cancel)
+    }
+
+    /// Stops the query's scans, and gives back its snapshot and its place.
+    pub(super) fn end(&self) {
+        self.cancel.cancel();
+        self.held.lock().take();
+    }
+
+    async fn admit(&self, gate: &Gate) -> Result<()> {
+        let Ok(Ok(place)) = tokio::time::timeout(limits::ADMISSION, gate.room.clone().acquire_owned()).await else {
+            let most = gate.options.max_queries;
+            return Err(failure(format!("it is busy with as many queries as it may run at once, {most}; try again")));
+        };
+        let database = gate.database.clone();
+        let snapshot = tokio::task::spawn_blocking(move || database.snapshot()).await.map_err(failure)?;
+        *self.held.lock() = Some((snapshot.map_err(failure)?, place));
+        Ok(())
+    }
+
+    /// The session of one task. Of what the request would set, it keeps only the task's number.
+    pub(super) async fn session(
+        self: Arc<Self>,
+        gate: Arc<Gate>,
+        mut task: WorkerQueryContext,
+    ) -> Result<SessionState> {
+        self.admitted.get_or_try_init(|| self.admit(&gate)).await?;
+        let number = task.builder.config().as_ref().and_then(|config| config.get_extension::<DistributedTaskContext>());
+        let bytes_sent = self.bytes_sent.clone();
+        let config = gate
+            .session
+            .config()
+            .clone()
+            .with_extension(number.ok_or_else(|| failure("a task has no number"))?)
+            .with_extension(self.clone())
+            .with_distributed_user_codec(Codec)
+            .with_distributed_channel_resolver(self.link.clone())
+            .with_distributed_worker_plan_rewrite_handler(move |task: WorkerPlanRewriteEvent| {
+                screen(task, &bytes_sent)
+            });
+        let builder = SessionStateBuilder::new_from_existing(gate.session.clone());
+        Ok(builder.with_config(config).with_runtime_env(self.runtime.clone()).build())
+    }
+}

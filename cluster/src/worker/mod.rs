@@ -1,0 +1,119 @@
+//! Serves one database to the coordinators and the other workers of a cluster.
+
+mod gate;
+mod lease;
+mod screen;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use furldb::Database;
+use furldb_sql::Result;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
+
+use self::gate::Gate;
+pub(crate) use self::lease::Lease;
+pub(crate) use self::screen::BYTES_SENT;
+use crate::error::{failure, refuse, root_cause};
+use crate::{Token, limits};
+
+/// The requests that one connection may have open. A query has a few for each of its stages.
+const STREAMS: u32 = 4096;
+
+/// What a worker needs for TLS, each in PEM.
+#[derive(Clone)]
+pub struct Tls {
+    /// The worker's certificate chain, valid for the host in the address that it is called by.
+    pub certificate: Vec<u8>,
+    /// Its private key.
+    pub key: Vec<u8>,
+    /// The certificates that the other workers' are checked against, when it fetches rows from them.
+    pub authority: Vec<u8>,
+}
+
+/// Settings for [`Worker::bind`].
+#[derive(Clone)]
+#[must_use]
+pub struct WorkerOptions {
+    token: Token,
+    tls: Option<Tls>,
+    max_queries: usize,
+    query_memory: usize,
+}
+
+impl WorkerOptions {
+    /// A worker that answers only requests with `token`.
+    pub fn new(token: Token) -> Self {
+        Self { token, tls: None, max_queries: limits::QUERIES, query_memory: furldb::limits::QUERY_BYTES }
+    }
+
+    /// Speaks only TLS. Any address but loopback needs this.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Refuses a query while this many are running; the default is [`limits::QUERIES`].
+    pub fn max_queries(self, queries: usize) -> Self {
+        Self { max_queries: queries.clamp(1, STREAMS as usize), ..self }
+    }
+
+    /// Fails a query if one of its scans, or its joins, sorts and folds together, take more than this; 2 GiB by default.
+    pub fn query_memory(self, bytes: usize) -> Self {
+        Self { query_memory: bytes, ..self }
+    }
+}
+
+/// A listening socket and the database behind it. A worker only reads, so it can run beside the writer, in the same
+/// process or in another.
+pub struct Worker {
+    listener: TcpListener,
+    address: SocketAddr,
+    server: Server,
+    gate: Arc<Gate>,
+}
+
+impl Worker {
+    /// Starts to listen. Port 0 takes any that is free. Nothing is answered until [`Self::serve`] runs.
+    pub fn bind(database: Database, address: SocketAddr, options: WorkerOptions) -> Result<Self> {
+        let mut server = Server::builder()
+            .max_concurrent_streams(STREAMS)
+            .http2_keepalive_interval(Some(limits::SILENCE / 2))
+            .http2_keepalive_timeout(Some(limits::SILENCE));
+        match &options.tls {
+            Some(tls) => {
+                let identity = Identity::from_pem(&tls.certificate, &tls.key);
+                server =
+                    server.tls_config(ServerTlsConfig::new().identity(identity).timeout(limits::SILENCE)).map_err(
+                        |error| failure(format!("the TLS certificate and key cannot be used: {}", root_cause(&error))),
+                    )?;
+            }
+            None if address.ip().is_loopback() => {}
+            None => {
+                return refuse(format!("{address} is not loopback, so it needs TLS; give the worker a certificate"));
+            }
+        }
+        let cannot_listen = |error| failure(format!("cannot listen on {address}: {error}"));
+        let listener = TcpListener::bind(address).map_err(cannot_listen)?;
+        listener.set_nonblocking(true).map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        Ok(Self { listener, address, server, gate: Arc::new(Gate::new(database, options)) })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Answers requests, on a tokio runtime, until `shutdown` is ready and the queries under way have ended.
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let Self { listener, server, gate, .. } = self;
+        let incoming =
+            TcpIncoming::from(tokio::net::TcpListener::from_std(listener).map_err(failure)?).with_nodelay(Some(true));
+        let service = tower::service_fn(move |request| gate.clone().answer(request));
+        server
+            .serve_with_incoming_shutdown(service, incoming, shutdown)
+            .await
+            .or_else(|error| refuse(root_cause(&error)))
+    }
+}
