@@ -5,6 +5,7 @@ mod check;
 mod ingest;
 mod inspect;
 mod sql;
+mod worker;
 
 use std::path::Path;
 
@@ -20,6 +21,7 @@ pub enum Command {
     Ingest(Box<ingest::Ingest>),
     Inspect(inspect::Inspect),
     Backup(backup::Backup),
+    Worker(worker::Worker),
     Check(check::Check),
 }
 
@@ -30,6 +32,7 @@ impl Command {
             Self::Ingest(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Backup(command) => command.run(),
+            Self::Worker(command) => command.run(),
             Self::Check(command) => command.run(),
         }
     }

@@ -1,5 +1,6 @@
 //! `furl sql`.
 
+mod remote;
 mod runner;
 mod script;
 mod shell;
@@ -18,29 +19,38 @@ use crate::output::Format;
 /// Run SQL: the argument, a script on standard input, or a shell on a terminal
 #[derive(Args)]
 pub struct Sql {
-    /// The database's folder, which the first write creates
-    #[arg(value_name = "DB")]
-    database: PathBuf,
+    /// The database's folder, which the first write creates. Leave it out with --workers
+    #[arg(value_name = "DB", required_unless_present = "workers")]
+    database: Option<PathBuf>,
     /// Statements, separated by semicolons
     sql: Option<String>,
     /// How to print results
     #[arg(long, short, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    remote: remote::Remote,
 }
 
 impl Sql {
     pub fn run(self) -> Result<()> {
-        let database = Database::open_with(&self.database, Options::default().access(Access::OnDemand))?;
-        let mut runner = Runner::new(Session::new(database.clone()), self.format)?;
-        let outcome = match &self.sql {
-            Some(sql) => script::run(&mut runner, sql.as_bytes()),
-            None if std::io::stdin().is_terminal() => shell::run(&mut runner),
-            None => script::run(&mut runner, std::io::stdin()),
+        let Some(folder) = self.database.as_ref().filter(|_| !self.remote.is_chosen()) else {
+            return self.remote.run(self.database, self.sql, self.format);
         };
+        let database = Database::open_with(folder, Options::default().access(Access::OnDemand))?;
+        let mut runner = Runner::new(Session::new(database.clone()), self.format)?;
+        let outcome = run_statements(&mut runner, self.sql.as_deref());
         // The statements before an error stay committed, so they are merged too.
         if runner.finish() {
             super::merge_and_close(database);
         }
         outcome
+    }
+}
+
+fn run_statements(runner: &mut Runner, sql: Option<&str>) -> Result<()> {
+    match sql {
+        Some(sql) => script::run(runner, sql.as_bytes()),
+        None if std::io::stdin().is_terminal() => shell::run(runner),
+        None => script::run(runner, std::io::stdin()),
     }
 }

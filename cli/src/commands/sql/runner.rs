@@ -2,6 +2,7 @@
 
 use std::io::{BufWriter, IsTerminal, StdoutLock, Write};
 
+use furldb_cluster::Cluster;
 use furldb_sql::{Outcome, Rows, Session};
 use futures::TryStreamExt;
 use tokio::runtime::Runtime;
@@ -29,6 +30,8 @@ impl Effect {
 
 pub struct Runner {
     session: Session,
+    /// Where the tables are, if not in the session's database.
+    pub cluster: Option<Cluster>,
     runtime: Runtime,
     format: Format,
     out: BufWriter<StdoutLock<'static>>,
@@ -40,13 +43,17 @@ impl Runner {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().build().context("cannot start threads")?;
         let out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
-        Ok(Self { session, runtime, format, is_terminal: out.get_ref().is_terminal(), out })
+        Ok(Self { session, cluster: None, runtime, format, is_terminal: out.get_ref().is_terminal(), out })
     }
 
     pub fn run(&mut self, statement: &str) -> Result<Effect> {
         let terminal = if self.is_terminal { terminal::width() } else { None };
         let effect = self.runtime.block_on(async {
-            Ok(match self.session.execute(statement).await? {
+            let outcome = match &self.cluster {
+                Some(cluster) => cluster.execute(&mut self.session, statement).await,
+                None => self.session.execute(statement).await,
+            };
+            Ok(match outcome? {
                 Outcome::Rows(rows) => Effect::Printed(print(rows, self.format, &mut self.out, terminal).await?),
                 Outcome::Count(rows) => Effect::Changed(rows),
                 Outcome::Done => Effect::Done,

@@ -1,0 +1,62 @@
+//! `furl worker`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, value_parser};
+use furldb_cluster::{Tls, Token, WorkerOptions, limits};
+
+use crate::error::{Context, Result};
+use crate::terminal::note;
+
+/// Serve a database, read-only, to `furl sql --workers`. Requests need the token in FURL_TOKEN
+#[derive(Args)]
+pub struct Worker {
+    /// The database's folder. Another process may go on writing to it
+    #[arg(value_name = "DB")]
+    database: PathBuf,
+    /// Where to listen. Port 0 takes a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7001", value_parser = resolve)]
+    listen: SocketAddr,
+    /// The worker's certificate chain, in PEM. Any address but loopback needs it
+    #[arg(long, value_name = "FILE", requires_all = ["tls_key", "tls_ca"])]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The certificates that other workers' are checked against, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_ca: Option<PathBuf>,
+    /// Refuse a query while this many are running
+    #[arg(long, value_name = "N", default_value_t = limits::QUERIES as u16, value_parser = value_parser!(u16).range(1..))]
+    max_queries: u16,
+    /// Fail a query if a scan, or its joins, sorts and folds together, take more than this
+    #[arg(long, value_name = "MiB", default_value_t = (furldb::limits::QUERY_BYTES >> 20) as u32)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    query_memory: u32,
+}
+
+fn resolve(address: &str) -> std::io::Result<SocketAddr> {
+    address.to_socket_addrs()?.next().ok_or_else(|| std::io::Error::other("the host has no address"))
+}
+
+pub fn read_pem(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).context(&format!("cannot read {}", path.display()))
+}
+
+impl Worker {
+    /// Runs until the process is ended. It writes nothing, so any signal is a safe way to do that.
+    pub fn run(self) -> Result<()> {
+        let mut options = WorkerOptions::new(Token::from_env()?)
+            .max_queries(self.max_queries.into())
+            .query_memory((self.query_memory as usize).saturating_mul(1 << 20));
+        if let (Some(certificate), Some(key), Some(authority)) = (&self.tls_cert, &self.tls_key, &self.tls_ca) {
+            let (certificate, key, authority) = (read_pem(certificate)?, read_pem(key)?, read_pem(authority)?);
+            options = options.tls(Tls { certificate, key, authority });
+        }
+        let worker = furldb_cluster::Worker::bind(super::open_read_only(&self.database)?, self.listen, options)?;
+        let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+        note(&format!("serving {} on {}", self.database.display(), worker.address()));
+        Ok(runtime.block_on(worker.serve(std::future::pending()))?)
+    }
+}
