@@ -28,6 +28,13 @@ pub(crate) struct Aggregate {
     pub folds_later: bool,
 }
 
+impl Aggregate {
+    /// What one of its groups costs to hold and to fold again, where one of plain numbers costs 1.
+    pub fn weight(&self) -> usize {
+        if self.states.iter().any(State::is_sketch) { 16 } else { 1 }
+    }
+}
+
 impl Operator for Aggregate {
     type Prepared = FoldPlan;
 
@@ -47,14 +54,15 @@ impl Operator for Aggregate {
     }
 
     fn consume(&self, open: &Open<FoldPlan>, thread: &mut Thread<Self>) -> Result<()> {
-        let (mut folder, mut folded) = (Folder::new(&open.prepared)?, 0);
+        let (mut folder, mut folded, weight) = (Folder::new(&open.prepared)?, 0, self.weight());
         while let Some(rows) = thread.reader.next(thread.work, open, |_| true)? {
             folder.add(thread.reader.lanes(), rows)?;
             folded += rows;
             thread.hold(folder.heap_bytes().next_multiple_of(16 << 10))?;
-            if let Some(crowding) = self.crowding.as_ref().filter(|_| folder.listed_groups() > CROWDED_GROUPS) {
+            if let Some(crowding) = self.crowding.as_ref().filter(|_| folder.listed_groups() * weight > CROWDED_GROUPS)
+            {
                 let share = folder.listed_groups() as f64 / folded as f64;
-                if share > CROWDED_SHARE {
+                if share * weight as f64 > CROWDED_SHARE {
                     crowding.get_or_init(|| share);
                     return Err(Error::Cancelled);
                 }

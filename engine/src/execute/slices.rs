@@ -33,7 +33,7 @@ pub(crate) fn run_aggregate(
     control: &Control,
     thin: impl Fn(Frame) -> Result<Frame> + Sync,
 ) -> Result<(Frame, Vec<Reads>)> {
-    let rows: usize = tasks.list.iter().map(|task| task.rows.count()).sum();
+    let rows = aggregate.weight() * tasks.list.iter().map(|task| task.rows.count()).sum::<usize>();
     if aggregate.keys.is_empty() || rows < UNSORTED_GROUPS {
         return run(pool, aggregate, tasks, control.part(1));
     }

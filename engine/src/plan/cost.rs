@@ -21,7 +21,18 @@ const PER_STORED_SKETCH: f64 = 60.0;
 const PER_SKETCH_BYTE: f64 = 1.0;
 
 /// The cost of each row of a source for one query; for a candidate, of each of its sidecars that is read.
-pub(super) struct Estimate(Vec<(Option<SidecarId>, f64)>);
+pub(super) struct Estimate(Vec<(Option<SidecarId>, RowCost)>);
+
+#[derive(Clone, Copy)]
+struct RowCost {
+    /// Of a row in the time range.
+    inside: f64,
+    /// Of a row outside it whose block is read all the same.
+    outside: f64,
+    /// Rows are in time order only among those with the same dimensions. These are the rows of a segment that are read
+    /// in vain at each edge of the range: a block for each such stretch.
+    edge_rows: f64,
+}
 
 /// The share of a segment's rows that is expected to pass a test of one column, and the column's distinct values.
 fn selectivity(segment: &Segment, column: ColumnId, values: &Values) -> (f64, f64) {
@@ -47,10 +58,16 @@ fn selectivity(segment: &Segment, column: ColumnId, values: &Values) -> (f64, f6
 }
 
 /// The cost of each row of a source, judged by its largest segment.
-fn row_cost(segments: &[Arc<Entry>], time: ColumnId, predicate: &Predicate, keys: usize, feeds: &[StateFeed]) -> f64 {
+fn row_cost(
+    segments: &[Arc<Entry>],
+    time: ColumnId,
+    predicate: &Predicate,
+    keys: usize,
+    feeds: &[StateFeed],
+) -> RowCost {
     let Some(Ok(segment)) = segments.iter().max_by_key(|entry| entry.size.rows).map(|entry| entry.file.segment())
     else {
-        return 1.0;
+        return RowCost { inside: 1.0, outside: 0.0, edge_rows: 0.0 };
     };
     let (rows, mut passing, mut read, mut tests) = (segment.rows() as f64, 1.0, 1.0f64, 0.0);
     let test_of = |column: ColumnId| {
@@ -88,19 +105,28 @@ fn row_cost(segments: &[Arc<Entry>], time: ColumnId, predicate: &Predicate, keys
         Feed::Rows(_) if feed.state.is_sketch() => PER_SKETCH_VALUE,
         Feed::Rows(columns) | Feed::States(columns) => PER_STATE * columns.len() as f64,
     };
-    // Every block's summary is looked at, whether or not it is then read.
-    0.02 + read * tests + f64::min(passing, read) * (1.0 + keys as f64 + feeds.iter().map(state_cost).sum::<f64>())
+    RowCost {
+        // Every block's summary is looked at, whether or not it is then read.
+        inside: 0.02
+            + read * tests
+            + f64::min(passing, read) * (1.0 + keys as f64 + feeds.iter().map(state_cost).sum::<f64>()),
+        outside: read * (1.0 + tests + feeds.len() as f64),
+        edge_rows: stretches / sorted_share.max(1.0 / rows) * BLOCK_ROWS as f64 / 2.0,
+    }
 }
 
-fn cost_of<'a>(segments: impl IntoIterator<Item = &'a Arc<Entry>>, row_cost: f64, times: &Spans<i64>) -> f64 {
+fn cost_of<'a>(segments: impl IntoIterator<Item = &'a Arc<Entry>>, row: RowCost, times: &Spans<i64>) -> f64 {
     let cost = |entry: &Arc<Entry>| {
-        let (first, last) = entry.times;
-        let share = match times.covers(first, last) {
-            Some(false) => return 0.0,
-            Some(true) => 1.0,
-            None => times.count_within(first, last) as f64 / (last.abs_diff(first) as f64 + 1.0),
-        };
-        PER_SEGMENT + entry.size.rows as f64 * row_cost * share
+        let ((first, last), rows) = (entry.times, entry.size.rows as f64);
+        match times.covers(first, last) {
+            Some(false) => 0.0,
+            Some(true) => PER_SEGMENT + rows * row.inside,
+            None => {
+                let inside = rows * times.count_within(first, last) as f64 / (last.abs_diff(first) as f64 + 1.0);
+                let edges = 2.0 * times.ranges_within(first, last).count() as f64;
+                PER_SEGMENT + inside * row.inside + (edges * row.edge_rows).min(rows - inside) * row.outside
+            }
+        }
     };
     segments.into_iter().map(cost).sum()
 }

@@ -156,7 +156,9 @@ impl<'a> Planner<'a> {
             Err(_) if !route.pieces.is_empty() => return route.refused.push((source.first, Refusal::Outranked)),
             Err(refusal) => return route.refused.push((source.first, refusal)),
         };
-        let (cost, raw_cost) = (estimate.cost_with_stand_ins(self.table, raw, &times), raw.cost(self.table, &times));
+        // Raw rows may be read for the edges either way, so what counts is what they would cost beyond that.
+        let raw_cost = raw.cost(self.table, &route.raw) - raw.cost(self.table, &route.raw.minus(&times));
+        let cost = estimate.cost_with_stand_ins(self.table, raw, &times);
         if self.demand.routing == Routing::Cheapest && raw_cost < cost {
             let expired = Spans::range(i64::MIN, self.table.schema.sidecars[source.first].ceil(self.raw_horizon));
             if times.and(&Spans::range(i64::MIN, self.raw_horizon)).and(&self.table.extent()).is_empty() {

@@ -89,9 +89,9 @@ impl Bound {
         Ok((if is_as_it_was { columns } else { columns.iter().map(|column| column.take(&rows)).collect() }, rows.len()))
     }
 
-    /// Those of some complete groups that the limit may let into the result, in its order.
+    /// Those of some complete groups that the limit may let into the result.
     pub fn thin(&self, partial: Frame) -> Result<Frame> {
-        if self.outputs.iter().any(|(_, output)| matches!(output, Output::Distinct(..))) {
+        if partial.rows <= self.limit || self.outputs.iter().any(|(_, output)| matches!(output, Output::Distinct(..))) {
             return Ok(partial);
         }
         Ok(partial.take(&self.ranked(&partial, &self.read(&partial)?)?))

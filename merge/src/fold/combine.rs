@@ -22,10 +22,16 @@ pub fn combine(mut partials: Vec<Frame>, keys: usize, states: &[State]) -> Resul
 
 /// As [`combine`], for partials of which no two have a key in common.
 pub fn join_disjoint(partials: Vec<Frame>, keys: usize, states: &[State]) -> Result<Frame> {
-    match states.iter().any(State::is_sketch) {
-        true => combine(partials, keys, states),
-        false => Frame::concat(partials, keys + states.iter().flat_map(State::layouts).count()),
-    }
+    let layouts: Vec<_> = states.iter().flat_map(State::layouts).collect();
+    let rows = partials.iter().map(|partial| partial.rows).sum();
+    let join = |(at, parts): (usize, Vec<Column>)| match at.checked_sub(keys).map(|at| layouts[at]) {
+        Some(Layout::Blobs) => Heap::copy_together(parts),
+        _ => Column::concat(parts),
+    };
+    Ok(Frame {
+        columns: Frame::by_column(partials, keys + layouts.len()).enumerate().map(join).collect::<Result<_>>()?,
+        rows,
+    })
 }
 
 /// As [`combine`], for partials that may have a key more than once.

@@ -56,12 +56,22 @@ impl<const GREATEST: bool> Cells for Edge<GREATEST> {
         self.cells.resize(slots, (worst::<GREATEST>(), worst::<GREATEST>()));
         let (cells, times, values) = (&mut self.cells[..], lanes[0].codes(), lanes[1].codes());
         let bound = if GREATEST { lanes[0].max } else { lanes[0].min };
-        groups.for_each_run(|group, rows| {
-            let cell = &mut cells[group];
-            if better::<GREATEST, _>(cell.0, bound) == bound {
-                *cell = rows.fold(*cell, |best, row| better::<GREATEST, _>(best, (times[row], values[row])));
+        vectorized!(groups.for_each_run(
+            #[inline(always)]
+            |group, rows| {
+                let (cell, times, values) = (&mut cells[group], &times[rows.clone()], &values[rows]);
+                if better::<GREATEST, _>(cell.0, bound) == bound {
+                    // Two passes that vectorise beat one that compares pairs.
+                    let best = |best, code| better::<GREATEST, _>(best, code);
+                    let time = times.iter().copied().fold(worst::<GREATEST>(), best);
+                    let then = times
+                        .iter()
+                        .zip(values)
+                        .map(|(&at, &value)| if at == time { value } else { worst::<GREATEST>() });
+                    *cell = better::<GREATEST, _>(*cell, (time, then.fold(worst::<GREATEST>(), best)));
+                }
             }
-        });
+        ));
         Ok(())
     }
 

@@ -32,6 +32,18 @@ impl Heap {
         (whole, heaps)
     }
 
+    /// Joins columns of blobs end to end, into one that holds their bytes.
+    pub fn copy_together(parts: Vec<Column>) -> Result<Column> {
+        let (mut whole, mut blobs) = (Column::default(), Strings::default());
+        for mut part in parts {
+            let theirs = part.list_words()?;
+            part.codes.iter_mut().for_each(|code| *code += blobs.len() as i64);
+            theirs.iter().for_each(|blob| blobs.push(blob));
+            whole.append(&part);
+        }
+        Ok(whole.with_words(Some(blobs.into())))
+    }
+
     /// Marks `codes` as those of the heap with this number.
     pub fn mark(codes: &mut [i64], heap: usize) {
         codes.iter_mut().for_each(|code| *code |= (heap as i64) << HEAP_SHIFT);
