@@ -36,6 +36,12 @@ pub mod outside {
     pub use crate::plan::rank::{Candidate, Obstacle, Ranking, rank};
 }
 
+/// What filters and metrics are made of, for writing them out in another language.
+pub mod parts {
+    pub use crate::define::filter::{Custom, Node, Test};
+    pub use crate::define::metric::{BloomReading, Function};
+}
+
 /// The sketches behind the approximate metrics, for use by themselves.
 pub use furldb_codecs::sketch;
 pub use furldb_codecs::sketch::BloomFilter;
@@ -45,6 +51,7 @@ pub use furldb_merge::Direction;
 pub use furldb_merge::calendar;
 pub use furldb_merge::calendar::Grain;
 
+pub use self::catalog::bloom_hash;
 pub use self::check::{CheckReport, Fault, Repair, RepairStep};
 pub use self::database::Database;
 pub use self::define::{

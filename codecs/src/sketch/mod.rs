@@ -17,6 +17,7 @@ pub use bloom_set::BloomSet;
 pub use hll::Hll;
 pub use quantiles::Quantiles;
 
+pub use crate::Error;
 use crate::Result;
 
 /// A summary that can be stored and folded. An empty one is small and owns no memory, so it is cheap to clone.
@@ -28,11 +29,13 @@ pub trait Sketch: Clone + Send {
     fn add(&mut self, item: Self::Item);
 
     /// Adds every item.
-    fn add_all(&mut self, items: &[Self::Item]);
+    fn add_all(&mut self, items: &[Self::Item]) {
+        items.iter().for_each(|&item| self.add(item));
+    }
 
     /// Adds everything in a sketch that [`store`](Self::store) wrote.
     ///
-    /// Bad bytes, or a sketch with other parameters, give [`Error::Damaged`](crate::Error::Damaged). Part of them may
+    /// Bad bytes, or a sketch with other parameters, give [`Error::Damaged`]. Part of them may
     /// have been added by then.
     fn fold(&mut self, stored: &[u8]) -> Result<()>;
 
@@ -40,5 +43,7 @@ pub trait Sketch: Clone + Send {
     fn store(&mut self, out: &mut Vec<u8>);
 
     /// The memory that the sketch owns.
-    fn heap_bytes(&self) -> usize;
+    fn heap_bytes(&self) -> usize {
+        0
+    }
 }

@@ -108,8 +108,9 @@ impl Schema {
     }
 }
 
-/// The hash of `value` once it is cast to the type `of`; `None` if no value of that type equals it.
-fn bloom_hash(of: ColumnType, value: &Value) -> Result<Option<u64>> {
+/// The hash to look for `value` by in the [bloom metric](Metric::bloom) of a column of type `of`, to which it is first
+/// cast. `None` if no value of that type equals it.
+pub fn bloom_hash(of: ColumnType, value: &Value) -> Result<Option<u64>> {
     Ok(match value {
         Value::Null => None,
         _ if of.is_text() => Some(BloomFilter::hash(&bind_filter::text(of, value)?)),

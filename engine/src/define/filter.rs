@@ -44,42 +44,64 @@ impl From<Unmeasured> for Filter {
     }
 }
 
+/// The top level of a [`Filter`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Node {
+pub enum Node {
+    /// AND or OR.
     Join {
+        /// Whether it is AND.
         all: bool,
+        /// What it joins.
         parts: Vec<Filter>,
     },
+    /// NOT.
     Not(Box<Filter>),
+    /// A test of the column with this name.
     Test(String, Test),
     /// Stands in for what was too deep, so that nothing has to recurse through it, not even to drop it.
     TooDeep,
 }
 
+/// A test of one column. Each is made by a method of [`ColumnFilter`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Test {
+pub enum Test {
+    /// `IS NULL`
     IsNull,
+    /// `IN`, or `=`
     In(Vec<Value>),
+    /// `>` or `>=`
     Above {
+        /// The bound.
         value: Value,
+        /// Whether that passes.
         or_equal: bool,
     },
+    /// `<` or `<=`
     Below {
+        /// The bound.
         value: Value,
+        /// Whether that passes.
         or_equal: bool,
     },
+    /// A prefix.
     StartsWith(Value),
+    /// `LIKE` or `ILIKE`
     Like {
+        /// The pattern.
         pattern: String,
+        /// Whether it is `ILIKE`.
         ignore_case: bool,
     },
+    /// A regular expression.
     Matches(String),
+    /// A caller's predicate.
     #[serde(skip)]
     Satisfies(Custom),
 }
 
+/// The predicate of [`ColumnFilter::satisfies`].
 #[derive(Clone)]
-pub(crate) struct Custom(pub Arc<dyn Fn(&Value) -> bool + Send + Sync>);
+pub struct Custom(pub(crate) Arc<dyn Fn(&Value) -> bool + Send + Sync>);
 
 impl PartialEq for Custom {
     fn eq(&self, other: &Self) -> bool {
@@ -207,6 +229,11 @@ impl Filter {
             }
         }
         Self::new(Node::Join { all, parts: joined }, depth)
+    }
+
+    /// Its top level, to take it apart.
+    pub fn node(&self) -> &Node {
+        &self.node
     }
 
     /// Rows that pass every one of `filters`; all rows if there are none.

@@ -22,26 +22,60 @@ pub struct Metric {
     name: Option<String>,
 }
 
+/// What a [`Metric`] computes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Function {
+pub enum Function {
+    /// [`Metric::count`], or with a column [`Metric::count_values`].
     Count,
+    /// [`Metric::count_distinct`]
     CountDistinct,
+    /// [`Metric::sum`]
     Sum,
+    /// [`Metric::avg`]
     Avg,
+    /// [`Metric::min`]
     Min,
+    /// [`Metric::max`]
     Max,
+    /// [`Metric::first`]
     First,
+    /// [`Metric::last`]
     Last,
-    Variance { sample: bool, root: bool },
+    /// [`Metric::variance`] and its kin.
+    Variance {
+        /// Whether it is of a sample.
+        sample: bool,
+        /// Whether it is the standard deviation.
+        root: bool,
+    },
+    /// [`Metric::quantile`]
     Quantile(f64),
-    Hll { precision: Option<u8>, image: bool },
-    Bloom { capacity: u64, rate: f64, reading: BloomReading },
+    /// [`Metric::approx_distinct`] or [`Metric::hll_image`].
+    Hll {
+        /// The precision, if one was given.
+        precision: Option<u8>,
+        /// Whether it is the image.
+        image: bool,
+    },
+    /// A bloom filter.
+    Bloom {
+        /// The distinct values that it is sized for.
+        capacity: u64,
+        /// Its false-positive rate then.
+        rate: f64,
+        /// What is read from it.
+        reading: BloomReading,
+    },
 }
 
+/// What a metric reads from a bloom filter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum BloomReading {
+pub enum BloomReading {
+    /// [`Metric::bloom`]
     Bytes,
+    /// [`Metric::bloom_fill`]
     Fill,
+    /// [`Metric::might_contain`]
     MightContain(Value),
 }
 
@@ -143,6 +177,11 @@ impl Metric {
     /// Names its column in a query's result.
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
+    }
+
+    /// What it computes, of which column, and of which rows.
+    pub fn parts(&self) -> (&Function, Option<&str>, Option<&Filter>) {
+        (&self.function, self.column.as_deref(), self.filter.as_ref())
     }
 
     /// The name of its column in a result: the one given, or else such as `count` or `max_temperature`.

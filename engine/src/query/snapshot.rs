@@ -47,6 +47,16 @@ impl Snapshot {
 
     /// The time from which a rollup or covering index, or with `None` the raw rows, is complete and unexpired.
     pub fn complete_from(&self, table: &str, source: Option<&str>) -> Result<Timestamp> {
+        self.horizon(table, source, i64::max)
+    }
+
+    /// The time from which a rollup has any of its metrics. That is before it is [complete](Self::complete_from) if a
+    /// metric was added after raw rows had expired.
+    pub fn rollup_start(&self, table: &str, rollup: &str) -> Result<Timestamp> {
+        self.horizon(table, Some(rollup), i64::min)
+    }
+
+    fn horizon(&self, table: &str, source: Option<&str>, pick: fn(i64, i64) -> i64) -> Result<Timestamp> {
         let table = self.manifest.table(table)?;
         let parts = table
             .schema
@@ -54,7 +64,8 @@ impl Snapshot {
             .iter()
             .filter(|sidecar| Some(&*sidecar.name) == source)
             .map(|sidecar| Some(sidecar.id));
-        let horizon = parts.chain(source.is_none().then_some(None)).map(|source| table.horizon(source, self.now)).max();
+        let horizon =
+            parts.chain(source.is_none().then_some(None)).map(|source| table.horizon(source, self.now)).reduce(pick);
         horizon.map(Timestamp::from_micros).ok_or_else(|| table.schema.no_sidecar(source.unwrap_or_default()))
     }
 
