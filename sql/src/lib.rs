@@ -21,6 +21,7 @@ mod functions;
 mod interrupt;
 pub mod limits;
 mod outcome;
+pub mod print;
 mod provider;
 mod rules;
 mod script;
@@ -28,6 +29,7 @@ mod session;
 mod setup;
 mod statement;
 pub mod translate;
+mod view;
 
 pub use datafusion;
 

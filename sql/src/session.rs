@@ -8,6 +8,7 @@ use datafusion::prelude::SessionConfig;
 use furldb::Database;
 
 use crate::error::refuse;
+use crate::functions::INTERNAL;
 use crate::statement::{self, Context};
 use crate::{FurlOptions, FurlSchema, Interrupt, Local, Outcome, Result, Source, with_furl};
 
@@ -90,6 +91,7 @@ impl Session {
         let state = &self.state;
         let functions = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
         let mut names: Vec<_> = functions.chain(state.window_functions().keys()).cloned().collect();
+        names.retain(|name| !name.starts_with(INTERNAL));
         for table in self.database.as_ref().map(Database::tables).transpose()?.unwrap_or_default() {
             names.push(table.name.clone());
             names.extend(table.columns.iter().map(|column| column.name.clone()));

@@ -6,7 +6,8 @@ use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::execution::SessionStateBuilder;
 
-use crate::rules::{BindScans, PushDownQueries};
+use crate::functions;
+use crate::rules::{BindScans, Dialect, PushDownQueries};
 
 extensions_options! {
     /// The settings that `SET furl.<name> = ...` changes.
@@ -31,7 +32,12 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     if options.extensions.get::<FurlOptions>().is_none() {
         options.extensions.insert(FurlOptions::default());
     }
-    builder.analyzer().get_or_insert_default().rules.push(Arc::new(BindScans));
+    builder.scalar_functions().get_or_insert_default().extend(functions::scalar_functions());
+    builder.aggregate_functions().get_or_insert_default().extend(functions::aggregate_functions());
+    builder.type_planner().get_or_insert(Arc::new(Dialect));
+    let analyzer = builder.analyzer().get_or_insert_default();
+    analyzer.add_function_rewrite(Arc::new(Dialect));
+    analyzer.rules.push(Arc::new(BindScans));
     // Filters must have reached the scans, and the rules after that take aggregates apart.
     let rules = &mut builder.optimizer().get_or_insert_default().rules;
     let place = rules.iter().position(|rule| rule.name() == "push_down_filter").map_or(rules.len(), |at| at + 1);

@@ -10,6 +10,7 @@ use furldb::Database;
 
 use super::{FurlTable, Local, Source};
 use crate::error::from_engine;
+use crate::view;
 
 /// The tables and views of a database, as a schema to register in a DataFusion catalog. It follows the database, so
 /// each statement sees the tables and rows that are there when it is planned.
@@ -37,7 +38,8 @@ impl fmt::Debug for FurlSchema {
 impl SchemaProvider for FurlSchema {
     fn table_names(&self) -> Vec<String> {
         let tables = self.0().map(|source| source.tables()).unwrap_or_default();
-        tables.iter().map(|table| table.name.clone()).collect()
+        let views = view::all(&tables).map(|(table, rollup)| view::name(&tables, table, rollup));
+        tables.iter().map(|table| table.name.clone()).chain(views).collect()
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -46,7 +48,8 @@ impl SchemaProvider for FurlSchema {
         if let Some(table) = tables.iter().find(|table| table.name == name) {
             return Ok(Some(Arc::new(FurlTable::new(source, table.clone()))));
         }
-        Ok(None)
+        let Some((table, rollup)) = view::find(&tables, name)? else { return Ok(None) };
+        Ok(Some(Arc::new(view::provider(source, table, rollup).await?)))
     }
 
     fn table_exist(&self, name: &str) -> bool {

@@ -60,7 +60,7 @@ impl Source for Local {
     }
 
     fn view_start(&self, table: &str, rollup: &str) -> Result<Timestamp> {
-        self.snapshot.complete_from(table, Some(rollup)).map_err(from_engine)
+        self.snapshot.rollup_start(table, rollup).map_err(from_engine)
     }
 
     fn plan(&self, request: &Request, schema: SchemaRef, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {

@@ -23,6 +23,8 @@ use crate::translate::{Request, Scope};
 
 /// The key of a field's metadata that marks a column of HLL images, and gives their precision.
 pub(crate) const HLL_PRECISION: &str = "furl.hll_precision";
+/// The key that marks the time column, which is never NULL.
+pub(crate) const IS_TIME: &str = "furl.time";
 
 /// A furl table in one state of its [`Source`].
 #[derive(Clone, Debug)]
@@ -35,15 +37,17 @@ pub struct FurlTable {
 }
 
 /// Every field is nullable, so that it is the engine that refuses a NULL, naming its row and column.
-fn field(column: &ColumnDef) -> Field {
-    let metadata = column.hll_precision.map(|bits| (HLL_PRECISION.to_string(), bits.to_string()));
+fn field(table: &TableDef, column: &ColumnDef) -> Field {
+    let time = (column.name == table.time).then(|| (IS_TIME.to_string(), String::new()));
+    let metadata = time.or(column.hll_precision.map(|bits| (HLL_PRECISION.to_string(), bits.to_string())));
     Field::new(&column.name, arrow_type(column.column_type), true).with_metadata(HashMap::from_iter(metadata))
 }
 
 impl FurlTable {
     /// One of the [tables](Source::tables) of `source`.
     pub fn new(source: Arc<dyn Source>, table: Arc<TableDef>) -> Self {
-        let schema = Arc::new(Schema::new(table.columns.iter().map(field).collect::<Vec<_>>()));
+        let schema =
+            Arc::new(Schema::new(table.columns.iter().map(|column| field(&table, column)).collect::<Vec<_>>()));
         Self { source, request: Request::all_of(table), schema, pushdown: true }
     }
 

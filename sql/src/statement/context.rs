@@ -2,13 +2,21 @@
 
 use std::sync::Arc;
 
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::Optimizer;
+use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyExpressions};
 use datafusion::physical_plan::execute_stream;
+use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 
 use crate::error::refuse;
 use crate::interrupt::Signal;
+use crate::rules::Dialect;
 use crate::{Local, Result, Rows, Source};
 
 pub(crate) struct Context<'a> {
@@ -25,6 +33,35 @@ impl Context<'_> {
         let Some(local) = self.source.as_local() else { refuse!("these tables can only be read from here") };
         *self.has_written = true;
         Ok(local.clone())
+    }
+
+    /// The logical plan of a query, as the SQL planner gives it.
+    pub async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
+        let statement = super::parser(sql)?.parse_statement()?;
+        Ok(self.state.statement_to_plan(statement).await?)
+    }
+
+    /// A plan of the same shape, with its types coerced and its constants worked out.
+    pub fn simplified(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| ())?;
+        let simplify = Optimizer::with_rules(vec![Arc::new(SimplifyExpressions::new())]);
+        Ok(simplify.optimize(plan, &*self.state, |_, _| ())?)
+    }
+
+    /// The value of an expression without columns. Floats are left to coercion, which decides how they compare.
+    pub fn fold(&self, expr: &Expr) -> Option<ScalarValue> {
+        let (options, schema) = (self.state.config_options(), DFSchema::empty());
+        let simplifier = ExprSimplifier::new(
+            SimplifyContext::builder()
+                .with_config_options(options.clone())
+                .with_query_execution_start_time(self.state.execution_props().query_execution_start_time)
+                .build(),
+        );
+        let expr = expr.clone().transform_up(|expr| Dialect.rewrite(expr, &schema, options)).ok()?.data;
+        match simplifier.simplify(simplifier.coerce(expr, &schema).ok()?).ok()? {
+            Expr::Literal(value, _) if !value.data_type().is_floating() => Some(value),
+            _ => None,
+        }
     }
 
     /// Has DataFusion optimise and run a plan.

@@ -3,7 +3,14 @@
 //! To add a statement, write its parser in a file of its own and give it a line in [`STATEMENTS`].
 
 mod context;
+mod delete;
+mod index;
 mod query;
+mod show;
+pub(crate) mod syntax;
+mod table;
+mod values;
+mod view;
 
 use datafusion::sql::parser::{DFParser, DFParserBuilder};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -13,7 +20,8 @@ use futures::future::BoxFuture;
 
 pub(crate) use self::context::Context;
 use crate::error::refuse;
-use crate::{Outcome, Result, limits};
+use crate::provider::unblock;
+use crate::{Local, Outcome, Result, limits};
 
 /// A parsed statement.
 pub(crate) type Command = Box<dyn for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, Result<Outcome>> + Send>;
@@ -22,12 +30,41 @@ pub(crate) type Command = Box<dyn for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, R
 type Parse = fn(&mut DFParser) -> Result<Command>;
 
 /// furl's own statements, by their first words. The first that matches is taken, and the rest are DataFusion's.
-const STATEMENTS: &[(&str, Parse)] = &[];
+const STATEMENTS: &[(&str, Parse)] = &[
+    ("CREATE TABLE", table::create),
+    ("ALTER TABLE", table::alter),
+    ("DROP TABLE", table::drop),
+    ("OPTIMIZE TABLE", table::optimize),
+    ("CONFIRM CLOCK", table::confirm_clock),
+    ("CREATE MATERIALIZED VIEW", view::create),
+    ("ALTER MATERIALIZED VIEW", view::alter),
+    ("ALTER VIEW", view::alter),
+    ("DROP MATERIALIZED VIEW", view::drop),
+    ("DROP VIEW", view::drop),
+    ("CREATE SKIPPING INDEX", index::create_skipping),
+    ("DROP SKIPPING INDEX", index::drop_skipping),
+    ("CREATE INDEX", index::create_covering),
+    ("DROP INDEX", index::drop_covering),
+    ("SHOW TABLES", show::tables),
+    ("SHOW CREATE", show::create),
+    ("DESCRIBE", show::describe),
+    ("DESC", show::describe),
+];
 
 pub(crate) fn command(
     run: impl for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, Result<Outcome>> + Send + 'static,
 ) -> Command {
     Box::new(run)
+}
+
+/// A command that changes the database, off the async threads. It is not cancelled, since it may have committed.
+pub(crate) fn change(run: impl FnOnce(Local) -> Result<()> + Send + 'static) -> Command {
+    command(|mut context| {
+        Box::pin(async move {
+            let local = context.writable()?;
+            unblock(move || run(local)).await?.map(|()| Outcome::Done)
+        })
+    })
 }
 
 /// A parser of text that is within the [`limits`].

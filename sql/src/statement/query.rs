@@ -6,6 +6,8 @@ use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Statement, Write
 use datafusion::sql::parser::DFParser;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+use super::delete::delete;
+use super::values::keep_digits;
 use super::{Command, Context, command};
 use crate::error::refuse;
 use crate::provider::insert;
@@ -14,8 +16,13 @@ use crate::translate::translate;
 use crate::{FurlTable, Outcome, Result, Rows};
 
 pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
-    let statement = parser.parse_statement()?;
-    Ok(command(|context| Box::pin(async { run(context.state.statement_to_plan(statement).await?, context).await })))
+    let mut statement = parser.parse_statement()?;
+    Ok(command(|context| {
+        Box::pin(async move {
+            keep_digits(&mut statement, || context.source.tables());
+            run(context.state.statement_to_plan(statement).await?, context).await
+        })
+    }))
 }
 
 async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
@@ -24,9 +31,10 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
             let Some(table) = FurlTable::behind(&**target) else {
                 refuse!("{:?} can only be read; write to the table that its rows come from", table_name.table())
             };
-            context.writable()?;
+            let local = context.writable()?;
             Ok(Outcome::Count(match op {
                 WriteOp::Insert(operation) => insert(table, *operation, context.run(input).await?).await?,
+                WriteOp::Delete => delete(&context, local, table, input).await?,
                 _ => refuse!("rows cannot be changed in place; DELETE them and INSERT others"),
             }))
         }
@@ -56,7 +64,7 @@ fn directly(plan: &LogicalPlan, context: &Context) -> Result<Option<Rows>> {
     if !pushes_down(context.state.config_options()) {
         return Ok(None);
     }
-    let fold = |_: &Expr| None;
+    let fold = |expr: &Expr| context.fold(expr);
     let Ok(translation) = translate(plan, Some(&fold)) else { return Ok(None) };
     let Some(local) = translation.source.as_local() else { return Ok(None) };
     let schema = plan.schema().inner().clone();

@@ -14,6 +14,7 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 
 pub(crate) use self::constant::value_of;
+pub(crate) use self::filter::Wanted;
 pub use self::plan::{Translation, translate};
 pub use self::request::{EngineQuery, Request, Shape, Term};
 

@@ -10,6 +10,8 @@ use datafusion::error::Result;
 use furldb::calendar::Buckets;
 use furldb::{ColumnType, Direction, Filter, Metric, Query, TableDef};
 
+use crate::functions::with_type_tag;
+
 /// One value of each row or group.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Term {
@@ -121,11 +123,10 @@ impl Shape {
     /// The request's outputs, from a batch of the query's result.
     pub fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let exact = CastOptions { safe: false, ..CastOptions::default() };
-        let columns = self
-            .picks
-            .iter()
-            .zip(self.schema.fields())
-            .map(|(&(at, _bloom_of), field)| Ok(cast_with_options(batch.column(at), field.data_type(), &exact)?));
+        let columns = self.picks.iter().zip(self.schema.fields()).map(|(&(at, bloom_of), field)| match bloom_of {
+            Some(of) => Ok(with_type_tag(of, batch.column(at))),
+            None => Ok(cast_with_options(batch.column(at), field.data_type(), &exact)?),
+        });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         let columns = columns.collect::<Result<Vec<ArrayRef>>>()?;
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)

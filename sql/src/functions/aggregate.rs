@@ -1,0 +1,202 @@
+//! The names and types of furl's aggregates, and who runs each call: a state of furl's, or DataFusion's own function.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::{average, min_max, sum};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature, Volatility,
+};
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::scalar::ScalarValue;
+use furldb::arrow_type;
+
+use super::canonical::stored_type;
+use super::folder::Folding;
+use super::{Parameters, exact, sketches};
+use crate::error::refuse;
+use crate::provider::HLL_PRECISION;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    Sum,
+    Avg,
+    Min,
+    Max,
+    Distinct,
+    HllImage,
+    Quantile,
+    Bloom,
+}
+
+/// Each has its name and then its aliases.
+const NAMES: [(Kind, &[&str]); 8] = [
+    (Kind::Sum, &["sum"]),
+    (Kind::Avg, &["avg", "mean"]),
+    (Kind::Min, &["min"]),
+    (Kind::Max, &["max"]),
+    (Kind::Distinct, &["approx_count_distinct", "approx_distinct"]),
+    (Kind::HllImage, &["hll_sketch"]),
+    (Kind::Quantile, &["approx_quantile"]),
+    (Kind::Bloom, &["bloom_filter_agg"]),
+];
+
+pub(super) fn all() -> impl Iterator<Item = AggregateUDF> {
+    NAMES.into_iter().map(|(kind, names)| {
+        let aliases = names[1..].iter().map(ToString::to_string).collect();
+        Aggregate { kind, name: names[0], aliases, signature: Signature::user_defined(Volatility::Immutable) }.into()
+    })
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Aggregate {
+    kind: Kind,
+    name: &'static str,
+    aliases: Vec<String>,
+    signature: Signature,
+}
+
+fn is_exact(of: &DataType) -> bool {
+    matches!(of, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..))
+}
+
+impl Aggregate {
+    /// DataFusion's function of the same name, if it is to take values of type `of`. `is_plain` is false for
+    /// `DISTINCT` and for windows that slide, which furl does itself only for exact numbers.
+    fn builtin(&self, of: &DataType, is_plain: bool) -> Option<Arc<AggregateUDF>> {
+        match self.kind {
+            _ if *of == DataType::Float64 && is_plain => None,
+            Kind::Sum if !is_exact(of) => Some(sum::sum_udaf()),
+            Kind::Avg if !is_exact(of) => Some(average::avg_udaf()),
+            Kind::Min => Some(min_max::min_udaf()),
+            Kind::Max => Some(min_max::max_udaf()),
+            _ => None,
+        }
+    }
+
+    fn builtin_for(&self, input: &[FieldRef], distinct: bool) -> Option<Arc<AggregateUDF>> {
+        self.builtin(input[0].data_type(), !distinct || matches!(self.kind, Kind::Min | Kind::Max))
+    }
+
+    fn folder(&self, call: &AccumulatorArgs) -> Result<Box<dyn Folding>> {
+        let constants = call.exprs[1..].iter().map(|expr| Some(expr.downcast_ref::<Literal>()?.value().clone()));
+        let Some(parameters) = constants.collect::<Option<_>>().map(Parameters) else {
+            refuse!("the arguments of {} must be constants, after the first", self.name)
+        };
+        let (field, mean) = (&call.expr_fields[0], self.kind == Kind::Avg);
+        let images = field.metadata().get(HLL_PRECISION).and_then(|bits| bits.parse().ok());
+        let images = images.filter(|_| *field.data_type() == DataType::Binary);
+        match self.kind {
+            Kind::Sum | Kind::Avg if is_exact(field.data_type()) => {
+                exact::exact_total(field.data_type(), mean, call.is_distinct)
+            }
+            Kind::Sum | Kind::Avg => Ok(exact::float_total(mean)),
+            Kind::Min => Ok(exact::float_extreme::<false>()),
+            Kind::Max => Ok(exact::float_extreme::<true>()),
+            Kind::Distinct | Kind::HllImage => sketches::hll(&parameters, images, self.kind == Kind::HllImage),
+            Kind::Quantile if call.is_distinct => refuse!("approx_quantile does not take DISTINCT"),
+            Kind::Quantile => sketches::quantile(&parameters),
+            Kind::Bloom => sketches::bloom(&parameters, stored_type(field.data_type())),
+        }
+    }
+
+    /// The type that values of type `of` are cast to.
+    fn input_type(&self, of: &DataType) -> Result<DataType> {
+        use DataType::*;
+        Ok(match (self.kind, of) {
+            (_, Dictionary(_, values)) => self.input_type(values)?,
+            (Kind::Min | Kind::Max, _) => of.clone(),
+            (Kind::Distinct | Kind::HllImage | Kind::Bloom, _) => arrow_type(stored_type(of)),
+            (Kind::Sum, Duration(_) | Interval(_) | Decimal256(..)) | (Kind::Avg, Duration(_)) => of.clone(),
+            _ if !of.is_numeric() && !of.is_null() => refuse!("{} needs numbers, not values of type {of}", self.name),
+            (Kind::Quantile, _) => Float64,
+            (_, &(Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal128(precision, scale))) => {
+                Decimal128(precision, scale)
+            }
+            _ if of.is_unsigned_integer() => UInt64,
+            _ if of.is_integer() => Int64,
+            _ => Float64,
+        })
+    }
+}
+
+impl AggregateUDFImpl for Aggregate {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn aliases(&self) -> &[String] {
+        &self.aliases
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        let takes_parameters = !matches!(self.kind, Kind::Sum | Kind::Avg | Kind::Min | Kind::Max);
+        match types {
+            [of, rest @ ..] if rest.is_empty() || takes_parameters => Ok([&[self.input_type(of)?], rest].concat()),
+            _ => refuse!("{} cannot take {} arguments", self.name, types.len()),
+        }
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(match (self.kind, self.coerce_types(types)?.swap_remove(0)) {
+            (Kind::Distinct, _) => DataType::Int64,
+            (Kind::HllImage | Kind::Bloom, _) => DataType::Binary,
+            (Kind::Sum, DataType::Decimal128(_, scale)) => DataType::Decimal128(38, scale),
+            (Kind::Sum, DataType::Decimal256(_, scale)) => DataType::Decimal256(76, scale),
+            (Kind::Avg, of) if is_exact(&of) => DataType::Float64,
+            (_, of) => of,
+        })
+    }
+
+    fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
+        if self.kind == Kind::Distinct { Ok(0i64.into()) } else { data_type.try_into() }
+    }
+
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        match self.builtin_for(call.input_fields, call.is_distinct) {
+            Some(builtin) => builtin.state_fields(call),
+            None => Ok(vec![Field::new(format_state_name(call.name, "state"), DataType::LargeBinary, true).into()]),
+        }
+    }
+
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        match self.builtin_for(call.expr_fields, call.is_distinct) {
+            Some(builtin) => builtin.accumulator(call),
+            None => Ok(self.folder(&call)?),
+        }
+    }
+
+    fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
+        self.builtin_for(call.expr_fields, call.is_distinct)
+            .is_none_or(|builtin| builtin.groups_accumulator_supported(call))
+    }
+
+    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        match self.builtin_for(call.expr_fields, call.is_distinct) {
+            Some(builtin) => builtin.create_groups_accumulator(call),
+            None => Ok(self.folder(&call)?),
+        }
+    }
+
+    fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        match self.builtin(call.expr_fields[0].data_type(), false) {
+            Some(builtin) => builtin.create_sliding_accumulator(call),
+            None => Ok(self.folder(&call)?),
+        }
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Identical
+    }
+}

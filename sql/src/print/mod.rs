@@ -1,0 +1,129 @@
+//! Writes definitions as SQL that makes them again.
+
+mod expression;
+
+use std::time::Duration;
+
+use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
+use furldb::{ColumnDef, ColumnType, Rollup, TableDef};
+
+pub(crate) use self::expression::{filter, metric};
+
+const SECOND: u128 = 1_000_000_000;
+const DAY: u128 = 86_400 * SECOND;
+
+/// Each with its nanoseconds. Months and weeks come last, so that they are read but days are written.
+pub(crate) const DURATION_UNITS: [(&str, u128); 10] = [
+    ("year", 365 * DAY),
+    ("day", DAY),
+    ("hour", 3_600 * SECOND),
+    ("minute", 60 * SECOND),
+    ("second", SECOND),
+    ("millisecond", 1_000_000),
+    ("microsecond", 1_000),
+    ("nanosecond", 1),
+    ("month", 30 * DAY),
+    ("week", 7 * DAY),
+];
+
+pub(crate) fn quoted(text: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
+}
+
+/// A string literal.
+pub fn string(text: &str) -> String {
+    quoted(text, '\'')
+}
+
+fn is_plain(name: &str) -> bool {
+    let is_letter = |c: char| c.is_ascii_lowercase() || c == '_';
+    name.starts_with(is_letter) && name.chars().all(|c| is_letter(c) || c.is_ascii_digit())
+}
+
+/// A name, in quotes if it could be read as anything else without them.
+pub fn identifier(name: &str) -> String {
+    let is_keyword = ALL_KEYWORDS.binary_search(&&*name.to_ascii_uppercase()).is_ok();
+    if is_plain(name) && !is_keyword { name.into() } else { quoted(name, '"') }
+}
+
+fn identifiers(names: &[String]) -> String {
+    names.iter().map(|name| identifier(name)).collect::<Vec<_>>().join(", ")
+}
+
+/// Names as an option lists them, where no word is reserved.
+fn listed(names: &[String]) -> String {
+    let names: Vec<_> = names.iter().map(|name| if is_plain(name) { name.clone() } else { identifier(name) }).collect();
+    string(&names.join(", "))
+}
+
+fn duration(length: Duration) -> String {
+    let nanos = length.as_nanos();
+    let (unit, size) = DURATION_UNITS.into_iter().find(|(_, size)| nanos.is_multiple_of(*size)).unwrap_or_default();
+    format!("'{} {unit}{}'", nanos / size, if nanos == size { "" } else { "s" })
+}
+
+/// The SQL type of a column.
+pub fn column_type(column: &ColumnDef) -> String {
+    match (column.column_type, column.hll_precision) {
+        (_, Some(bits)) => return format!("HLL({bits})"),
+        (ColumnType::Decimal { precision, scale }, _) => return format!("DECIMAL({precision}, {scale})"),
+        (ColumnType::Boolean, _) => "BOOLEAN",
+        (ColumnType::Int64, _) => "BIGINT",
+        (ColumnType::UInt64, _) => "BIGINT UNSIGNED",
+        (ColumnType::Float64, _) => "DOUBLE",
+        (ColumnType::String, _) => "VARCHAR",
+        (ColumnType::Bytes, _) => "BYTEA",
+        (ColumnType::Timestamp, _) => "TIMESTAMP",
+    }
+    .into()
+}
+
+/// The `CREATE TABLE` statement of a table, without its indexes and rollups, and without a semicolon.
+pub fn create_table(table: &TableDef) -> String {
+    let column = |column: &ColumnDef| {
+        format!(
+            "{} {}{}",
+            identifier(&column.name),
+            column_type(column),
+            if column.nullable { "" } else { " NOT NULL" }
+        )
+    };
+    let options = [
+        ("time", Some(listed(std::slice::from_ref(&table.time)))),
+        ("order_by", (!table.order_by.is_empty()).then(|| listed(&table.order_by))),
+        ("retention", table.retention.map(duration)),
+        ("keep_raw", (!table.keep_raw).then(|| "false".into())),
+        ("accept_past", table.accept_past.map(duration)),
+        ("accept_future", table.accept_future.map(duration)),
+        ("event_key", table.event_key.as_ref().map(|key| listed(&key.columns))),
+        ("event_key_window", table.event_key.as_ref().map(|key| duration(key.window))),
+    ];
+    let options: Vec<_> =
+        options.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?))).collect();
+    let columns: Vec<_> = table.columns.iter().map(column).collect();
+    format!("CREATE TABLE {} ({}) WITH ({})", identifier(&table.name), columns.join(", "), options.join(", "))
+}
+
+pub(crate) fn create_indexes(table: &TableDef) -> impl Iterator<Item = String> {
+    let on = identifier(&table.name);
+    let kinds = table
+        .indexes
+        .iter()
+        .map(|index| format!("{} {}", identifier(&index.column), index.kind.to_string().to_uppercase()));
+    let kinds = kinds.collect::<Vec<_>>().join(", ");
+    let skipping = (!kinds.is_empty()).then(|| format!("CREATE SKIPPING INDEX ON {on} ({kinds})"));
+    skipping.into_iter().chain(table.covering_indexes.iter().map(move |index| {
+        let keys = if index.order_by.is_empty() { identifier(&table.time) } else { identifiers(&index.order_by) };
+        let include = if index.include.is_empty() {
+            String::new()
+        } else {
+            format!(" INCLUDE ({})", identifiers(&index.include))
+        };
+        format!("CREATE INDEX {} ON {on} ({keys}){include}", identifier(&index.name))
+    }))
+}
+
+pub(crate) fn create_view(name: &str, table: &TableDef, rollup: &Rollup) -> String {
+    let options = rollup.retention.map(|kept| format!(" WITH (retention = {})", duration(kept))).unwrap_or_default();
+    format!("CREATE MATERIALIZED VIEW {}{options} AS {}", identifier(name), crate::view::query(table, rollup))
+}

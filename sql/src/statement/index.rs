@@ -1,0 +1,112 @@
+//! Skipping and covering indexes.
+
+use datafusion::sql::parser::DFParser;
+use furldb::{CoveringIndex, IndexKind, SkippingIndex};
+
+use super::syntax::{bracket_follows, bracketed, expect, name, unexpected};
+use super::{Command, change, words};
+use crate::Result;
+use crate::error::refuse;
+
+/// `BLOOM_FILTER[(rate)]`, `VALUE_SET[(bound)]`, `MIN_MAX` or `INVERTED`
+pub(crate) fn kind(parser: &mut DFParser) -> Result<IndexKind> {
+    let kinds = [IndexKind::BLOOM, IndexKind::VALUE_SET, IndexKind::MIN_MAX, IndexKind::INVERTED];
+    let Some(kind) = kinds.into_iter().find(|kind| words(parser, kind.name())) else {
+        return unexpected(parser, "BLOOM_FILTER, MIN_MAX, VALUE_SET or INVERTED");
+    };
+    if !bracket_follows(parser) {
+        return Ok(kind);
+    }
+    match &bracketed(parser, |parser| Ok(parser.parser.parse_number_value()?.to_string()))?[..] {
+        [rate]
+            if kind == IndexKind::BLOOM
+                && let Ok(rate) = rate.parse() =>
+        {
+            Ok(IndexKind::bloom(rate))
+        }
+        [bound]
+            if kind == IndexKind::VALUE_SET
+                && let Ok(bound) = bound.parse() =>
+        {
+            Ok(IndexKind::value_set(bound))
+        }
+        given => refuse!("{} cannot take ({})", kind.name().to_uppercase(), given.join(", ")),
+    }
+}
+
+/// `[IF NOT EXISTS] ON table (column KIND, ...)`
+pub(super) fn create_skipping(parser: &mut DFParser) -> Result<Command> {
+    let if_absent = words(parser, "IF NOT EXISTS");
+    expect(parser, "ON")?;
+    let table = name(parser)?;
+    let indexes = bracketed(parser, |parser| Ok(SkippingIndex { column: name(parser)?, kind: kind(parser)? }))?;
+    Ok(change(move |local| {
+        let mut table = (*local.snapshot.table(&table)?).clone();
+        for index in indexes {
+            let (column, kind) = (&index.column, index.kind.name());
+            match table.indexes.iter().any(|other| other.column == *column && other.kind.name() == kind) {
+                true if if_absent => {}
+                true => refuse!("column {column:?} already has a {kind} index"),
+                false => table.indexes.push(index),
+            }
+        }
+        Ok(local.database.evolve(table).map(drop)?)
+    }))
+}
+
+/// `[IF EXISTS] ON table [(column, ...)]`
+pub(super) fn drop_skipping(parser: &mut DFParser) -> Result<Command> {
+    let if_present = words(parser, "IF EXISTS");
+    expect(parser, "ON")?;
+    let table = name(parser)?;
+    let named = if bracket_follows(parser) { Some(bracketed(parser, name)?) } else { None };
+    Ok(change(move |local| {
+        let def = local.snapshot.table(&table)?;
+        let is_indexed = |column: &String| def.indexes.iter().any(|index| index.column == *column);
+        match named.iter().flatten().find(|column| !is_indexed(column)) {
+            _ if if_present => {}
+            Some(column) => refuse!("table {table:?} has no skipping index on {column:?}"),
+            None if def.indexes.is_empty() => refuse!("table {table:?} has no skipping index"),
+            None => {}
+        }
+        let is_named = |column: &String| named.as_ref().is_none_or(|named| named.contains(column));
+        let mut columns =
+            def.columns.iter().map(|column| &column.name).filter(|name| is_indexed(name) && is_named(name));
+        let table = local.database.table(&table)?;
+        Ok(columns.try_for_each(|column| table.drop_indexes(column))?)
+    }))
+}
+
+/// `[IF NOT EXISTS] name ON table (column, ...) [INCLUDE (column, ...)]`
+pub(super) fn create_covering(parser: &mut DFParser) -> Result<Command> {
+    let (if_absent, index) = (words(parser, "IF NOT EXISTS"), name(parser)?);
+    expect(parser, "ON")?;
+    let (table, mut index) = (name(parser)?, CoveringIndex::new(index, bracketed(parser, name)?));
+    if words(parser, "INCLUDE") {
+        index.include = bracketed(parser, name)?;
+    }
+    Ok(change(move |local| {
+        match local.snapshot.table(&table)?.covering_indexes.iter().any(|other| other.name == index.name) {
+            true if if_absent => Ok(()),
+            true => refuse!("table {table:?} already has an index {:?}", index.name),
+            false => Ok(local.database.table(&table)?.add_covering_index(index)?),
+        }
+    }))
+}
+
+/// `[IF EXISTS] name [ON table]`
+pub(super) fn drop_covering(parser: &mut DFParser) -> Result<Command> {
+    let (if_present, index) = (words(parser, "IF EXISTS"), name(parser)?);
+    let on = if words(parser, "ON") { Some(name(parser)?) } else { None };
+    Ok(change(move |local| {
+        let mut tables = local.snapshot.tables();
+        tables.retain(|table| on.as_ref().is_none_or(|on| *on == table.name));
+        tables.retain(|table| table.covering_indexes.iter().any(|other| other.name == index));
+        match &tables[..] {
+            [] if if_present => Ok(()),
+            [] => refuse!("there is no index {index:?}"),
+            [table] => Ok(local.database.table(&table.name)?.drop_covering_index(&index)?),
+            _ => refuse!("several tables have an index {index:?}; add ON and the table's name"),
+        }
+    }))
+}

@@ -1,0 +1,155 @@
+//! `CREATE`, `ALTER`, `DROP` and `OPTIMIZE TABLE`, and `CONFIRM CLOCK`.
+
+use datafusion::sql::parser::DFParser;
+use datafusion::sql::sqlparser::ast::{DataType, ExactNumberInfo};
+use furldb::sketch::Hll;
+use furldb::{ColumnDef, ColumnType, EventKey, TableDef};
+
+use super::syntax::{Settings, bracketed, name, unexpected};
+use super::{Command, change, command, words};
+use crate::error::refuse;
+use crate::provider::unblock;
+use crate::{Outcome, Result, view};
+
+const OPTIONS: [&str; 8] =
+    ["time", "order_by", "retention", "keep_raw", "accept_past", "accept_future", "event_key", "event_key_window"];
+
+/// `name TYPE [[NOT] NULL]`
+fn column(parser: &mut DFParser) -> Result<ColumnDef> {
+    let (name, sql_type) = (name(parser)?, parser.parser.parse_data_type()?);
+    let spelling = sql_type.to_string().to_ascii_uppercase();
+    let first_word = spelling.split([' ', '(']).next().unwrap_or_default();
+    let small = |number: i128| u8::try_from(number).unwrap_or(u8::MAX);
+    let column_type = match (&sql_type, first_word) {
+        (DataType::Array(_), _) => refuse!("column {name:?} is a list, which a table cannot hold"),
+        (DataType::Decimal(size) | DataType::Numeric(size) | DataType::Dec(size), _) => match *size {
+            ExactNumberInfo::None => ColumnType::Decimal { precision: 18, scale: 3 },
+            ExactNumberInfo::Precision(digits) => ColumnType::Decimal { precision: small(digits.into()), scale: 0 },
+            ExactNumberInfo::PrecisionAndScale(digits, scale) => {
+                ColumnType::Decimal { precision: small(digits.into()), scale: small(scale.into()) }
+            }
+        },
+        (_, "BOOLEAN" | "BOOL") => ColumnType::Boolean,
+        (_, "BIGINT" | "INT" | "INTEGER" | "SMALLINT" | "TINYINT" | "INT2" | "INT4" | "INT8" | "INT64") => {
+            if spelling.ends_with("UNSIGNED") { ColumnType::UInt64 } else { ColumnType::Int64 }
+        }
+        (_, "UBIGINT" | "UINT64") => ColumnType::UInt64,
+        (_, "DOUBLE" | "FLOAT" | "REAL" | "FLOAT4" | "FLOAT8" | "FLOAT64") => ColumnType::Float64,
+        (_, "VARCHAR" | "TEXT" | "STRING" | "CHAR" | "CHARACTER") => ColumnType::String,
+        (_, "BYTEA" | "BLOB" | "BYTES" | "BINARY" | "VARBINARY" | "HLL") => ColumnType::Bytes,
+        (_, "TIMESTAMP" | "TIMESTAMPTZ" | "DATETIME") => ColumnType::Timestamp,
+        _ => refuse!(
+            "column {name:?} cannot have the type {sql_type}; the types are BOOLEAN, BIGINT, BIGINT UNSIGNED, \
+             DECIMAL(p, s), DOUBLE, VARCHAR, BYTEA, TIMESTAMP and HLL"
+        ),
+    };
+    let mut column = ColumnDef::new(name, column_type);
+    if let (DataType::Custom(_, bits), "HLL") = (&sql_type, first_word) {
+        column.hll_precision = Some(bits.first().map_or(Hll::DEFAULT_PRECISION, |bits| bits.parse().unwrap_or(0)));
+    }
+    column.nullable = words(parser, "NULL") || !words(parser, "NOT NULL");
+    Ok(column)
+}
+
+fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Result<TableDef> {
+    let names: Vec<_> = columns.iter().map(|column| &*column.name).collect();
+    let [time] = &settings.columns("time", &names)?[..] else {
+        refuse!("table {name:?} must name its time column, as in WITH (time = 'ts')")
+    };
+    let mut table = TableDef::new(name, time).order_by(settings.columns("order_by", &names)?);
+    table.retention = settings.duration("retention")?;
+    (table.accept_past, table.accept_future) = (settings.duration("accept_past")?, settings.duration("accept_future")?);
+    table.keep_raw = match settings.text("keep_raw").map(|text| text.to_ascii_lowercase().parse()) {
+        Some(Err(_)) => refuse!("keep_raw is true or false"),
+        Some(Ok(keep_raw)) => keep_raw,
+        None => true,
+    };
+    table.event_key = match (settings.columns("event_key", &names)?, settings.duration("event_key_window")?) {
+        (columns, None) if columns.is_empty() => None,
+        (_, None) => refuse!("event_key needs event_key_window: how far apart an event and its repeat can be"),
+        (columns, Some(window)) => Some(EventKey { columns, window }),
+    };
+    table.columns = columns;
+    table.columns.iter_mut().filter(|column| column.name == *time).for_each(|time| time.nullable = false);
+    Ok(table)
+}
+
+pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
+    let if_absent = words(parser, "IF NOT EXISTS");
+    let (name, columns) = (name(parser)?, bracketed(parser, column)?);
+    let table = definition(name, columns, &Settings::parse_with(parser, &OPTIONS)?)?;
+    Ok(change(move |local| {
+        if if_absent && local.snapshot.table(&table.name).is_ok() {
+            return Ok(());
+        }
+        view::check_name_is_free(&local.snapshot.tables(), &table.name)?;
+        Ok(local.database.declare(table).map(std::mem::drop)?)
+    }))
+}
+
+pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
+    type Alteration = Box<dyn FnOnce(&furldb::Table, &TableDef) -> furldb::Result<()> + Send>;
+    let (if_present, table) = (words(parser, "IF EXISTS"), name(parser)?);
+    let alteration: Alteration = if words(parser, "ADD COLUMN") || words(parser, "ADD") {
+        let (if_absent, column) = (words(parser, "IF NOT EXISTS"), column(parser)?);
+        Box::new(move |table, def| match def.find_column(&column.name) {
+            Some(_) if if_absent => Ok(()),
+            _ => table.add_column(column),
+        })
+    } else if words(parser, "DROP COLUMN") || words(parser, "DROP") {
+        let (if_present, column) = (words(parser, "IF EXISTS"), name(parser)?);
+        Box::new(move |table, def| match def.find_column(&column) {
+            None if if_present => Ok(()),
+            _ => table.drop_column(&column),
+        })
+    } else if words(parser, "SET") {
+        let known = ["retention", "accept_past", "accept_future"];
+        let settings = Settings::parse(parser, &known)?;
+        let [retention, past, future] =
+            known.map(|name| settings.has(name).then(|| settings.duration(name)).transpose());
+        let (retention, past, future) = (retention?, past?, future?);
+        Box::new(move |table, def| {
+            retention.into_iter().try_for_each(|retention| table.set_retention(retention))?;
+            match past.or(future) {
+                Some(_) => {
+                    table.set_accepted_times(past.unwrap_or(def.accept_past), future.unwrap_or(def.accept_future))
+                }
+                None => Ok(()),
+            }
+        })
+    } else {
+        return unexpected(parser, "ADD COLUMN, DROP COLUMN or SET");
+    };
+    Ok(change(move |local| match local.snapshot.table(&table) {
+        Err(_) if if_present => Ok(()),
+        def => Ok(alteration(&local.database.table(&table)?, &*def?)?),
+    }))
+}
+
+pub(super) fn drop(parser: &mut DFParser) -> Result<Command> {
+    let (if_present, table) = (words(parser, "IF EXISTS"), name(parser)?);
+    Ok(change(move |local| match local.snapshot.table(&table) {
+        Ok(_) => Ok(local.database.drop_table(&table)?),
+        Err(_) if view::find(&local.snapshot.tables(), &table)?.is_some() => {
+            refuse!("{table:?} is a view; use DROP MATERIALIZED VIEW")
+        }
+        Err(_) if if_present => Ok(()),
+        Err(missing) => Err(missing.into()),
+    }))
+}
+
+/// Cancelling it only stops the wait: the merges are harmless, and end when the database is closed.
+pub(super) fn optimize(parser: &mut DFParser) -> Result<Command> {
+    let table = name(parser)?;
+    Ok(command(|mut context| {
+        Box::pin(async move {
+            let table = context.writable()?.database.table(&table)?;
+            context.signal.guard(unblock(move || table.compact())).await???;
+            Ok(Outcome::Done)
+        })
+    }))
+}
+
+pub(super) fn confirm_clock(_: &mut DFParser) -> Result<Command> {
+    Ok(change(|local| Ok(local.database.confirm_clock()?)))
+}

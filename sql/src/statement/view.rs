@@ -1,0 +1,218 @@
+//! `CREATE`, `ALTER` and `DROP MATERIALIZED VIEW`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::sql::parser::DFParser;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use furldb::{Filter, Rollup, TableDef};
+
+use super::syntax::{Settings, expect, name, unexpected};
+use super::{Command, Context, change, command, words};
+use crate::error::refuse;
+use crate::print::{self, identifier};
+use crate::translate::{Request, Term, Translated, translate};
+use crate::view::{self, Definition};
+use crate::{Outcome, Result};
+
+/// Tokens as SQL again. The parser's own printing does not escape every quote.
+fn text(parser: &DFParser, tokens: Range<usize>) -> String {
+    let mut text = String::new();
+    for at in tokens {
+        text += &match &parser.parser.token_at(at).token {
+            Token::Whitespace(_) if text.is_empty() || text.ends_with(' ') => continue,
+            Token::Whitespace(_) => " ".into(),
+            Token::Word(word) if word.quote_style.is_some() => print::quoted(&word.value, '"'),
+            Token::SingleQuotedString(value)
+            | Token::EscapedStringLiteral(value)
+            | Token::NationalStringLiteral(value)
+            | Token::UnicodeStringLiteral(value) => print::string(value),
+            other => other.to_string(),
+        };
+    }
+    text.trim_end().into()
+}
+
+/// Where the query in `tokens` has its own `FROM`.
+fn place_of_from(parser: &DFParser, mut tokens: Range<usize>) -> Option<usize> {
+    let (mut depth, mut previous) = (0, Keyword::NoKeyword);
+    tokens.find(|&at| {
+        match &parser.parser.token_at(at).token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            Token::Word(word) => {
+                let follows_distinct = std::mem::replace(&mut previous, word.keyword) == Keyword::DISTINCT;
+                return word.keyword == Keyword::FROM && depth == 0 && !follows_distinct;
+            }
+            _ => {}
+        }
+        false
+    })
+}
+
+/// The aggregate of a view's plan. Expressions, `HAVING` and an order above it are worked out when the view is read.
+fn aggregate_of(plan: &LogicalPlan) -> Translated<&LogicalPlan> {
+    match plan {
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Sort(_) => aggregate_of(plan.inputs()[0]),
+        LogicalPlan::Aggregate(aggregate) if reads_a_table(&aggregate.input) => Ok(plan),
+        LogicalPlan::Aggregate(_) => Err("it must read one table, with no join, subquery or other view".into()),
+        LogicalPlan::Limit(_) => Err("a LIMIT depends on all the groups; put it in the queries".into()),
+        LogicalPlan::Window(_) => Err("a window depends on all the groups; put it in the queries".into()),
+        LogicalPlan::Distinct(_) => Err("it has DISTINCT; write it with GROUP BY".into()),
+        _ => Err("it is not one aggregate of one table; for a sorted copy of columns, use CREATE INDEX".into()),
+    }
+}
+
+fn reads_a_table(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) => reads_a_table(plan.inputs()[0]),
+        other => matches!(other, LogicalPlan::TableScan(_)),
+    }
+}
+
+/// Why the plan's answer could change while its table does not.
+fn instability(plan: &LogicalPlan) -> Result<Option<String>> {
+    let mut reason = None;
+    let mut check = |expr: &Expr| {
+        match expr {
+            Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => {
+                reason = Some(format!(
+                    "the value of {}() changes; to keep recent buckets only, give it a retention",
+                    call.name()
+                ));
+            }
+            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_) => {
+                reason = Some("it has a subquery".into());
+            }
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply(|node| node.apply_expressions(|expr| expr.apply(&mut check)))?;
+    Ok(reason)
+}
+
+/// What the engine must keep for the query `sql` of a view.
+async fn request_of(context: &Context<'_>, view: &str, sql: &str) -> Result<Request> {
+    let plan = context.plan(sql).await?;
+    let translated = match instability(&plan)?.map_or_else(|| aggregate_of(&plan), Err) {
+        Ok(aggregate) => match translate(aggregate, Some(&|expr| context.fold(expr))) {
+            Err(_) => translate(&context.simplified(aggregate.clone())?, None),
+            direct => direct,
+        },
+        Err(reason) => Err(reason),
+    };
+    match translated {
+        Ok(translation) => Ok(translation.request),
+        Err(reason) => refuse!("view {view:?} cannot be maintained: {reason}"),
+    }
+}
+
+fn rollup(name: &str, request: &Request) -> Result<Rollup> {
+    let mut rollup = Rollup::new(name);
+    for term in request.terms() {
+        match term {
+            Term::Column(column) => rollup.dimensions.push(column.clone()),
+            Term::Metric(metric, _) => rollup.metrics.push(metric.clone()),
+            Term::Bucket(..) if rollup.grain.is_some() => {
+                refuse!(
+                    "view {name:?} cannot be maintained: it has two time buckets; keep the finer, which serves both"
+                )
+            }
+            Term::Bucket(buckets, _) => {
+                (rollup.grain, rollup.zone) = (Some(buckets.grain()), buckets.zone().map(Into::into))
+            }
+        }
+    }
+    rollup.filter = request.filters.iter().cloned().reduce(Filter::and);
+    Ok(rollup)
+}
+
+/// `[IF NOT EXISTS] name [WITH (retention = ...)] AS SELECT ...`
+pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
+    let (if_absent, name) = (words(parser, "IF NOT EXISTS"), name(parser)?);
+    let retention = Settings::parse_with(parser, &["retention"])?.duration("retention")?;
+    expect(parser, "AS")?;
+    let start = parser.parser.index();
+    parser.parser.parse_query()?;
+    let end = parser.parser.index();
+    let Some(from) = place_of_from(parser, start..end) else {
+        refuse!("view {name:?} must be SELECT ... FROM a table")
+    };
+    let mut definition = Definition { select: text(parser, start..from), from: text(parser, from..end), metrics: 0 };
+    Ok(command(move |context| {
+        Box::pin(async move {
+            let tables = context.source.tables();
+            if if_absent && view::find(&tables, &name)?.is_some() {
+                return Ok(Outcome::Done);
+            }
+            view::check_name_is_free(&tables, &name)?;
+            let request = request_of(&context, &name, &format!("{} {}", definition.select, definition.from)).await?;
+            let mut rollup = rollup(view::unqualified(&request.table, &name).unwrap_or(&name), &request)?;
+            definition.metrics = rollup.metrics.len();
+            (rollup.retention, rollup.comment) = (retention, definition.to_comment());
+            change(move |local| Ok(local.database.table(&request.table.name)?.add_rollup(rollup)?))(context).await
+        })
+    }))
+}
+
+fn existing(tables: &[Arc<TableDef>], name: &str) -> Result<(String, String)> {
+    match view::find(tables, name)? {
+        Some((table, rollup)) => Ok((table.name.clone(), rollup.name.clone())),
+        None => refuse!("there is no view {name:?}"),
+    }
+}
+
+/// `name SET (retention = ...)` or `name ADD aggregate AS name`
+pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
+    let name = name(parser)?;
+    if words(parser, "SET") {
+        let retention = Settings::parse(parser, &["retention"])?.duration("retention")?;
+        return Ok(change(move |local| {
+            let (table, rollup) = existing(&local.snapshot.tables(), &name)?;
+            Ok(local.database.table(&table)?.set_rollup_retention(&rollup, retention)?)
+        }));
+    }
+    if !["ADD METRIC", "ADD COLUMN", "ADD"].iter().any(|start| words(parser, start)) {
+        return unexpected(parser, "SET or ADD");
+    }
+    let start = parser.parser.index();
+    parser.parser.parse_expr()?;
+    let aggregate = text(parser, start..parser.parser.index());
+    expect(parser, "AS")?;
+    let column = super::syntax::name(parser)?;
+    Ok(command(move |context| {
+        Box::pin(async move {
+            let (table, rollup) = existing(&context.source.tables(), &name)?;
+            let view = context.plan(&format!("SELECT * FROM {}", identifier(&name))).await?;
+            if view.schema().has_column_with_unqualified_name(&column) {
+                refuse!("view {name:?} already has a column {column:?}");
+            }
+            let sql = format!("SELECT {aggregate} FROM {}", identifier(&table));
+            request_of(&context, &name, &sql).await?;
+            let plan = context.simplified(context.plan(&sql).await?)?;
+            let outputs = translate(&plan, None).map(|translation| translation.request.outputs).unwrap_or_default();
+            let [Term::Metric(metric, _)] = &outputs[..] else {
+                refuse!("only a plain aggregate can be added to a view")
+            };
+            let metric = metric.clone().named(column);
+            change(move |local| Ok(local.database.table(&table)?.add_metric(&rollup, metric)?))(context).await
+        })
+    }))
+}
+
+/// `[IF EXISTS] name`
+pub(super) fn drop(parser: &mut DFParser) -> Result<Command> {
+    let (if_present, name) = (words(parser, "IF EXISTS"), name(parser)?);
+    Ok(change(move |local| {
+        let tables = local.snapshot.tables();
+        if if_present && view::find(&tables, &name)?.is_none() {
+            return Ok(());
+        }
+        let (table, rollup) = existing(&tables, &name)?;
+        Ok(local.database.table(&table)?.drop_rollup(&rollup)?)
+    }))
+}

@@ -1,0 +1,123 @@
+//! Every rollup is a view: a query on its table, which the engine then answers from the rollup.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList};
+use datafusion::catalog::{CatalogProviderList, MemorySchemaProvider, SchemaProvider};
+use datafusion::datasource::ViewTable;
+use datafusion::execution::SessionState;
+use furldb::{Rollup, TableDef, Timestamp, col};
+use serde::{Deserialize, Serialize};
+
+use crate::error::refuse;
+use crate::print::{self, identifier};
+use crate::{FurlTable, Result, Session, Source};
+
+/// The query of a view, as its rollup's comment holds it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Definition {
+    /// Up to the end of its list of columns.
+    pub select: String,
+    /// The rest.
+    pub from: String,
+    /// How many of the rollup's metrics it accounts for. Those that were added later are further columns.
+    pub metrics: usize,
+}
+
+impl Definition {
+    pub fn to_comment(&self) -> Option<String> {
+        serde_json::to_string(self).ok()
+    }
+
+    /// For a rollup that SQL did not make, this has its dimensions and then its bucket, named as the time column.
+    fn of(table: &TableDef, rollup: &Rollup) -> Self {
+        rollup.comment.as_deref().and_then(|comment| serde_json::from_str(comment).ok()).unwrap_or_else(|| {
+            let mut keys: Vec<_> = rollup.dimensions.iter().map(|name| identifier(name)).collect();
+            keys.extend(rollup.grain.map(|grain| {
+                let zone = rollup.zone.iter().map(|zone| format!(", {}", print::string(zone))).collect::<String>();
+                format!("date_trunc('{grain}', {time}{zone}) AS {time}", time = identifier(&table.time))
+            }));
+            let mut from = format!("FROM {}", identifier(&table.name));
+            from.extend(rollup.filter.iter().map(|filter| format!(" WHERE {}", print::filter(table, filter))));
+            from.extend((1..=keys.len()).map(|key| format!("{} {key}", if key == 1 { " GROUP BY" } else { "," })));
+            Self { select: format!("SELECT {}", keys.join(", ")), from, metrics: 0 }
+        })
+    }
+}
+
+/// The query that a view stands for.
+pub(crate) fn query(table: &TableDef, rollup: &Rollup) -> String {
+    let Definition { mut select, from, metrics } = Definition::of(table, rollup);
+    let mut taken: Vec<_> = rollup.dimensions.iter().chain([&table.time]).filter(|_| metrics == 0).cloned().collect();
+    for metric in rollup.metrics.iter().skip(metrics) {
+        let names = (1..).map(|copy| if copy == 1 { metric.name() } else { format!("{}_{copy}", metric.name()) });
+        let name = names.into_iter().find(|name| !taken.contains(name)).unwrap_or_default();
+        let comma = if select.ends_with(' ') { "" } else { ", " };
+        select += &format!("{comma}{} AS {}", print::metric(table, metric), identifier(&name));
+        taken.push(name);
+    }
+    format!("{select} {from}")
+}
+
+/// `name` without the `table.` in front of it.
+pub(crate) fn unqualified<'a>(table: &TableDef, name: &'a str) -> Option<&'a str> {
+    name.strip_prefix(&table.name)?.strip_prefix('.')
+}
+
+pub(crate) fn all(tables: &[Arc<TableDef>]) -> impl Iterator<Item = (&Arc<TableDef>, &Rollup)> {
+    tables.iter().flat_map(|table| table.rollups.iter().map(move |rollup| (table, rollup)))
+}
+
+/// A view has its rollup's name. Where the Rust API gave that to a table or another rollup too, it is `table.rollup`.
+pub(crate) fn name(tables: &[Arc<TableDef>], table: &TableDef, rollup: &Rollup) -> String {
+    let names = all(tables).map(|(_, rollup)| &rollup.name).chain(tables.iter().map(|table| &table.name));
+    match names.filter(|name| **name == rollup.name).count() {
+        1 if unqualified(table, &rollup.name).is_none() => rollup.name.clone(),
+        _ => format!("{}.{}", table.name, rollup.name),
+    }
+}
+
+pub(crate) fn find<'a>(tables: &'a [Arc<TableDef>], name: &str) -> Result<Option<(&'a Arc<TableDef>, &'a Rollup)>> {
+    let mut found =
+        all(tables).filter(|(table, rollup)| rollup.name == name || unqualified(table, name) == Some(&rollup.name));
+    match (found.next(), found.next()) {
+        (Some((table, _)), Some(_)) => {
+            refuse!(
+                "several tables have a view {name:?}; write it as in {}",
+                identifier(&format!("{}.{name}", table.name))
+            )
+        }
+        (only, _) => Ok(only),
+    }
+}
+
+pub(crate) fn check_name_is_free(tables: &[Arc<TableDef>], name: &str) -> Result<()> {
+    if tables.iter().any(|table| table.name == name) {
+        refuse!("there is already a table {name:?}");
+    }
+    match find(tables, name)? {
+        Some(_) => refuse!("there is already a view {name:?}"),
+        None => Ok(()),
+    }
+}
+
+/// A view is read in furl's own dialect, whatever the settings of the session that selects from it.
+static PLANNER: LazyLock<SessionState> = LazyLock::new(|| Session::builder().build());
+
+/// The view of a rollup, over the times for which that is kept.
+pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rollup: &Rollup) -> Result<ViewTable> {
+    let start = source.view_start(&table.name, &rollup.name)?;
+    let mut rows = FurlTable::new(source, table.clone());
+    rows.request.filters.extend((start > Timestamp::MIN).then(|| col(&table.time).ge(start)));
+
+    let (mut planner, names) = (PLANNER.clone(), &PLANNER.config_options().catalog);
+    let (catalogs, catalog, schema) =
+        (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new(), MemorySchemaProvider::new());
+    schema.register_table(table.name.clone(), Arc::new(rows))?;
+    catalog.register_schema(&names.default_schema, Arc::new(schema))?;
+    catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
+    planner.register_catalog_list(Arc::new(catalogs));
+
+    let statement = crate::statement::parser(&query(table, rollup))?.parse_statement()?;
+    Ok(ViewTable::new(planner.statement_to_plan(statement).await?, None))
+}
