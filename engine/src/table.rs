@@ -9,7 +9,7 @@ use crate::error::invalid;
 use crate::storage::manifest::{Manifest, TableId, TableState};
 use crate::{
     ColumnDef, Commit, CoveringIndex, Database, Error, Filter, IndexKind, Metric, Result, Rollup, SkippingIndex,
-    TableDef, TableStats,
+    TableDef, TableStats, Transaction,
 };
 
 /// One table of a database. It is `Send + Sync` and cheap to clone, and can stand wherever a table's name is taken.
@@ -64,15 +64,19 @@ impl Table {
 
     /// [Appends](crate::Transaction::append) one batch and commits it.
     pub fn append(&self, batch: &RecordBatch) -> Result<Commit> {
-        let mut transaction = self.database.transaction();
-        transaction.append(self, batch)?;
-        transaction.commit()
+        self.commit(|transaction| transaction.append(self, batch))
     }
 
     /// [Deletes](crate::Transaction::delete) the rows that pass `filter` and commits that.
     pub fn delete(&self, filter: Filter) -> Result<Commit> {
+        self.commit(|transaction| transaction.delete(self, filter))
+    }
+
+    fn commit(&self, fill: impl FnOnce(&mut Transaction) -> Result<()>) -> Result<Commit> {
         let mut transaction = self.database.transaction();
-        transaction.delete(self, filter)?;
+        fill(&mut transaction)?;
+        // The transaction went by the name, which is another table's only if this one is gone.
+        self.state(&self.database.engine().store.current())?;
         transaction.commit()
     }
 

@@ -10,7 +10,7 @@ use super::pending::Pending;
 use crate::engine::Engine;
 use crate::error::invalid;
 use crate::storage::Writer;
-use crate::storage::manifest::{Edit, TableState};
+use crate::storage::manifest::{Edit, TableId, TableState};
 use crate::{Error, Filter, Result};
 
 /// What a commit did.
@@ -32,7 +32,7 @@ pub struct Commit {
 /// A transaction that is ready to commit.
 pub(crate) struct Request {
     pub(super) tables: Vec<Pending>,
-    pub(super) deletes: Vec<(String, Filter)>,
+    pub(super) deletes: Vec<(TableId, Filter)>,
     pub(super) positions: Vec<(String, Range<u64>)>,
 }
 

@@ -12,7 +12,7 @@ use furldb_merge::fold::{Folder, GroupKey, SegmentFold};
 use crate::catalog::Sidecar;
 use crate::engine::Engine;
 use crate::plan::checks::time_cuts;
-use crate::storage::manifest::{Edit, Entry, SourceId, TableState};
+use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
 use crate::{Error, Filter, Result, Timestamp};
 
 /// The deletes of one transaction from one table.
@@ -27,15 +27,16 @@ struct Deletion<'a> {
 
 impl Engine {
     /// The edits that carry out `deletes`, and the raw rows that they take. The caller holds the structure lock.
-    pub(super) fn plan_deletes(&self, deletes: &[(String, Filter)]) -> Result<(Vec<Edit>, u64)> {
+    pub(super) fn plan_deletes(&self, deletes: &[(TableId, Filter)]) -> Result<(Vec<Edit>, u64)> {
         let (manifest, mut edits, mut deleted) = (self.store.current(), Vec::new(), 0);
-        for (at, (name, _)) in deletes.iter().enumerate() {
-            if deletes[..at].iter().all(|(earlier, _)| earlier != name) {
-                let _span = tracing::debug_span!("delete", table = name).entered();
-                let table = manifest.table(name)?;
+        for (at, (id, _)) in deletes.iter().enumerate() {
+            if deletes[..at].iter().all(|(earlier, _)| earlier != id) {
+                let dropped = || Error::NotFound("a table to delete from was dropped before the commit".into());
+                let table = manifest.tables.get(id).ok_or_else(dropped)?;
+                let _span = tracing::debug_span!("delete", table = table.schema.def().name).entered();
                 let filters = deletes
                     .iter()
-                    .filter(|(other, _)| other == name)
+                    .filter(|(other, _)| other == id)
                     .map(|(_, filter)| table.schema.bind_filter(Some(filter)));
                 let predicate = Predicate::any(filters.collect::<Result<Vec<_>>>()?);
                 let mut deletion = Deletion {

@@ -13,6 +13,7 @@ use crate::catalog::check_name;
 use crate::error::invalid;
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
+use crate::storage::manifest::TableId;
 use crate::{Commit, Database, Error, Filter, Rejection, Result, Value, limits};
 
 /// A batch is copied in slices of no more than this many rows, with a look at the budget after each.
@@ -27,7 +28,7 @@ const SHARED_ROWS: usize = 256;
 #[must_use = "rows are discarded unless the transaction is committed"]
 pub struct Transaction {
     tables: Vec<Pending>,
-    deletes: Vec<(String, Filter)>,
+    deletes: Vec<(TableId, Filter)>,
     positions: Vec<(String, Range<u64>)>,
     lease: Lease,
     /// Room for the values of one row.
@@ -165,8 +166,10 @@ impl Transaction {
     /// The commit fails, and changes nothing, if a rollup holds such rows but can neither drop whole groups for them
     /// nor be rebuilt from raw rows that are still kept.
     pub fn delete(&mut self, table: impl AsRef<str>, filter: Filter) -> Result<()> {
-        self.database.writable()?.store.current().table(table.as_ref())?.schema.bind_filter(Some(&filter))?;
-        self.deletes.push((table.as_ref().into(), filter));
+        let manifest = self.database.writable()?.store.current();
+        let table = manifest.table(table.as_ref())?;
+        table.schema.bind_filter(Some(&filter))?;
+        self.deletes.push((table.id, filter));
         Ok(())
     }
 
