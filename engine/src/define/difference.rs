@@ -1,11 +1,12 @@
 //! Compares a declaration with the stored one, and takes what it adds.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{ColumnDef, Rollup, TableDef};
+use super::{ColumnDef, CoveringIndex, EventKey, Filter, Rollup, TableDef};
+use crate::Grain;
+use crate::timestamp::in_words;
 
 /// The differences found so far, in words.
 struct Differences(Vec<String>);
@@ -19,10 +20,43 @@ fn same(left: &impl Serialize, right: &impl Serialize) -> bool {
     bytes(left) == bytes(right)
 }
 
+/// A part of a definition that a message can show.
+trait Setting: Serialize {
+    fn words(&self) -> String;
+}
+
+macro_rules! settings {
+    ($($type:ty => $words:expr;)+) => {$(
+        impl Setting for $type {
+            fn words(&self) -> String {
+                let words: fn(&Self) -> String = $words;
+                words(self)
+            }
+        }
+    )+};
+}
+
+settings! {
+    bool => ToString::to_string;
+    Filter => ToString::to_string;
+    Grain => ToString::to_string;
+    Duration => |duration| in_words(*duration);
+    String => |name| format!("{name:?}");
+    Vec<String> => |names| format!("{names:?}");
+    CoveringIndex => |index| format!("sorted by {:?} with {:?}", index.order_by, index.include);
+    EventKey => |key| format!("{:?} within {}", key.columns, in_words(key.window));
+}
+
+impl<T: Setting> Setting for Option<T> {
+    fn words(&self) -> String {
+        self.as_ref().map_or("not set".into(), T::words)
+    }
+}
+
 impl Differences {
-    fn setting<T: Serialize + Debug>(&mut self, what: &str, stored: &T, declared: &T) {
+    fn setting<T: Setting>(&mut self, what: &str, stored: &T, declared: &T) {
         if !same(stored, declared) {
-            self.0.push(format!("{what} is {stored:?} but is declared as {declared:?}"));
+            self.0.push(format!("{what} is {} but is declared as {}", stored.words(), declared.words()));
         }
     }
 
@@ -47,8 +81,9 @@ impl Differences {
     }
 
     fn rollup(&mut self, name: &str, stored: &Rollup, declared: &Rollup) {
-        self.setting(&format!("the dimensions of {name}"), &stored.dimensions, &declared.dimensions);
-        self.setting(&format!("the grain of {name}"), &(stored.grain, &stored.zone), &(declared.grain, &declared.zone));
+        self.setting(&format!("the list of dimensions of {name}"), &stored.dimensions, &declared.dimensions);
+        self.setting(&format!("the grain of {name}"), &stored.grain, &declared.grain);
+        self.setting(&format!("the zone of {name}"), &stored.zone, &declared.zone);
         self.setting(&format!("the filter of {name}"), &stored.filter, &declared.filter);
         self.setting(&format!("the retention of {name}"), &stored.retention, &declared.retention);
         self.list(

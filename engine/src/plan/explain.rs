@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use furldb_codecs::filter::{Predicate, Spans};
 
-use super::checks::Refusal;
+use super::checks::{self, Refusal};
 use super::{Demand, Planner, Route};
 use crate::catalog::Sidecar;
 use crate::storage::manifest::TableState;
+use crate::timestamp::in_words;
 use crate::{Error, Reads, Timestamp};
 
 /// How a query is answered, and why not otherwise. Print it to read it.
@@ -125,9 +126,11 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
     let grain = sidecar.buckets.as_ref().map_or("all time".into(), ToString::to_string);
     let (check, reason, remedy) = match refusal {
         Refusal::Forbidden => forbidden(),
-        Refusal::ListsRows => {
-            (Check::Aggregate, "the query lists rows, and it holds only groups".into(), "aggregate".into())
-        }
+        Refusal::ListsRows => (
+            Check::Aggregate,
+            "the query lists rows, and it holds only groups".into(),
+            "ask for groups or metrics".into(),
+        ),
         Refusal::RowFilter => {
             let filter = schema
                 .def()
@@ -176,7 +179,9 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
             let from = Timestamp::from_micros(from);
             (Check::Complete, format!("it is complete only from {from}"), format!("ask for times from {from}"))
         }
-        Refusal::NoRows => (Check::Range, "the table has no rows in the time range".into(), "nothing is needed".into()),
+        Refusal::NoRows => {
+            (Check::Range, "the table has no rows in the time range".into(), "ask for times that have rows".into())
+        }
         Refusal::Outranked => outranked(),
         Refusal::Costlier { cost, raw_cost } => costlier(cost, raw_cost),
     };
@@ -187,19 +192,20 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
 fn obstacles(planner: &Planner, route: &Route) -> String {
     let (table, gap) = (planner.table, planner.gap(route));
     let first_missing = gap.ranges().next().map_or(i64::MAX, |(first, _)| first);
-    let partly_used = route.pieces.iter().map(|piece| {
-        let horizon = piece.source.horizon(table, planner.now);
-        (
-            piece.source.first,
-            if first_missing < horizon { Refusal::Incomplete(horizon) } else { Refusal::NoWholeBucket },
-        )
-    });
-    let refusals =
-        route.refused.iter().copied().chain(partly_used).filter(|&(first, _)| table.schema.sidecars[first].folds);
+    // What a rollup costs, or serves elsewhere in the range, says nothing of why it cannot serve the gap.
+    let refusal = |family: Range<usize>| match checks::admit(&table.schema, family, planner.demand) {
+        Err(refusal) => refusal,
+        Ok(source) => match source.horizon(table, planner.now) {
+            horizon if first_missing < horizon => Refusal::Incomplete(horizon),
+            _ => Refusal::NoWholeBucket,
+        },
+    };
+    let rollups = table.schema.families().filter(|family| table.schema.sidecars[family.start].folds);
+    let refusals = rollups.map(|family| (family.start, refusal(family)));
     let obstacle = |(first, refusal)| {
         let sidecar: &Sidecar = &table.schema.sidecars[first];
         let reason = match (refusal, &sidecar.buckets) {
-            (Refusal::NoWholeBucket | Refusal::Outranked, Some(buckets)) => {
+            (Refusal::NoWholeBucket, Some(buckets)) => {
                 format!("the query's range or buckets cut through its grain ({buckets})")
             }
             _ => unused(table, planner.demand, first, refusal).reason,
@@ -221,8 +227,10 @@ pub(super) fn expired(planner: &Planner, route: &Route) -> Error {
     {
         return Error::Expired(format!("table {:?} keeps no raw rows{obstacles}", def.name));
     }
+    let after_gap = planner.gap(route).ranges().last().map(|(_, last)| last.saturating_add(1));
+    let is_served = |time: &i64| route.pieces.iter().any(|piece| piece.times.contains(time));
     let from = match def.keep_raw {
-        true => planner.raw_horizon,
+        true => after_gap.filter(is_served).unwrap_or(planner.raw_horizon),
         false => route
             .pieces
             .iter()
@@ -231,7 +239,7 @@ pub(super) fn expired(planner: &Planner, route: &Route) -> Error {
             .unwrap_or(planner.raw_horizon),
     };
     let gone = if def.keep_raw {
-        format!("before {} have expired", Timestamp::from_micros(from))
+        format!("before {} have expired", Timestamp::from_micros(planner.raw_horizon))
     } else {
         "are not kept".into()
     };
@@ -248,11 +256,7 @@ fn future_failure(table: &TableState, demand: &Demand, now: i64) -> Option<Strin
     let route = planner.route();
     let fails = table.schema.sidecars.iter().any(outlives) && !planner.is_complete(&route);
     fails.then(|| {
-        format!(
-            "it needs raw rows, which are kept for {:#}{}",
-            jiff::SignedDuration::try_from(retention).unwrap_or_default(),
-            obstacles(&planner, &route)
-        )
+        format!("it needs raw rows, which are kept for {}{}", in_words(retention), obstacles(&planner, &route))
     })
 }
 
