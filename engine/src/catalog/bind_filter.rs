@@ -67,6 +67,7 @@ pub(super) fn text(of: ColumnType, value: &Value) -> Result<Vec<u8>> {
     match (of, value) {
         (ColumnType::String | ColumnType::Bytes, Value::String(text)) => Ok(text.clone().into_bytes()),
         (ColumnType::Bytes, Value::Bytes(bytes)) => Ok(bytes.clone()),
+        _ if of.is_text() => invalid!("{value} is not a value of type {of}"),
         _ => invalid!("{value} cannot be compared as text with values of type {of}"),
     }
 }

@@ -130,6 +130,7 @@ impl Schema {
                 || needs.any(|need| need.inputs.contains(&id) || tests(&need.filter))
         };
         let others = [
+            (id == self.time, "the time of each row"),
             (self.shape.order.contains(&position), "the sort order"),
             (def.event_key.iter().flat_map(|key| &key.columns).any(|column| column == name), "the event key"),
             (def.indexes.iter().any(|index| index.column == name), "a skipping index"),

@@ -57,9 +57,9 @@ pub(super) enum Group {
 
 impl Query {
     /// Lists every row of `table`, until told otherwise.
-    pub fn on(table: impl Into<String>) -> Self {
+    pub fn on(table: impl AsRef<str>) -> Self {
         Self {
-            table: table.into(),
+            table: table.as_ref().into(),
             filter: None,
             times: i64::MIN..i64::MAX,
             widen: false,

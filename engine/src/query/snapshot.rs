@@ -151,6 +151,7 @@ impl Snapshot {
 
     pub(super) fn stream_planned(&self, origin: Origin, query: &Query) -> Result<RowStream> {
         if origin.bound.can_stream() {
+            let _span = tracing::debug_span!("query", table = query.table).entered();
             RowStream::listing(origin, query)
         } else {
             self.run(origin, query).map(RowStream::finished)

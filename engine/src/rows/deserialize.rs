@@ -78,7 +78,9 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         let visited = match self.value {
             None => Err(SerdeError::custom("furl has no such type")),
-            Some(Value::Null) => visitor.visit_none(),
+            Some(Value::Null) => {
+                visitor.visit_none().map_err(|_: SerdeError| SerdeError::custom("it is NULL; read it as an Option"))
+            }
             Some(Value::Boolean(value)) => visitor.visit_bool(value),
             Some(Value::Int64(value) | Value::Timestamp(value)) => visitor.visit_i64(value),
             Some(Value::UInt64(value)) => visitor.visit_u64(value),

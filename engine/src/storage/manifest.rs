@@ -161,10 +161,11 @@ fn nothing_to_edit() -> Error {
 
 impl Manifest {
     pub fn table(&self, name: &str) -> Result<&Arc<TableState>> {
-        self.tables
-            .values()
-            .find(|table| table.schema.def().name == name)
-            .ok_or_else(|| Error::NotFound(format!("there is no table {name:?}")))
+        self.tables.values().find(|table| table.schema.def().name == name).ok_or_else(|| {
+            let known = self.tables.values().take(20).map(|table| format!("{:?}", table.schema.def().name));
+            let known = known.reduce(|list, name| format!("{list}, {name}")).unwrap_or_else(|| "none".into());
+            Error::NotFound(format!("there is no table {name:?}; the database has {known}"))
+        })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
