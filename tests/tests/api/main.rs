@@ -1,0 +1,21 @@
+//! The engine's promises, each as a short scenario through its public API.
+#![cfg(test)]
+
+mod backfill;
+mod batches;
+mod cases;
+mod commits;
+mod declare;
+mod deletes;
+mod filters;
+mod indexes;
+mod metrics;
+mod no_raw_rows;
+mod operations;
+mod planner;
+mod queries;
+mod real_files;
+mod retention;
+mod rows;
+mod scene;
+mod schema_changes;
