@@ -26,13 +26,13 @@ pub(crate) struct Description {
 pub(crate) struct Shard {
     pub table: Arc<TableDef>,
     pub extent: Extent,
-    /// For each rollup, the time from which it is complete, in microseconds.
+    /// For each rollup, the time from which it has buckets, in microseconds.
     pub view_starts: BTreeMap<String, i64>,
 }
 
 impl Shard {
     fn of(snapshot: &Snapshot, table: Arc<TableDef>) -> furldb::Result<Self> {
-        let start = |name: &String| Ok((name.clone(), snapshot.complete_from(&table.name, Some(name))?.micros()));
+        let start = |name: &String| Ok((name.clone(), snapshot.rollup_start(&table.name, name)?.micros()));
         let view_starts = table.rollups.iter().map(|rollup| start(&rollup.name)).collect::<furldb::Result<_>>()?;
         Ok(Self { extent: snapshot.extent(&table.name)?, view_starts, table })
     }

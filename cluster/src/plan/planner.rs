@@ -123,6 +123,9 @@ async fn distribute(
     if session.config().target_partitions() < 2 {
         return Err(failure("a query over a cluster needs datafusion.execution.target_partitions of 2 or more"));
     }
+    if session.config_options().execution.time_zone.is_some() {
+        return Err(failure("workers do not follow datafusion.execution.time_zone; name the zone in the query"));
+    }
     let repeats_scan = |node: &Arc<dyn ExecutionPlan>| match node.downcast_ref::<RecursiveQueryExec>() {
         Some(recursive) => has_scan(recursive.recursive_term()),
         None => Ok(false),
