@@ -179,13 +179,15 @@ impl Sketch for Hll {
         let list = stored.split_first().map(|(&header, rest)| (header == self.precision, rest.as_chunks()));
         let Some((true, (coupons, []))) = list else { return self.fold_registers(stored) };
         let coupons = coupons.iter().map(|&bytes| u32::from_le_bytes(bytes));
-        let (mut previous, mut ascending) = (0, true);
+        // A coupon has a rank, so the first is above every bare address.
+        let (mut previous, mut ascending) = ((1 << ADDRESS_BITS) - 1, true);
         let check = |&coupon: &u32| ascending &= std::mem::replace(&mut previous, coupon) < coupon;
         // Most lists are short, so for registers a second loop would cost as much as the first.
         if let State::Registers(registers) = &mut self.state {
             coupon::raise(registers, coupons.inspect(check));
         } else {
-            ascending = coupons.clone().zip(coupons.clone().skip(1)).fold(true, |all, (a, b)| all & (a < b));
+            let has_rank = coupons.clone().next().is_none_or(|first| previous < first);
+            ascending = coupons.clone().zip(coupons.clone().skip(1)).fold(has_rank, |all, (a, b)| all & (a < b));
             self.extend(coupons);
         }
         if ascending { Ok(()) } else { Err(Error::damaged("the coupons of an HLL sketch are out of order")) }
