@@ -99,7 +99,12 @@ impl<'a> Planner<'a> {
 
     /// The times with rows that `route` leaves to raw rows which have expired.
     fn gap(&self, route: &Route) -> Spans<i64> {
-        route.raw.and(&Spans::range(i64::MIN, self.raw_horizon)).and(&self.table.extent())
+        self.expired(&route.raw)
+    }
+
+    /// Those of `times` whose raw rows have expired.
+    fn expired(&self, times: &Spans<i64>) -> Spans<i64> {
+        times.and(&Spans::range(i64::MIN, self.raw_horizon)).and(&self.table.extent())
     }
 
     fn is_complete(&self, route: &Route) -> bool {
@@ -129,28 +134,31 @@ impl<'a> Planner<'a> {
         };
         let mut ranked: Vec<_> = admitted.into_iter().map(estimated).collect();
         ranked.sort_by(|left, right| left.0.total_cmp(&right.0));
-        let offer = |ranked: &[(f64, Estimate, Admitted)]| {
+        let offer = |ranked: &[(f64, Estimate, Admitted)], by_cost: bool| {
             let mut route = Route { pieces: Vec::new(), raw: self.wanted.clone(), refused: refused.clone() };
-            ranked.iter().for_each(|(_, estimate, source)| self.offer(&mut route, source, estimate, &raw));
+            ranked.iter().for_each(|(_, estimate, source)| self.offer(&mut route, source, estimate, &raw, by_cost));
             route
         };
-        let cheapest = offer(&ranked);
-        if self.is_complete(&cheapest) {
+        let cheapest = offer(&ranked, self.demand.routing == Routing::Cheapest);
+        if self.is_complete(&cheapest) && (cheapest.pieces.len() < 2 || self.expired(&self.wanted).is_empty()) {
             return cheapest;
         }
         // Weeks that take the middle of a range can leave ends that months cannot serve. So each candidate gets a turn
-        // at going first, in an order that does not depend on merges.
+        // at going first. Costs change with merges, so they have no say in whether a query is refused, or in what words.
         ranked.sort_by_key(|(.., source)| (std::cmp::Reverse(source.bucket_micros(&self.table.schema)), source.first));
-        let turns = (0..ranked.len()).map(|_| {
-            let route = offer(&ranked);
+        for _ in 0..ranked.len() {
+            let turn = offer(&ranked, false);
+            if self.is_complete(&turn) {
+                return if self.is_complete(&cheapest) { cheapest } else { turn };
+            }
             ranked.rotate_left(1);
-            route
-        });
-        turns.into_iter().find(|route| self.is_complete(route)).unwrap_or(cheapest)
+        }
+        offer(&ranked, false)
     }
 
-    /// Lets `source` take what it can of the times that `route` leaves to raw rows.
-    fn offer(&self, route: &mut Route, source: &Admitted, estimate: &Estimate, raw: &Estimate) {
+    /// Lets `source` take what it can of the times that `route` leaves to raw rows. With `by_cost`, it leaves
+    /// those that raw rows still have and serve for less.
+    fn offer(&self, route: &mut Route, source: &Admitted, estimate: &Estimate, raw: &Estimate, by_cost: bool) {
         let mut times = match source.servable(self.table, self.demand, &route.raw, self.now) {
             Ok(times) => times,
             Err(_) if !route.pieces.is_empty() => return route.refused.push((source.first, Refusal::Outranked)),
@@ -159,9 +167,9 @@ impl<'a> Planner<'a> {
         // Raw rows may be read for the edges either way, so what counts is what they would cost beyond that.
         let raw_cost = raw.cost(self.table, &route.raw) - raw.cost(self.table, &route.raw.minus(&times));
         let cost = estimate.cost_with_stand_ins(self.table, raw, &times);
-        if self.demand.routing == Routing::Cheapest && raw_cost < cost {
+        if by_cost && raw_cost < cost {
             let expired = Spans::range(i64::MIN, self.table.schema.sidecars[source.first].ceil(self.raw_horizon));
-            if times.and(&Spans::range(i64::MIN, self.raw_horizon)).and(&self.table.extent()).is_empty() {
+            if self.expired(&times).is_empty() {
                 return route.refused.push((source.first, Refusal::Costlier { cost, raw_cost }));
             }
             times = times.and(&expired);
