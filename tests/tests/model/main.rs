@@ -1,0 +1,110 @@
+//! The engine against a model: a list of rows that is filtered and aggregated naively.
+//!
+//! Each case draws a table, takes it through commits, jobs, deletes, changes of definition and a moving clock, and after
+//! every step asks random queries under each routing. An answer must be the model's in full, or a refusal where the
+//! model agrees that rows have expired.
+//!
+//! - `FURL_MODEL_CASES=100` runs a hundred times as many cases.
+//! - `PROPTEST_RNG_SEED=7` runs other cases.
+//! - `FURL_MODEL_CASE=N` runs only the case that a failure named. The steps that led to a failure are printed with it.
+
+/// Records what is about to be done.
+macro_rules! step {
+    ($($message:tt)+) => {
+        $crate::STEPS.with_borrow_mut(|steps| steps.push(format!($($message)+)))
+    };
+}
+
+mod alterations;
+mod calendar;
+mod condition;
+mod dice;
+mod field;
+mod judge;
+mod measure;
+mod question;
+mod table;
+mod values;
+mod world;
+mod writes;
+
+use std::cell::RefCell;
+
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestRunner};
+
+use crate::dice::Dice;
+use crate::judge::Tally;
+use crate::world::{Scale, World};
+
+thread_local! {
+    static STEPS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("the setting should be a whole number"))
+}
+
+/// Runs `cases`, and then checks that each of the `events` has happened at least so often.
+fn check(cases: u32, scale: Scale, events: &[(&str, u64)]) {
+    let chosen = setting("FURL_MODEL_CASE");
+    let config = ProptestConfig {
+        cases: if chosen.is_some() { 1 } else { cases * setting("FURL_MODEL_CASES").unwrap_or(1) as u32 },
+        rng_seed: RngSeed::Fixed(setting("PROPTEST_RNG_SEED").unwrap_or(0) << 32 | scale.first_rows as u64),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let tally = RefCell::new(Tally::default());
+    let outcome = TestRunner::new(config).run(&any::<u64>().no_shrink(), |case| {
+        STEPS.set(vec![format!("FURL_MODEL_CASE={}", chosen.unwrap_or(case))]);
+        World::run(&Dice::new(chosen.unwrap_or(case)), scale, &mut tally.borrow_mut());
+        Ok(())
+    });
+    assert!(outcome.is_ok(), "after these steps:\n{}", STEPS.take().join("\n"));
+    let tally = tally.into_inner();
+    println!("{tally:#?}");
+    for &(event, least) in events.iter().filter(|_| chosen.is_none()) {
+        assert!(tally.0.get(event).is_some_and(|&count| count >= least), "fewer than {least} {event}");
+    }
+}
+
+#[test]
+fn long_histories_of_small_commits() {
+    let events = [
+        ("answers with rows", 2000),
+        ("answers from a rollup", 500),
+        ("answers from two rollups", 3),
+        ("answers from a rollup and raw rows", 200),
+        ("answers from a covering index", 30),
+        ("answers with stand-ins", 200),
+        ("answers past the raw rows", 100),
+        ("queries refused", 100),
+        ("jobs committed late", 10),
+        ("jobs overtaken", 10),
+        ("purges", 5),
+        ("commits of rows too old", 10),
+        ("deletes from rollups", 20),
+        ("deletes past the raw rows", 5),
+        ("deletes refused", 5),
+        ("replacements", 5),
+        ("additions after expiry", 10),
+        ("rollups built from finer ones", 1),
+        ("backups", 3),
+    ];
+    check(50, Scale { steps: 40, first_rows: 60, most_rows: 150, least_rollups: 0 }, &events);
+}
+
+#[test]
+fn commits_of_many_blocks() {
+    let events = [("answers over many blocks", 50), ("answers from a rollup", 20), ("commits that spill", 1)];
+    check(8, Scale { steps: 14, first_rows: 15_000, most_rows: 4000, least_rollups: 0 }, &events);
+}
+
+#[test]
+fn commits_that_are_rolled_up_as_they_are_flushed() {
+    check(
+        2,
+        Scale { steps: 4, first_rows: 66_000, most_rows: 3000, least_rollups: 2 },
+        &[("answers from a rollup", 1)],
+    );
+}
