@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use std::rc::Rc;
 
-use furldb::{Direction, Query, Timestamp, Value};
+use furldb::{Direction, Grain, Query, Timestamp, Value};
 
 use crate::calendar::Bucket;
 use crate::condition::{Condition, Scope};
@@ -69,6 +69,15 @@ impl Question {
             suits: Some(rollup.name.clone()).filter(|_| !rollup.tests_time()),
             ..Self::default()
         }
+    }
+
+    /// Nearly a group for each row, with a sketch: the engine answers this a slice of the groups at a time.
+    pub fn of_many_groups(scope: &Scope) -> Self {
+        let (dice, function) = (scope.dice, Function::Hll { precision: 4, image: false });
+        let time = dice.pick(&[Key::Column(Field::time()), Key::Bucket(Bucket { grain: Grain::SECOND, zone: None })]);
+        let keys = dice.some_of(&scope.fields[1..], 3).into_iter().map(Key::Column).chain([time]).collect();
+        let measures = vec![Measure { function, field: Field::time(), filter: None }, Measure::random(scope)];
+        Self { keys, measures, ..Self::default() }.arranged(scope)
     }
 
     fn any(scope: &Scope) -> Self {

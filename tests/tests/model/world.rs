@@ -73,6 +73,9 @@ impl<'a> World<'a> {
             world.question();
         }
         world.audit();
+        if world.model.rows.len() > 50_000 {
+            world.judge().ask(dice, &Question::of_many_groups(&world.model.scope(dice, world.era)), world.tally);
+        }
         assert_eq!(world.database().stats().unwrap().last_failure.map(|error| error.to_string()), None);
     }
 
