@@ -1,5 +1,6 @@
 //! Reads a result as series over time, or as labelled bars.
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use datafusion::arrow::array::{AsArray, Float64Array, Int64Array, RecordBatch};
@@ -32,12 +33,8 @@ impl<'a> Chart<'a> {
         let columns = 0..schema.fields().len();
         let time =
             columns.clone().find(|&column| matches!(data_type(column), DataType::Timestamp(..) | DataType::Date32));
-        let (mut numbers, mut labels): (Vec<_>, Vec<_>) =
+        let (numbers, labels): (Vec<_>, Vec<_>) =
             columns.filter(|&column| Some(column) != time).partition(|&column| data_type(column).is_numeric());
-        // As in `SELECT status, count(*)`, or `SELECT status, hour, count(*)`.
-        if labels.is_empty() && numbers.len() > 1 && numbers[0] == 0 {
-            labels.push(numbers.remove(0));
-        }
         if numbers.is_empty() {
             fail!("a chart needs a column of numbers");
         }
@@ -89,22 +86,26 @@ impl Printer for Chart<'_> {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
+    fn finish(mut self: Box<Self>) -> Result<()> {
         let batch = concat_batches(&self.schema, &self.batches)?;
+        let micros = |time: usize| -> Result<Int64Array> {
+            let times = cast(batch.column(time), &DataType::Timestamp(TimeUnit::Microsecond, None))?;
+            Ok(cast(&times, &DataType::Int64)?.as_primitive().clone())
+        };
+        let times = self.time.map(micros).transpose()?;
+        // Rows that nothing else tells apart are labelled by their first number, as in `SELECT status, count(*)`.
+        let distinct = times.as_ref().map_or(1, |times| times.iter().collect::<HashSet<_>>().len());
+        if self.labels.is_empty() && self.numbers.len() > 1 && distinct < self.rows {
+            self.labels.push(self.numbers.remove(0));
+        }
         let labels = self.row_labels(&batch)?;
         let named_floats = |&column: &usize| {
             let floats: Float64Array = cast(batch.column(column), &DataType::Float64)?.as_primitive().clone();
             Ok((escaped(self.schema.field(column).name()).into_owned(), floats))
         };
         let numbers = self.numbers.iter().map(named_floats).collect::<Result<Vec<_>>>()?;
-        let text = match self.time {
-            Some(time) => {
-                let micros = cast(
-                    &cast(batch.column(time), &DataType::Timestamp(TimeUnit::Microsecond, None))?,
-                    &DataType::Int64,
-                )?;
-                plot::lines(&self.series(micros.as_primitive(), &labels, &numbers)?, self.width)
-            }
+        let text = match times {
+            Some(times) => plot::lines(&self.series(&times, &labels, &numbers)?, self.width),
             None => {
                 let charts =
                     numbers.iter().map(|(name, values)| format!("{name}\n{}", plot::bars(&labels, values, self.width)));

@@ -23,13 +23,15 @@ pub struct Rules {
     pub times: TimeRules,
     /// The writer put all text in quotes, as R does, so `NA` without them is not text.
     pub bare_na_is_null: bool,
+    /// The writer puts `""` for a missing number, so that is what it means in text too.
+    pub empty_is_null: bool,
 }
 
 impl Rules {
     /// The rules for a column of which nothing is known.
     pub fn from_flags(options: &Options) -> Self {
         let marks = options.decimal.map_or(Marks::LikelyPoint, Marks::Known);
-        Self { marks, times: TimeRules::default(), bare_na_is_null: false }
+        Self { marks, times: TimeRules::default(), bare_na_is_null: false, empty_is_null: false }
     }
 }
 
@@ -125,7 +127,8 @@ impl Converter<'_> {
         offsets.push(0);
         for (row, cell) in self.cells.iter().enumerate() {
             let is_na = self.rules.bare_na_is_null && cell.kind == Kind::Bare && *cell.text == *b"NA";
-            if cell.kind == Kind::Null || is_na || is_stated_null(cell, self.options) {
+            let is_empty = self.rules.empty_is_null && cell.text.is_empty();
+            if cell.kind == Kind::Null || is_na || is_empty || is_stated_null(cell, self.options) {
                 self.missing(row);
                 nulls.append_null();
             } else if is_valid(&cell.text) {

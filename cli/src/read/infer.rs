@@ -82,7 +82,7 @@ pub fn merge(known: &mut Vec<Guess>, file: Vec<Guess>) {
 pub fn table(mut guesses: Vec<Guess>, options: &Options) -> Result<Target> {
     guesses.retain(|guess| !ignores(options, &guess.name) || find(&options.time, &guess.name).is_some());
     if guesses.is_empty() {
-        fail!("there is no such table, and the input has no columns to make one from");
+        fail!("there is no such table, and the input has no rows to infer one from");
     }
     let names = names(&guesses);
     let Some(source) = stated_time(&names, options)?.or_else(|| likeliest_time(&guesses, &names)) else {

@@ -84,6 +84,19 @@ fn na_is_text_unless_the_writer_quotes_all_text() {
 }
 
 #[test]
+fn empty_quotes_are_null_where_a_missing_number_is_written_so() {
+    let file = |v| format!("\"ts\",\"k\",\"v\"\n\"0\",\"\",{v}\n");
+    assert_eq!(load(file("\"\""), table(), "").rows, ["1970-01-01T00:00:00Z,,"]);
+    assert_eq!(load(file(""), table(), "").rows, ["1970-01-01T00:00:00Z,\"\","]);
+}
+
+#[test]
+fn a_header_alone_loads_nothing_and_makes_no_table() {
+    assert!(load("ts,k\n", table(), "").rows.is_empty());
+    assert!(refusal("ts,k\n", None, "").contains("no rows"));
+}
+
+#[test]
 fn doubts_are_settled_by_the_whole_file_or_by_a_flag() {
     let doubtful = format!("ts,k\n{}", format!("03/04/2025,{}\n", "a".repeat(999)).repeat(300));
     assert_eq!(

@@ -10,7 +10,7 @@ use crate::read::value::{self, Cell, Kind, Mark, Marks, Orders, Plain, TimeRules
 /// Counts of the cells that can be read in each way.
 #[derive(Clone, Debug)]
 pub struct Evidence {
-    rows: u64,
+    pub rows: u64,
     /// Cells that have a value; the other counts are of these.
     values: u64,
     booleans: u64,
@@ -29,6 +29,8 @@ pub struct Evidence {
     has_doubtful_dates: bool,
     has_quoted: bool,
     has_bare: bool,
+    /// Some cell is `""`.
+    pub has_empty_quotes: bool,
     /// The first cell that is neither a number nor a time.
     odd: Option<Vec<u8>>,
 }
@@ -93,6 +95,7 @@ impl Default for Evidence {
             has_doubtful_dates: false,
             has_quoted: false,
             has_bare: false,
+            has_empty_quotes: false,
             odd: None,
         }
     }
@@ -119,6 +122,8 @@ impl Evidence {
                 if !is_read {
                     self.odd.get_or_insert_with(|| text.to_vec());
                 }
+            } else {
+                self.has_empty_quotes |= cell.kind == Kind::Quoted && cell.text.is_empty();
             }
         }
     }
@@ -188,6 +193,7 @@ impl Evidence {
         self.has_doubtful_dates |= other.has_doubtful_dates;
         self.has_quoted |= other.has_quoted;
         self.has_bare |= other.has_bare;
+        self.has_empty_quotes |= other.has_empty_quotes;
         self.odd = self.odd.take().or(other.odd);
     }
 

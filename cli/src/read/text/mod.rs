@@ -28,8 +28,8 @@ use crate::error::{Context, Result};
 pub fn guess(reader: &Reader, input: &mut Input, threads: usize) -> Result<Vec<Guess>> {
     let Some(file) = TextFile::open(input, &[], reader.options)? else { return Ok(Vec::new()) };
     let survey = file.survey(input, None, reader.progress, threads)?;
-    if survey.is_empty() {
-        reject_malformed(reader, &file, input)?;
+    if survey.iter().all(|(_, evidence)| evidence.rows == 0) {
+        return reject_malformed(reader, &file, input).map(|()| Vec::new());
     }
     let numbers =
         survey.iter().map(|(_, evidence)| evidence).filter(|column| column.is_mostly_numbers() && !column.has_codes);
@@ -48,7 +48,7 @@ pub fn guess(reader: &Reader, input: &mut Input, threads: usize) -> Result<Vec<G
     Ok(guesses.collect())
 }
 
-/// Explains why a file gave no columns, if that is because none of its records could be split.
+/// Explains why a file gave no rows, if that is because none of its records could be split.
 fn reject_malformed(reader: &Reader, file: &TextFile, input: &mut Input) -> Result<()> {
     let name = input.name.clone();
     let strict = Reader { rejects: &super::Rejects::default(), ..*reader };
@@ -146,6 +146,7 @@ fn settle(syntax: &Syntax, binding: &Binding, survey: &Survey, options: &Options
         marks,
         times: evidence(source).map(Evidence::time_rules).unwrap_or_default(),
         bare_na_is_null: quotes_all_text && evidence(source).is_some_and(Evidence::is_quoted),
+        empty_is_null: quotes_all_text && numbers.iter().any(|column| column.has_empty_quotes),
     });
     (rules.collect(), marks_in_doubt || dates_in_doubt)
 }
