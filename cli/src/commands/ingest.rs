@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use clap::Args;
 use furldb::{Access, Commit, Database, TableDef, Transaction};
+use furldb_sql::print::create_table;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::error::{Error, Result, fail};
@@ -74,7 +75,7 @@ impl Ingest {
                 let table = database.declare(target.define(&self.table))?.definition()?;
                 let commit = self.commit(&database, &table, &mut inputs, rejects);
                 let commit = commit.inspect_err(|_| drop(database.drop_table(&table.name)))?;
-                note(&format!("created table {}", table.name));
+                note(&format!("{};", create_table(&table)));
                 commit
             }
             (None, None) => fail!("table {:?} has just been dropped", self.table),

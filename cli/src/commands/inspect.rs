@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use furldb::{SourceKind, SourceStats, TableDef, TableStats, Timestamp};
+use furldb_sql::print::column_type;
 use indicatif::{DecimalBytes, HumanCount};
 
 use crate::error::{Error, Result};
@@ -145,7 +146,7 @@ fn columns(definition: &TableDef, table: &TableStats) -> Grid {
             grid.push([
                 source.name.clone(),
                 column.name.clone(),
-                definition.find_column(&column.name).map(|column| column.column_type.to_string()).unwrap_or_default(),
+                definition.find_column(&column.name).map(column_type).unwrap_or_default(),
                 size(column.bytes),
                 format!("{:.2}", column.bytes as f64 / source.rows.max(1) as f64),
                 indexes.join(", "),

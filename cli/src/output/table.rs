@@ -77,7 +77,7 @@ impl<'a> Table<'a> {
     pub fn new(schema: &Schema, out: &'a mut dyn Write) -> Self {
         let columns = schema.fields().iter().map(|field| (field.name().as_str(), field.data_type().is_numeric()));
         let splits_lines =
-            schema.fields().last().is_some_and(|field| matches!(field.name().as_str(), "plan" | "definition"));
+            schema.fields().last().is_some_and(|field| matches!(field.name().as_str(), "plan" | "statement"));
         Self { out, grid: Grid::new(columns), splits_lines }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use furldb_sql::print::identifier;
 use furldb_sql::{first_statement, statements};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
@@ -89,13 +90,7 @@ impl Words {
             Some(before) => (before.len(), names.map(|name| format!("\"{}\"", name.replace('"', "\"\""))).collect()),
             None => {
                 let keywords = KEYWORDS.split(' ').filter(matches).map(String::from);
-                (
-                    before.len(),
-                    names
-                        .map(|name| datafusion::common::utils::quote_identifier(name).into_owned())
-                        .chain(keywords)
-                        .collect(),
-                )
+                (before.len(), names.map(identifier).chain(keywords).collect())
             }
         }
     }
