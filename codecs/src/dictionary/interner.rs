@@ -30,15 +30,31 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+/// Equality that, for the short strings that most are, compares both ends and calls nothing.
+#[inline(always)]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        (left.first_chunk::<N>() == right.first_chunk()) & (left.last_chunk::<N>() == right.last_chunk())
+    }
+    match left.len() {
+        len if len != right.len() => false,
+        4..8 => ends::<4>(left, right),
+        8..16 => ends::<8>(left, right),
+        16..=32 => ends::<16>(left, right),
+        _ => left == right,
+    }
+}
+
 impl Interner {
     /// An id for `string`.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, string: &[u8]) -> u32 {
         let id = self.strings.len();
         // Hashing resumes for a while every so often, in case the column has changed its ways.
         if id % (8 * TRIAL) < TRIAL || self.repeats > id / 64 {
             let hash = self.hasher.hash_one(string) as u32;
-            let same = |&(id, other): &(u32, u32)| other == hash && self.strings.get(id as usize) == string;
+            let same = |&(id, other): &(u32, u32)| other == hash && is_same(self.strings.get(id as usize), string);
             match self.table.entry(spread(hash), same, |&(_, hash)| spread(hash)) {
                 Entry::Occupied(entry) => {
                     self.repeats += 1;
@@ -90,7 +106,8 @@ impl Interner {
                 let real = (strings.get(id as usize).len() - skip).min(8);
                 *entry = u128::from(strings.prefix(id as usize, skip)) << 64 | (real as u128) << 40 | u128::from(id);
             }
-            entries.sort_unstable_by_key(|entry| entry >> 40);
+            // Ids ascend among equal strings, so sorting whole entries costs nothing where a long prefix is shared.
+            entries.sort_unstable();
             for tied in entries.chunk_by_mut(|left, right| left >> 40 == right >> 40) {
                 if tied.len() > 1 && (tied[0] >> 40) as u8 == 8 {
                     unsorted.push((start..start + tied.len(), skip + 8));

@@ -204,14 +204,10 @@ impl Incoming {
                     codes.resize(start + rows.len(), 0);
                     match &nulls {
                         None => intern(array, rows.clone(), rows.start, start, column, known),
-                        Some(nulls) => intern(
-                            array,
-                            nulls.valid_indices().map(|row| row + rows.start),
-                            rows.start,
-                            start,
-                            column,
-                            known,
-                        ),
+                        Some(nulls) => {
+                            let valid: Vec<_> = nulls.valid_indices().map(|row| row + rows.start).collect();
+                            intern(array, valid.iter().copied(), rows.start, start, column, known);
+                        }
                     }
                 }
             }
@@ -225,7 +221,7 @@ impl Incoming {
 /// Gives the `valid` rows of `array` their ids, where its row `first` is the column's row `start`.
 fn intern(
     array: &dyn Array,
-    valid: impl Iterator<Item = usize>,
+    valid: impl Iterator<Item = usize> + Clone,
     first: usize,
     start: usize,
     column: &mut BufferColumn,
@@ -237,13 +233,16 @@ fn intern(
             let (keys, strings) = (array.keys().values(), array.values());
             *known = known.take().filter(|(last, _)| last.to_data().ptr_eq(&strings.to_data()));
             let (_, ids) = known.get_or_insert_with(|| (strings.clone(), vec![UNKNOWN; strings.len()]));
-            valid.for_each(|row| {
+            // New strings are listed first and interned together: with no branch to guess, their cache misses overlap.
+            let (mut new, mut count) = (vec![0; codes.len() + 1], 0);
+            valid.clone().for_each(|row| {
                 let key = keys[row].as_usize();
-                if ids[key] == UNKNOWN {
-                    for_each_string(strings, [key].into_iter(), |_, string| ids[key] = interner.intern(string));
-                }
-                codes[row - first] = ids[key].into();
+                new[count] = key;
+                count += usize::from(ids[key] == UNKNOWN);
+                ids[key] = ids[key].min(UNKNOWN - 1);
             });
+            for_each_string(strings, new[..count].iter().copied(), |key, string| ids[key] = interner.intern(string));
+            valid.for_each(|row| codes[row - first] = ids[keys[row].as_usize()].into());
         }
         _ => for_each_string(array, valid, |row, string| codes[row - first] = interner.intern(string).into()),
     );
