@@ -7,7 +7,7 @@ use std::sync::Arc;
 use furldb_codecs::LiveRows;
 use furldb_merge::policy::{Candidate, Size};
 use roaring::RoaringBitmap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Positions, SegmentFile, SegmentId};
 use crate::catalog::{Schema, SidecarId, StoredSchema};
@@ -66,9 +66,19 @@ pub(crate) struct Entry {
     pub middle: i64,
     /// For raw rows, the sidecars that hold all of them. The others hold none.
     pub covered_by: Vec<SidecarId>,
+    #[serde(deserialize_with = "bitmap_of_any_size")]
     pub deleted: Option<Arc<RoaringBitmap>>,
     #[serde(skip)]
     pub file: Arc<SegmentFile>,
+}
+
+/// Roaring's own deserializer asks to borrow its bytes, and the CBOR reader lends no more than 4 kB.
+fn bitmap_of_any_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<RoaringBitmap>>, D::Error> {
+    let bitmap = |stored: ciborium::Value| {
+        let bitmap = stored.as_bytes().and_then(|bytes| RoaringBitmap::deserialize_from(&bytes[..]).ok());
+        bitmap.map(Arc::new).ok_or_else(|| serde::de::Error::custom("a segment's deleted rows are malformed"))
+    };
+    Option::deserialize(deserializer)?.map(bitmap).transpose()
 }
 
 /// One step of a commit.

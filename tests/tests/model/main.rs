@@ -17,6 +17,7 @@ macro_rules! step {
 
 mod alterations;
 mod calendar;
+mod cases;
 mod condition;
 mod dice;
 mod field;
@@ -45,7 +46,7 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("the setting should be a whole number"))
 }
 
-/// Runs `cases`, and then checks that each of the `events` has happened at least so often.
+/// Runs `cases`. With the usual seed, it then checks that each of the `events` has happened at least so often.
 fn check(cases: u32, scale: Scale, events: &[(&str, u64)]) {
     let chosen = setting("FURL_MODEL_CASE");
     let config = ProptestConfig {
@@ -63,7 +64,7 @@ fn check(cases: u32, scale: Scale, events: &[(&str, u64)]) {
     assert!(outcome.is_ok(), "after these steps:\n{}", STEPS.take().join("\n"));
     let tally = tally.into_inner();
     println!("{tally:#?}");
-    for &(event, least) in events.iter().filter(|_| chosen.is_none()) {
+    for &(event, least) in events.iter().filter(|_| chosen.or(setting("PROPTEST_RNG_SEED")).is_none()) {
         assert!(tally.0.get(event).is_some_and(|&count| count >= least), "fewer than {least} {event}");
     }
 }
