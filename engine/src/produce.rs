@@ -43,7 +43,7 @@ impl Engine {
             bytes: segment.stored().len() as u64,
             size: Size { rows: segment.rows() as u64, strings, string_bytes },
             times: segment.stats(schema.time).and_then(|time| time.bounds()).unwrap_or((i64::MIN, i64::MAX)),
-            middle: segment.column(schema.time)?.map_or(0, |time| time.typical_code()),
+            middle: segment.reopen()?.column(schema.time)?.map_or(0, |time| time.typical_code()),
             covered_by: Vec::new(),
             deleted: None,
             file: Arc::new(file),

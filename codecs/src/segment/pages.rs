@@ -71,6 +71,10 @@ impl Pages {
         (*self.bytes).as_ref()
     }
 
+    pub fn shared(&self) -> Bytes {
+        self.bytes.clone()
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

@@ -122,6 +122,11 @@ impl Segment {
         }))
     }
 
+    /// Another handle of the same bytes, which keeps the directories that it reads to itself.
+    pub fn reopen(&self) -> Result<Arc<Self>> {
+        Self::open(self.pages.shared(), LE::read_u64(&self.stored()[12..]), self.name.clone())
+    }
+
     /// What errors call it.
     pub fn name(&self) -> &str {
         &self.name

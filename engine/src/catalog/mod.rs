@@ -10,8 +10,8 @@ mod validate;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use bind_metric::bloom_hash;
 pub(crate) use bind_filter::time_literal;
+pub use bind_metric::bloom_hash;
 pub(crate) use bind_metric::{Need, StateDef};
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::{ColumnId, ColumnSpec, Shape};

@@ -132,7 +132,7 @@ impl Job {
             if let Some(merged) = merged.filter(|_| lacking.len() == self.inputs.len()) {
                 lacking = merged.iter().collect();
             }
-            let rows = lacking.into_iter().map(Entry::rows).collect::<Result<Vec<_>>>()?;
+            let rows = lacking.into_iter().map(Entry::rows_once).collect::<Result<Vec<_>>>()?;
             let derived = self.engine.derive(schema, sidecar, &rows, &Predicate::TRUE)?;
             edits.extend(derived.into_iter().map(|entry| Edit::Put(self.table.id, Some(sidecar.id), Arc::new(entry))));
         }
@@ -141,7 +141,7 @@ impl Job {
 
     fn merge(&self, outputs: usize) -> Result<Vec<Entry>> {
         let (schema, inputs) =
-            (&self.table.schema, self.inputs.iter().map(|entry| entry.rows()).collect::<Result<Vec<_>>>()?);
+            (&self.table.schema, self.inputs.iter().map(|entry| entry.rows_once()).collect::<Result<Vec<_>>>()?);
         let (shape, rollup) = (
             schema.shape_of(self.source),
             self.source.and_then(|id| schema.sidecar(id)).filter(|sidecar| sidecar.folds),

@@ -114,6 +114,12 @@ impl Entry {
         Ok(LiveRows { segment: self.file.segment()?.clone(), deleted: self.deleted.clone() })
     }
 
+    /// As [`Self::rows`], for work that reads them once. What it decodes of the segment's directories goes with it, so
+    /// that memory does not grow with what has been loaded.
+    pub fn rows_once(&self) -> Result<LiveRows> {
+        Ok(LiveRows { segment: self.file.segment()?.reopen()?, deleted: self.deleted.clone() })
+    }
+
     pub fn candidate(&self) -> Candidate {
         Candidate { size: Size { rows: self.live_rows(), ..self.size }, times: self.times, middle: self.middle }
     }

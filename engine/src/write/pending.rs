@@ -110,7 +110,7 @@ impl Pending {
             for sidecar in &schema.sidecars {
                 derived.extend(
                     engine
-                        .derive(schema, sidecar, &[raw.rows()?], &Predicate::TRUE)?
+                        .derive(schema, sidecar, &[raw.rows_once()?], &Predicate::TRUE)?
                         .into_iter()
                         .map(|entry| (sidecar.id, entry)),
                 );
