@@ -129,7 +129,8 @@ fn finer_rollup(table: &TableState, sidecar: &Sidecar, now: i64) -> Option<(Admi
         .filter(|finer| sidecar.folds && finer.parts.len() == 1 && schema.sidecars[finer.first].folds)
         .filter_map(|finer| {
             let horizon = finer.horizon(table, now);
-            let served = finer.servable(table, &demand, &Spans::constant(true), now).ok()?;
+            // One that serves nothing will still do if the table has no rows past its horizon.
+            let served = finer.servable(table, &demand, &Spans::constant(true), now).unwrap_or(Spans::constant(false));
             table.extent().and(&Spans::starting_at(horizon)).minus(&served).is_empty().then_some((finer, horizon))
         });
     usable.min_by_key(|&(_, horizon)| horizon)
