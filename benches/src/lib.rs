@@ -2,6 +2,7 @@
 
 pub mod measure;
 pub mod parquet_input;
+pub mod protocol;
 pub mod synthetic;
 pub mod workload;
 

@@ -44,19 +44,25 @@ struct NamedQuery {
     api: QuerySpec,
 }
 
+/// A column, an operator and a value.
+pub type Condition = (String, String, toml::Value);
+
+/// A query, in words that any engine can translate.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct QuerySpec {
-    /// A column, an operator and a value; all must hold.
-    filter: Vec<(String, String, toml::Value)>,
+pub struct QuerySpec {
+    /// All must hold.
+    pub filter: Vec<Condition>,
     /// Columns, and grains after `@`.
-    group: Vec<String>,
+    pub group: Vec<String>,
     /// A function, and a column unless it is `count`.
-    metrics: Vec<String>,
-    select: Option<Vec<String>>,
-    /// Columns of the result; descending after `-`.
-    order: Vec<String>,
-    limit: Option<usize>,
+    pub metrics: Vec<String>,
+    /// The columns of a query for single rows.
+    pub select: Option<Vec<String>>,
+    /// Columns of the result; descending after `-`. Groups break ties.
+    pub order: Vec<String>,
+    /// The most rows to return.
+    pub limit: Option<usize>,
 }
 
 fn metric(spec: &str) -> Result<Metric> {
@@ -85,7 +91,7 @@ fn value(literal: &toml::Value) -> Result<Value> {
     })
 }
 
-fn filter((column, operator, literal): &(String, String, toml::Value)) -> Result<Filter> {
+fn filter((column, operator, literal): &Condition) -> Result<Filter> {
     Ok(match (&**operator, literal) {
         ("in", toml::Value::Array(list)) => col(column).is_in(list.iter().map(value).collect::<Result<Vec<_>>>()?),
         ("like", toml::Value::String(pattern)) => col(column).like(pattern),
@@ -128,10 +134,14 @@ impl Workload {
         self.queries.iter().map(|query| &*query.name)
     }
 
+    /// One of its queries, as the file states it.
+    pub fn spec(&self, name: &str) -> Result<&QuerySpec> {
+        Ok(&self.queries.iter().find(|query| query.name == name).ok_or_else(|| format!("no query {name:?}"))?.api)
+    }
+
     /// Builds one of its queries.
     pub fn query(&self, name: &str) -> Result<Query> {
-        let spec =
-            &self.queries.iter().find(|query| query.name == name).ok_or_else(|| format!("no query {name:?}"))?.api;
+        let spec = self.spec(name)?;
         let mut query = Query::on(&self.table).metrics(metrics(&spec.metrics)?).limit(spec.limit.unwrap_or(usize::MAX));
         for condition in &spec.filter {
             query = query.filter(filter(condition)?);

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 from answers import Rows, difference, exact
-from engines import ENGINES, OURS, Engine, Furl, FurlApi, Toml, seconds
+from engines import ENGINES, OURS, PROGRAMS, Engine, Furl, FurlApi, RustApi, Tantivy, Toml, seconds
 
 # For each engine, its figures by name.
 Results = dict[str, dict[str, float]]
@@ -41,10 +41,13 @@ def measure(kind: type[Engine], workload: Toml, parquet: Path, answers: dict[str
         engine = kind(workload, folder)
         load = seconds(lambda: engine.load(parquet))
         figures = {"load s": load, "load+compact s": load + seconds(engine.compact), "disk MB": engine.size() / 1e6}
-        if isinstance(engine, FurlApi):
+        if isinstance(engine, RustApi):
             figures["peak memory MB"] = engine.peak_bytes / 1e6
         for query in workload["query"]:
-            wrong = difference(engine.rows(query), answers[query["name"]], query.get("approximate", False))
+            if (rows := engine.rows(query)) is None:
+                print(f"not timed: {engine.name} cannot express {query['name']}")
+                continue
+            wrong = difference(rows, answers[query["name"]], query.get("approximate", False))
             if wrong and engine.name in OURS:
                 raise SystemExit(f"{engine.name} is wrong on {query['name']}: {wrong}")
             if wrong:
@@ -62,7 +65,8 @@ def measure(kind: type[Engine], workload: Toml, parquet: Path, answers: dict[str
 
 def leads(results: Results, ours: str) -> dict[str, float]:
     """Best peer's figure over ours, for each figure that both have. Above 1, furl is ahead."""
-    peers = [figures for name, figures in results.items() if name not in OURS]
+    others = [*OURS] if ours == FurlApi.name else [*OURS, Tantivy.name]
+    peers = [figures for name, figures in results.items() if name not in others]
     return {
         metric: min(theirs) / figure
         for metric, figure in results[ours].items()
@@ -80,7 +84,7 @@ def print_table(results: Results) -> None:
 
 
 def main() -> None:
-    available = [name for name in ENGINES if name not in OURS or OURS[name] in os.environ]
+    available = [name for name in ENGINES if name not in PROGRAMS or PROGRAMS[name] in os.environ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", type=Path, help="a workload's TOML file")
     parser.add_argument("--rows", type=int, help="default: the workload's own")

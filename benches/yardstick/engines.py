@@ -209,14 +209,14 @@ class Furl:
         pass
 
 
-class FurlApi:
-    """furl's Rust API, in the benchmark program named by $FURL_API. That times queries and commits itself."""
+class RustApi:
+    """A Rust library, in a benchmark program that times queries and commits itself."""
 
-    name = "furl-api"
+    name: ClassVar[str]
 
     def __init__(self, workload: Toml, folder: str) -> None:
         self.folder, self.peak_bytes = folder, 0
-        command = [os.environ["FURL_API"], workload["path"], workload["parquet"], folder]
+        command = [os.environ[PROGRAMS[self.name]], workload["path"], workload["parquet"], folder]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.ask("ready")
 
@@ -237,8 +237,10 @@ class FurlApi:
     def size(self) -> int:
         return folder_bytes(self.folder)
 
-    def rows(self, query: Toml) -> Rows:
-        return list(self.ask(f"rows {query['name']}"))
+    def rows(self, query: Toml) -> Rows | None:
+        """None if the library cannot express the query."""
+        rows: Rows | None = self.ask(f"rows {query['name']}")
+        return rows
 
     def latency(self, query: Toml) -> float:
         return float(self.ask(f"latency {query['name']}"))
@@ -247,7 +249,22 @@ class FurlApi:
         self.process.communicate()
 
 
-Engine = ClickHouse | DuckDB | Furl | FurlApi
-ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (ClickHouse, ClickHouseZstd, DuckDB, FurlApi, Furl)}
+class FurlApi(RustApi):
+    """furl's Rust API, in the program named by $FURL_API."""
+
+    name = "furl-api"
+
+
+class Tantivy(RustApi):
+    """tantivy, in the program named by $TANTIVY. It has no SQL, so it is a peer of the Rust API only."""
+
+    name = "tantivy"
+
+
+Engine = ClickHouse | DuckDB | Furl | RustApi
+ENGINES: dict[str, type[Engine]] = {
+    kind.name: kind for kind in (ClickHouse, ClickHouseZstd, DuckDB, Tantivy, FurlApi, Furl)
+}
 # The variable that names the program of each of furl's interfaces.
 OURS = {FurlApi.name: "FURL_API", Furl.name: "FURL"}
+PROGRAMS = OURS | {Tantivy.name: "TANTIVY"}

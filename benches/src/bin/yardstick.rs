@@ -1,15 +1,22 @@
 //! furl's Rust API as an engine of the yardstick: `yardstick WORKLOAD PARQUET FOLDER [MEMORY_MB]`.
 //!
-//! It takes one command a line on standard input, and answers each with a line of JSON.
+//! It speaks [`furldb_benches::protocol`], and also answers `explain QUERY` and `bytes`.
 
 use std::path::Path;
 
-use furldb::{Database, Options, Value};
+use furldb::arrow::array::RecordBatch;
+use furldb::{Answer, Database, Options, SourceStats, Table, Value};
 use furldb_benches::Result;
-use furldb_benches::measure::{median_seconds, peak_bytes, seconds};
 use furldb_benches::parquet_input::ParquetInput;
+use furldb_benches::protocol::{Engine, TextRows, serve};
 use furldb_benches::workload::Workload;
 use serde_json::json;
+
+struct Furl {
+    workload: Workload,
+    database: Database,
+    table: Table,
+}
 
 fn cell(value: Value) -> Option<String> {
     match value {
@@ -19,12 +26,47 @@ fn cell(value: Value) -> Option<String> {
     }
 }
 
-/// The mean seconds of `count` durable commits of `rows` each, with merges running.
-fn commit_seconds(database: &Database, table: &str, parquet: &Path, count: usize, rows: usize) -> Result<f64> {
-    // The peers get plain strings, and so does furl.
-    let reader = parquet::arrow::arrow_reader::ParquetRecordBatchReader::try_new(std::fs::File::open(parquet)?, rows)?;
-    let (batches, table) = (reader.take(count).collect::<std::result::Result<Vec<_>, _>>()?, database.table(table)?);
-    Ok(seconds(|| Ok(batches.iter().try_for_each(|batch| table.append(batch).map(drop))?))? / batches.len() as f64)
+fn source_bytes(source: &SourceStats) -> serde_json::Value {
+    let columns = source
+        .columns
+        .iter()
+        .map(|column| json!([column.name, column.bytes, column.indexes.iter().map(|index| index.1).sum::<u64>()]));
+    json!([source.name, source.segments.len(), source.rows, source.bytes, columns.collect::<Vec<_>>()])
+}
+
+impl Engine for Furl {
+    type Answer = Answer;
+
+    fn load(&mut self, input: &ParquetInput) -> Result {
+        input.load(&self.database, self.table.name())
+    }
+
+    fn append(&mut self, batch: &RecordBatch) -> Result {
+        Ok(self.table.append(batch).map(drop)?)
+    }
+
+    fn compact(&mut self) -> Result {
+        Ok(self.table.compact()?)
+    }
+
+    fn answer(&self, query: &str) -> Result<Option<Answer>> {
+        Ok(Some(self.database.query(&self.workload.query(query)?)?))
+    }
+
+    fn text(answer: Answer) -> TextRows {
+        answer.values().into_iter().map(|row| row.into_iter().map(cell).collect()).collect()
+    }
+
+    fn inspect(&self, command: &[&str]) -> Result<Option<serde_json::Value>> {
+        Ok(match command {
+            ["explain", query] => self.answer(query)?.map(|rows| json!(rows.explain().to_string())),
+            ["bytes"] => {
+                let stats = self.table.stats()?;
+                Some([&stats.raw].into_iter().chain(&stats.sidecars).map(source_bytes).collect())
+            }
+            _ => None,
+        })
+    }
 }
 
 fn main() -> Result {
@@ -39,33 +81,5 @@ fn main() -> Result {
     };
     let database = Database::open_with(folder, options)?;
     let table = database.declare(workload.table_def(ParquetInput::open(parquet)?.schema())?)?;
-    for line in std::io::stdin().lines() {
-        let reply = match line?.split_whitespace().collect::<Vec<_>>()[..] {
-            ["ready"] => json!(true),
-            ["load"] => json!(peak_bytes(|| ParquetInput::open(parquet)?.load(&database, table.name()))?),
-            ["compact"] => json!(peak_bytes(|| Ok(table.compact()?))?),
-            ["rows", name] => {
-                let rows = database.query(&workload.query(name)?)?.values().into_iter();
-                json!(rows.map(|row| row.into_iter().map(cell).collect()).collect::<Vec<Vec<_>>>())
-            }
-            ["explain", name] => json!(database.query(&workload.query(name)?)?.explain().to_string()),
-            ["latency", name] => json!(median_seconds(|| Ok(database.query(&workload.query(name)?)?))?),
-            ["commits", count, rows] => {
-                json!(commit_seconds(&database, table.name(), parquet, count.parse()?, rows.parse()?)?)
-            }
-            ["bytes"] => {
-                let stats = table.stats()?;
-                let columns = |source: &furldb::SourceStats| {
-                    let bytes = source.columns.iter().map(|column| {
-                        json!([column.name, column.bytes, column.indexes.iter().map(|index| index.1).sum::<u64>()])
-                    });
-                    json!([source.name, source.segments.len(), source.rows, source.bytes, bytes.collect::<Vec<_>>()])
-                };
-                json!([&stats.raw].into_iter().chain(&stats.sidecars).map(columns).collect::<Vec<_>>())
-            }
-            ref unknown => return Err(format!("unknown command {unknown:?}").into()),
-        };
-        println!("{reply}");
-    }
-    Ok(())
+    serve(Furl { workload, database, table }, parquet)
 }
