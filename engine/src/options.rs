@@ -81,9 +81,9 @@ impl Options {
         (self.clock)().micros()
     }
 
-    /// What the rows of open transactions may take.
+    /// What the rows of open transactions may take. Writing a segment takes a few megabytes whatever the budget.
     pub(crate) fn buffer_bytes(&self) -> usize {
-        self.memory / 4 * 3
+        (self.memory / 4 * 3).saturating_sub(4 << 20).max(self.memory / 2)
     }
 
     /// What one thread may hold of the groups of a rollup that it builds.
