@@ -27,6 +27,7 @@ mod rules;
 mod script;
 mod session;
 mod setup;
+mod stack;
 mod statement;
 pub mod translate;
 mod view;

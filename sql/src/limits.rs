@@ -11,8 +11,8 @@ pub const STATEMENT_BYTES: usize = 16 << 20;
 /// The deepest nesting of brackets, calls and subqueries.
 pub const NESTING: usize = 50;
 /// The most operators between an expression and any of its operands, as in a chain of `OR` or `+`.
-pub const OPERATORS: usize = 500;
-/// The most `SELECT`s and joins of a statement, together.
+pub const OPERATORS: usize = 300;
+/// The most `SELECT`s, unions and joins of a statement. Those of a CTE count each time that it is read.
 pub const RELATIONS: usize = 200;
 
 /// A bound on the depth of what stands between a pair of brackets, or between `CASE` and `END`.
@@ -29,35 +29,47 @@ struct Level {
     depth: usize,
     /// Whether a comma here joins two tables.
     in_from: bool,
+    is_case: bool,
 }
 
-/// Refuses tokens that would parse to too deep a tree. The parser builds chains in a loop, so its own limit on
-/// recursion does not see them, but everything that walks or drops the tree recurses.
-pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+/// A bound on the depth of the tree that `tokens` parse to, or an error if that is too deep. The parser builds chains in
+/// a loop, so its own limit on recursion does not see them, but everything that walks or drops the tree recurses.
+pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<usize> {
     use Keyword::*;
-    let (mut level, mut outer, mut relations) = (Level::default(), Vec::new(), 0);
-    for token in tokens {
-        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { NoKeyword };
-        let is_join = token.token == Token::Comma && level.in_from;
-        relations += usize::from(is_join || matches!(keyword, SELECT | JOIN | UNION | INTERSECT | EXCEPT | MINUS));
+    let (mut level, mut outer, mut relations) = (Level::default(), Vec::new(), Relations::default());
+    let (mut previous, mut follows_symbol) = (NoKeyword, false);
+    for token in tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_))) {
+        // After a symbol a word is an operand, such as a column named `end`.
+        let keyword = match token {
+            Token::Word(word) if !follows_symbol || matches!(word.keyword, CASE | FROM) => word.keyword,
+            _ => NoKeyword,
+        };
+        let is_join = *token == Token::Comma && level.in_from;
         level.in_from = keyword == FROM || (level.in_from && !matches!(keyword, SELECT | WHERE | BY));
-        match (&token.token, keyword) {
+        relations.read(token, previous, outer.len());
+        relations.count +=
+            usize::from(is_join || matches!(keyword, SELECT | JOIN | UNION | INTERSECT | EXCEPT | MINUS));
+        (previous, follows_symbol) = (if is_join { JOIN } else { keyword }, false);
+        match (token, keyword) {
             (Token::LParen | Token::LBracket | Token::LBrace, _) | (_, CASE) => {
                 level.operators += 1;
-                outer.push(std::mem::take(&mut level));
+                outer.push(std::mem::replace(&mut level, Level { is_case: keyword == CASE, ..Level::default() }));
             }
-            (Token::RParen | Token::RBracket | Token::RBrace, _) | (_, END) => {
+            (Token::RParen | Token::RBracket | Token::RBrace, _) | (_, END) if keyword != END || level.is_case => {
                 if let Some(around) = outer.pop() {
                     level = Level { inner: around.inner.max(level.depth), ..around };
                 }
             }
             (Token::Comma, _) | (_, WHEN | SELECT) => {
-                level = Level { depth: level.depth, in_from: level.in_from, ..Level::default() }
+                (level.connectives, level.operators, level.most_operators, level.inner) = (0, 0, 0, 0)
             }
             (_, AND | OR) => (level.connectives, level.operators) = (level.connectives + 1, 0),
-            (Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_), _) => {}
-            (Token::Word(_), NoKeyword) => {}
-            _ => level.operators += 1,
+            (Token::Number(..) | Token::SingleQuotedString(_) | Token::Word(_), NoKeyword) => {}
+            _ => {
+                level.operators += 1;
+                follows_symbol =
+                    !matches!(token, Token::Word(_) | Token::HexStringLiteral(_) | Token::EscapedStringLiteral(_));
+            }
         }
         level.most_operators = level.most_operators.max(level.operators);
         level.depth = level.depth.max(level.connectives + level.most_operators + level.inner);
@@ -65,9 +77,39 @@ pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             refuse!("the statement is nested more than {NESTING} levels deep");
         } else if level.depth > OPERATORS {
             refuse!("an expression chains more than {OPERATORS} operators; for a long list of values, use IN");
-        } else if relations > RELATIONS {
+        } else if relations.count > RELATIONS {
             refuse!("the statement has more than {RELATIONS} SELECTs, unions and joins");
         }
     }
-    Ok(())
+    Ok(level.depth + relations.count)
+}
+
+/// The size of a statement once each CTE is written out where it is read, which can be exponential.
+#[derive(Default)]
+struct Relations<'a> {
+    count: usize,
+    /// The last word before `AS` at each level of nesting.
+    names: Vec<&'a str>,
+    /// The CTEs that have begun, each with its level and the count before it.
+    open: Vec<(&'a str, usize, usize)>,
+    sizes: Vec<(&'a str, usize)>,
+}
+
+impl<'a> Relations<'a> {
+    fn read(&mut self, token: &'a Token, previous: Keyword, level: usize) {
+        self.names.resize(level + 1, "");
+        match (token, previous) {
+            (Token::Word(word), Keyword::FROM | Keyword::JOIN) => {
+                let size = self.sizes.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(&word.value));
+                self.count += size.map_or(0, |&(_, size)| size);
+            }
+            (Token::Word(word), _) if word.keyword != Keyword::AS => self.names[level] = &word.value,
+            (Token::LParen, Keyword::AS) => self.open.push((self.names[level], level + 1, self.count)),
+            (Token::RParen, _) if let Some((name, _, before)) = self.open.pop_if(|(_, inside, _)| *inside == level) => {
+                self.sizes.extend((self.count > before).then_some((name, self.count - before)));
+                self.count = self.count.min(before + 1);
+            }
+            _ => {}
+        }
+    }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::refuse;
 use crate::print::{self, identifier};
-use crate::{FurlTable, Result, Session, Source};
+use crate::{FurlTable, Result, Session, Source, stack};
 
 /// The query of a view, as its rollup's comment holds it.
 #[derive(Serialize, Deserialize)]
@@ -119,5 +119,5 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
     planner.register_catalog_list(Arc::new(catalogs));
 
     let statement = crate::statement::parser(&query(table, rollup))?.parse_statement()?;
-    Ok(ViewTable::new(planner.statement_to_plan(statement).await?, None))
+    Ok(ViewTable::new(stack::for_depth(usize::MAX, planner.statement_to_plan(statement)).await?, None))
 }

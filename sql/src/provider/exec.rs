@@ -4,14 +4,16 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::stats::{Precision, Statistics};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::StatisticsArgs;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
-use furldb::{Cancel, Explanation, RowStream, Snapshot, TableDef};
+use furldb::{Cancel, Explanation, Query, RowStream, Snapshot, TableDef};
 use parking_lot::Mutex;
 
 use super::unblock;
@@ -23,6 +25,8 @@ pub(super) struct FurlExec {
     table: Arc<TableDef>,
     description: String,
     query: Arc<EngineQuery>,
+    /// A guess at the number of rows, by which a join chooses the side to hold in memory.
+    rows: Option<usize>,
     properties: Arc<PlanProperties>,
     run: Mutex<Run>,
 }
@@ -48,6 +52,14 @@ impl Drop for Ticket {
     }
 }
 
+/// The table's rows, of which a filter is taken to leave a fifth and an aggregate a hundredth.
+fn guess_rows(snapshot: &Snapshot, request: &Request) -> Option<usize> {
+    let unread = snapshot.stream(&Query::on(&request.table.name).select([""; 0]).limit(0)).ok()?.reads();
+    let rows = unread.first()?.rows_skipped as usize / if request.filters.is_empty() { 1 } else { 5 };
+    let rows = request.groups.as_ref().map_or(rows, |groups| if groups.is_empty() { 1 } else { rows / 100 });
+    Some(rows.min(request.limit.unwrap_or(rows)).max(1))
+}
+
 impl FurlExec {
     pub fn new(snapshot: Snapshot, request: &Request, schema: SchemaRef, partitions: usize) -> Self {
         let properties = PlanProperties::new(
@@ -57,6 +69,7 @@ impl FurlExec {
             Boundedness::Bounded,
         );
         Self {
+            rows: guess_rows(&snapshot, request),
             snapshot,
             table: request.table.clone(),
             description: request.to_string(),
@@ -138,6 +151,12 @@ impl ExecutionPlan for FurlExec {
 
     fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], asked: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let parts = asked.partition().map_or(1, |_| self.properties.partitioning.partition_count());
+        let rows = self.rows.map_or(Precision::Absent, |rows| Precision::Inexact(rows.div_ceil(parts)));
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

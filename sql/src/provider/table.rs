@@ -23,8 +23,6 @@ use crate::translate::{Request, Scope};
 
 /// The key of a field's metadata that marks a column of HLL images, and gives their precision.
 pub(crate) const HLL_PRECISION: &str = "furl.hll_precision";
-/// The key that marks the time column, which is never NULL.
-pub(crate) const IS_TIME: &str = "furl.time";
 
 /// A furl table in one state of its [`Source`].
 #[derive(Clone, Debug)]
@@ -36,11 +34,11 @@ pub struct FurlTable {
     pub(crate) pushdown: bool,
 }
 
-/// Every field is nullable, so that it is the engine that refuses a NULL, naming its row and column.
+/// Every field but the time is nullable, so that it is the engine that refuses a NULL, naming its row and column.
 fn field(table: &TableDef, column: &ColumnDef) -> Field {
-    let time = (column.name == table.time).then(|| (IS_TIME.to_string(), String::new()));
-    let metadata = time.or(column.hll_precision.map(|bits| (HLL_PRECISION.to_string(), bits.to_string())));
-    Field::new(&column.name, arrow_type(column.column_type), true).with_metadata(HashMap::from_iter(metadata))
+    let metadata = column.hll_precision.map(|bits| (HLL_PRECISION.to_string(), bits.to_string()));
+    let field = Field::new(&column.name, arrow_type(column.column_type), column.name != table.time);
+    field.with_metadata(HashMap::from_iter(metadata))
 }
 
 impl FurlTable {

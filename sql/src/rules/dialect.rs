@@ -161,7 +161,7 @@ impl Types<'_> {
         if let ("first_value" | "last_value", [key], Some(NullTreatment::IgnoreNulls)) =
             (func.name(), &params.order_by[..], params.null_treatment)
             && let Expr::Column(time) = &key.expr
-            && self.0.field_from_column(time).is_ok_and(|time| time.metadata().contains_key(crate::provider::IS_TIME))
+            && self.0.field_from_column(time).is_ok_and(|time| !time.is_nullable() && time.data_type().is_temporal())
         {
             *func = Arc::new(if (func.name() == "first_value") == key.asc { Edge::First } else { Edge::Last }.udf());
             params.args.push(key.expr.clone());

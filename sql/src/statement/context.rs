@@ -17,7 +17,7 @@ use futures::TryStreamExt;
 use crate::error::refuse;
 use crate::interrupt::Signal;
 use crate::rules::Dialect;
-use crate::{Local, Result, Rows, Source};
+use crate::{Local, Result, Rows, Source, stack};
 
 pub(crate) struct Context<'a> {
     /// The one snapshot that the statement reads.
@@ -66,7 +66,9 @@ impl Context<'_> {
 
     /// Has DataFusion optimise and run a plan.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<Rows> {
-        let plan = self.signal.guard(self.state.create_physical_plan(plan)).await??;
+        // Views can make a plan deeper than its statement.
+        let planning = stack::for_depth(usize::MAX, self.state.create_physical_plan(plan));
+        let plan = self.signal.guard(planning).await??;
         let batches = execute_stream(plan, self.state.task_ctx())?;
         let schema = batches.schema();
         let guarded = futures::stream::try_unfold((batches, self.signal.clone()), |(mut batches, signal)| async move {

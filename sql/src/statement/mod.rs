@@ -21,7 +21,7 @@ use futures::future::BoxFuture;
 pub(crate) use self::context::Context;
 use crate::error::refuse;
 use crate::provider::unblock;
-use crate::{Local, Outcome, Result, limits};
+use crate::{Local, Outcome, Result, limits, stack};
 
 /// A parsed statement.
 pub(crate) type Command = Box<dyn for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, Result<Outcome>> + Send>;
@@ -69,12 +69,16 @@ pub(crate) fn change(run: impl FnOnce(Local) -> Result<()> + Send + 'static) -> 
 
 /// A parser of text that is within the [`limits`].
 pub(crate) fn parser(sql: &str) -> Result<DFParser<'static>> {
+    parser_with_depth(sql).map(|(parser, _)| parser)
+}
+
+fn parser_with_depth(sql: &str) -> Result<(DFParser<'static>, usize)> {
     if sql.len() > limits::STATEMENT_BYTES {
         refuse!("the statement is longer than {} bytes; load rows from a file instead", limits::STATEMENT_BYTES);
     }
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
-    limits::check_depth(&tokens)?;
-    Ok(DFParserBuilder::new(tokens).with_recursion_limit(2 * limits::NESTING + 8).build()?)
+    let depth = limits::check_depth(&tokens)?;
+    Ok((DFParserBuilder::new(tokens).with_recursion_limit(2 * limits::NESTING + 8).build()?, depth))
 }
 
 /// Takes these words, in any letter case, if they all come next.
@@ -91,12 +95,14 @@ pub(crate) fn words(parser: &mut DFParser, words: &str) -> bool {
 }
 
 pub(crate) fn parse(sql: &str) -> Result<Command> {
-    let mut parser = parser(sql)?;
+    let (mut parser, depth) = parser_with_depth(sql)?;
     let own = STATEMENTS.iter().find(|(start, _)| words(&mut parser, start));
-    let command = own.map_or(query::parse as Parse, |&(_, parse)| parse)(&mut parser)?;
+    let parsed = own.map_or(query::parse as Parse, |&(_, parse)| parse)(&mut parser)?;
     while parser.parser.consume_token(&Token::SemiColon) {}
     match parser.parser.peek_token() {
-        next if next.token == Token::EOF => Ok(command),
+        next if next.token == Token::EOF => {
+            Ok(command(move |context| Box::pin(stack::for_depth(depth, parsed(context)))))
+        }
         next => Ok(parser.parser.expected("the end of the statement", next)?),
     }
 }

@@ -2,7 +2,7 @@
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::UInt64Type;
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Statement, WriteOp};
+use datafusion::logical_expr::{DdlStatement, DmlStatement, Expr, LogicalPlan, Statement, WriteOp};
 use datafusion::sql::parser::DFParser;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
@@ -46,6 +46,9 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
         LogicalPlan::Statement(Statement::SetVariable(set)) => {
             context.state.config_mut().options_mut().set(&set.variable, &set.value)?;
             Ok(Outcome::Done)
+        }
+        LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
+            refuse!("furl has only MATERIALIZED views; to name a query, use WITH")
         }
         LogicalPlan::Ddl(ddl) => refuse!("furl has no {} statement", ddl.name()),
         LogicalPlan::Statement(statement) => {

@@ -42,10 +42,12 @@ impl Scope<'_> {
         }
         // These read every number as a float, as coercion makes DataFusion's do.
         let reads_floats = matches!(name, "var" | "var_pop" | "stddev" | "stddev_pop" | "approx_quantile");
-        let (column, of) = self.column(match first {
-            Expr::Cast(cast) if reads_floats && *cast.field.data_type() == DataType::Float64 => &cast.expr,
-            _ => first,
-        })?;
+        let (column, of) = self
+            .column(match first {
+                Expr::Cast(cast) if reads_floats && *cast.field.data_type() == DataType::Float64 => &cast.expr,
+                _ => first,
+            })
+            .map_err(|reason| format!("{}: {reason}", unknown()))?;
         let parameters = || {
             let constants = rest.iter().map(|expr| self.constant(expr)).collect::<Option<Vec<_>>>();
             constants.map(Parameters).ok_or_else(unknown)

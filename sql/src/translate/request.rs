@@ -107,7 +107,10 @@ impl Request {
             Some(_) if terms.is_empty() => query.metric(Metric::count()),
             Some(_) => query,
         };
-        let place = |term: &Term| terms.iter().position(|other| *other == term).unwrap_or_default();
+        // A metric with NaN in its filter does not equal itself.
+        let place = |term: &Term| {
+            terms.iter().position(|other| std::ptr::eq(*other, term) || *other == term).unwrap_or_default()
+        };
         for (term, direction) in &self.order {
             query = query.order_with(&names[place(term)], *direction);
         }

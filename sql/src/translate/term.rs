@@ -40,7 +40,7 @@ impl Scope<'_> {
             Ok(Term::Column(name)) if let Some(column) = self.request.table.find_column(&name) => {
                 Ok((name, column.column_type))
             }
-            _ => Err(format!("{} is not a plain column", expr.human_display())),
+            _ => Err(format!("{expr} is not a plain column")),
         }
     }
 

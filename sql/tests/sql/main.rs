@@ -1,0 +1,12 @@
+//! SQL through the crate's public interface.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking, in its helpers too")]
+
+mod cases;
+mod embedding;
+mod harness;
+mod limits;
+mod logic;
+mod manual;
+mod plans;
+mod rust_tables;

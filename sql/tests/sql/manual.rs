@@ -1,0 +1,14 @@
+//! The SQL in the manual.
+
+use crate::harness::{Harness, Way};
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn every_block_runs_in_order() {
+    let (mut harness, manual) = (Harness::new(Way::Direct), std::fs::read_to_string("../docs/sql.md").unwrap());
+    let blocks: Vec<_> = manual.split("```sql\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(blocks.len() > 5);
+    for block in blocks {
+        harness.run(&block.replace(" TO '", &format!(" TO '{}", harness.path("")))).await;
+    }
+    assert!(harness.database.tables().unwrap().is_empty(), "the manual ends by dropping what it made");
+}

@@ -1,0 +1,88 @@
+//! What reaches the engine, as `EXPLAIN` tells it.
+
+use crate::harness::{Harness, Way};
+
+/// 30,000 rows, one a minute, in 500 hours of two keys.
+async fn loaded() -> Harness {
+    let mut harness = Harness::new(Way::Direct);
+    let script = "
+        CREATE TABLE t (ts TIMESTAMP, k VARCHAR, v BIGINT) WITH (time = 'ts', order_by = 'k');
+        CREATE MATERIALIZED VIEW hourly AS SELECT k, date_trunc('hour', ts) AS h, count(*) AS n, sum(v) AS s FROM t GROUP BY 1, 2;
+        INSERT INTO t SELECT to_timestamp(value * 60), 'k' || (value % 2), value FROM range(30000);
+        OPTIMIZE TABLE t";
+    harness.run(script).await;
+    harness
+}
+
+fn counts(plan: &str, name: &str) -> Vec<u64> {
+    plan.split_whitespace().filter_map(|word| word.strip_prefix(name)).map(|count| count.parse().unwrap()).collect()
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn aggregates_read_the_rollup_wherever_they_stand() {
+    let mut harness = loaded().await;
+    for sql in [
+        "SELECT k, sum(v) FROM t GROUP BY 1",
+        "SELECT k, sum(v) / count(*) AS m FROM t GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1 OFFSET 1",
+        "SELECT * FROM (SELECT k, count(*) AS n FROM t GROUP BY 1) JOIN (VALUES ('k0')) AS wanted (k) USING (k)",
+        "SELECT 1 + (SELECT sum(v) FROM t WHERE k IN ('k0', 'k1'))",
+        "WITH days AS (SELECT CAST(ts AS DATE) AS d, sum(v) AS s FROM t GROUP BY 1) SELECT sum(s) OVER (ORDER BY d) FROM days",
+        "SELECT date_bin(INTERVAL '6 hours', ts), count(DISTINCT k) FROM t GROUP BY 1",
+        "SELECT DISTINCT k FROM t",
+        "SELECT max(s) FROM hourly WHERE upper(k) <> 'X' AND date_part('hour', h) < 24",
+    ] {
+        let plan = harness.text(&format!("EXPLAIN ANALYZE {sql}")).await;
+        assert_eq!(
+            (counts(&plan, "raw_rows_read="), counts(&plan, "rollup_rows_read=")),
+            (vec![0], vec![1000]),
+            "{plan}"
+        );
+    }
+    let plan = harness.text("SET furl.pushdown = false; EXPLAIN ANALYZE SELECT k, sum(v) FROM t GROUP BY 1").await;
+    assert_eq!(
+        (counts(&plan, "raw_rows_read="), counts(&plan, "rollup_rows_read=")),
+        (vec![30_000], vec![0]),
+        "{plan}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn filters_on_the_time_prune() {
+    let mut harness = loaded().await;
+    for filter in [
+        "ts >= '2000-01-01'",
+        "ts > TIMESTAMP '2000-01-01 00:00:00'",
+        "DATE '2000-01-01' <= ts",
+        "ts > now() - INTERVAL '1 day'",
+        "ts > to_timestamp(946684800)",
+        "ts >= current_date",
+        "date_trunc('day', ts, 'Asia/Kolkata') = TIMESTAMP '2000-01-01 18:30:00'",
+        "CAST(ts AS DATE) = '2000-01-01'",
+        "ts AT TIME ZONE 'Europe/Oslo' > '2000-01-01'",
+    ] {
+        let plan = harness.text(&format!("EXPLAIN ANALYZE SELECT v + 1 FROM t WHERE {filter} AND v % 2 = 0")).await;
+        assert_eq!(counts(&plan, "raw_rows_read="), [0], "{filter}: {plan}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn explain_shows_what_was_pushed_and_why_not_a_rollup() {
+    let mut harness = loaded().await;
+    let plan = harness.text("EXPLAIN SELECT k, max(v) FROM t WHERE k <> '' GROUP BY 1 ORDER BY 2 DESC LIMIT 3").await;
+    for part in ["group_by=[k]", "order_by=[max(v) DESC]", "limit=3", "read raw rows", "why not rollup \"hourly\""] {
+        assert!(plan.contains(part), "{part}: {plan}");
+    }
+    assert!(!plan.contains("AggregateExec") && !plan.contains("rows_read"), "{plan}");
+    let plan = harness.text("EXPLAIN SELECT v + 1 FROM t WHERE k = 'k0' LIMIT 5").await;
+    assert!(plan.contains("columns=[v], filter=[k = \"k0\"], limit=5"), "{plan}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_join_holds_the_smaller_table() {
+    let mut harness = loaded().await;
+    harness
+        .run("CREATE TABLE names (at TIMESTAMP, k VARCHAR) WITH (time = 'at'); INSERT INTO names VALUES (now(), 'k0')")
+        .await;
+    let plan = harness.text("EXPLAIN SELECT v FROM t JOIN names USING (k)").await;
+    assert!(plan.find("table=names").unwrap() < plan.find("table=t,").unwrap(), "{plan}");
+}
