@@ -23,6 +23,8 @@ use crate::{ColumnDef, ColumnType, Result, TableDef};
 /// A batch of a partial ends at this many rows, or once its strings and sketches reach this many bytes.
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
+/// A column whose values repeat less often than this within a segment is taken to have other values in each.
+const FEW_REPEATS: u64 = 32;
 
 /// A query over the union of one table in several databases. Making one needs no database.
 ///
@@ -70,7 +72,7 @@ pub struct SplitQuery {
 pub struct Extent {
     rows: u64,
     times: Option<(i64, i64)>,
-    /// Of the largest segment.
+    /// Judged by the largest segment.
     distinct: BTreeMap<String, u64>,
 }
 
@@ -272,13 +274,17 @@ impl Snapshot {
         let table = self.manifest.table(table)?;
         let mut extent = Extent { times: table.times, ..Extent::default() };
         for (_, source) in table.sources() {
-            extent.rows = extent.rows.max(source.segments.iter().map(|entry| entry.size.rows).sum());
+            let rows = source.segments.iter().map(|entry| entry.size.rows).sum();
+            extent.rows = extent.rows.max(rows);
             let largest = source.segments.iter().max_by_key(|entry| entry.size.rows);
             let Some(Ok(segment)) = largest.map(|entry| entry.file.segment()) else { continue };
             for column in &table.schema.shape.columns {
                 let Some((min, max)) = segment.stats(column.id).and_then(|stats| stats.bounds()) else { continue };
+                let sampled = segment.rows().max(1) as u64;
+                let values = max.abs_diff(min).saturating_add(1).min(sampled);
+                let segments = if sampled / values < FEW_REPEATS { rows.div_ceil(sampled) } else { 1 };
                 let distinct = extent.distinct.entry(column.name.clone()).or_default();
-                *distinct = max.abs_diff(min).saturating_add(1).min(segment.rows() as u64).max(*distinct);
+                *distinct = values.saturating_mul(segments).max(*distinct);
             }
         }
         Ok(extent)
