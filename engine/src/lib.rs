@@ -23,6 +23,7 @@ mod stats;
 mod storage;
 mod table;
 mod timestamp;
+mod words;
 mod write;
 
 /// The Arrow crates whose types the API shows.

@@ -60,17 +60,6 @@ pub(crate) fn micros_of(duration: Duration) -> i64 {
     duration.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
-/// How messages show a duration, such as `1d 12h`.
-pub(crate) fn in_words(duration: Duration) -> String {
-    let days = duration.as_secs() / 86_400;
-    let rest = jiff::SignedDuration::try_from(duration - Duration::from_secs(days * 86_400)).unwrap_or_default();
-    match days {
-        0 => format!("{rest:#}"),
-        _ if rest.is_zero() => format!("{days}d"),
-        _ => format!("{days}d {rest:#}"),
-    }
-}
-
 fn floor_nanos(nanos: i128) -> Timestamp {
     Timestamp(nanos.div_euclid(1_000).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
 }

@@ -9,12 +9,12 @@ use furldb_codecs::{BLOCK_ROWS, ScanPlan, Shape};
 use furldb_merge::Merge;
 use roaring::RoaringBitmap;
 
-use super::report::counted;
 use super::{Part, derivable_from, describe, examine, read_anew, verify_entry};
 use crate::catalog::Sidecar;
 use crate::engine::Engine;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
+use crate::words::counted;
 use crate::{Database, Error, Result, Timestamp};
 
 /// A plan to make a damaged database sound. Printing it says what it would do and what would be lost.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::words::counted;
+
 /// The outcome of [`Database::check`](crate::Database::check). Printing it gives a line for each fault and a summary.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -41,11 +43,6 @@ impl fmt::Display for Fault {
         self.table.iter().try_for_each(|table| write!(f, "table {table:?}, "))?;
         f.write_str(&self.message)
     }
-}
-
-/// Such as "1 row" or "2 rows".
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl fmt::Display for CheckReport {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{ColumnDef, CoveringIndex, EventKey, Filter, Rollup, TableDef};
 use crate::Grain;
-use crate::timestamp::in_words;
+use crate::words::in_words;
 
 /// The differences found so far, in words.
 struct Differences(Vec<String>);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use crate::words::counted;
 use crate::{Error, Result};
 
 /// Cancels the queries that it was [given to](crate::Query::cancel_with), from any thread.
@@ -133,15 +134,11 @@ impl fmt::Display for Reads {
             Some(name) => write!(f, "{name:?}: ")?,
             None => f.write_str("raw rows: ")?,
         }
-        write!(
-            f,
-            "read {} rows ({} matched) in {} blocks of {} segments; ",
-            self.rows_read, self.rows_matched, self.blocks_read, self.segments_read
-        )?;
-        write!(
-            f,
-            "skipped {} rows, {} blocks, {} segments",
-            self.rows_skipped, self.blocks_skipped, self.segments_skipped
-        )
+        let amounts = |rows, blocks, segments| {
+            format!("{}, {}, {}", counted(rows, "row"), counted(blocks, "block"), counted(segments, "segment"))
+        };
+        let read = amounts(self.rows_read, self.blocks_read, self.segments_read);
+        let skipped = amounts(self.rows_skipped, self.blocks_skipped, self.segments_skipped);
+        write!(f, "read {read}; matched {}; skipped {skipped}", counted(self.rows_matched, "row"))
     }
 }

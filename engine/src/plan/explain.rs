@@ -9,7 +9,7 @@ use super::checks::{self, Refusal};
 use super::{Demand, Planner, Route};
 use crate::catalog::Sidecar;
 use crate::storage::manifest::TableState;
-use crate::timestamp::in_words;
+use crate::words::{counted, in_words};
 use crate::{Error, Reads, Timestamp};
 
 /// How a query is answered, and why not otherwise. Print it to read it.
@@ -331,7 +331,7 @@ impl fmt::Display for Step {
             write!(f, " and {} more ranges", self.times.len() - SHOWN)?;
         }
         if self.stand_ins > 0 {
-            write!(f, ", with {} raw segments that it does not hold yet", self.stand_ins)
+            write!(f, ", with {} that it does not hold yet", counted(self.stand_ins as u64, "raw segment"))
         } else {
             Ok(())
         }
