@@ -7,6 +7,7 @@ mod revise;
 mod sidecar;
 mod validate;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use sidecar::{Sidecar, SidecarDef, SidecarId};
 pub(crate) use validate::check_name;
 
+use crate::error::invalid;
 use crate::{ColumnDef, Error, Result, TableDef};
 
 /// What the manifest holds of a table's definition.
@@ -41,14 +43,19 @@ pub(crate) struct Schema {
     pub sidecars: Vec<Sidecar>,
 }
 
+impl StoredSchema {
+    fn has_distinct_ids(&self) -> bool {
+        let ids = self.column_ids.iter().map(|id| id.0).chain(self.sidecars.iter().map(|sidecar| sidecar.id.0));
+        let distinct: HashSet<_> = ids.filter(|&id| id < sidecar::FIRST_STATE_COLUMN).collect();
+        self.column_ids.len() == self.def.columns.len() && distinct.len() == self.column_ids.len() + self.sidecars.len()
+    }
+}
+
 impl Schema {
     pub fn new(stored: StoredSchema) -> Result<Self> {
         validate::table(&stored.def)?;
-        if stored.column_ids.len() != stored.def.columns.len() {
-            return Err(Error::Damaged(format!(
-                "the manifest is damaged: table {:?} lacks column ids",
-                stored.def.name
-            )));
+        if !stored.has_distinct_ids() {
+            invalid!("table {:?} lacks an id of its own for a column or rollup", stored.def.name);
         }
         let mut schema = Self {
             stored,

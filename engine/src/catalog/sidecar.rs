@@ -17,7 +17,7 @@ use crate::Result;
 use crate::error::invalid;
 
 /// The columns of a sidecar's states have ids from here up, in order. A table's columns stay below. On disk.
-const FIRST_STATE_COLUMN: u32 = 1 << 31;
+pub(super) const FIRST_STATE_COLUMN: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct SidecarId(pub u32);

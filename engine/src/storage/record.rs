@@ -141,6 +141,11 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Contents<'_>> {
     {
         return Err(damaged(format_args!("the record at byte {} fails its checksum", contents.len)));
     }
+    let Manifest { next_id, tables, .. } = &contents.manifest;
+    if contents.manifest.entries().map(|entry| entry.id.0).chain(tables.keys().map(|id| id.0)).any(|id| id >= *next_id)
+    {
+        return Err(damaged("it would give out an id that is in use"));
+    }
     Ok(contents)
 }
 
