@@ -122,9 +122,7 @@ fn after_a_crash_only_damage_to_the_last_record_passes_for_a_torn_write() {
 #[test]
 fn the_output_of_a_merge_whose_record_is_lost_is_kept() {
     let live = SimulatedDisk::default();
-    let database = open(&live);
-    database.declare(events_table()).unwrap();
-    add_ballast(&database);
+    let database = open_with_files(&live);
     (0..8).for_each(|id| _ = commit(&database, id..id + 1).unwrap());
     assert!(database.start_job().unwrap().unwrap().commit().unwrap());
     let (outputs, mut bytes) = (segment_files(&live), live.read(&path_of(MANIFEST)).unwrap());

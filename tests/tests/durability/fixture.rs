@@ -219,6 +219,11 @@ fn the_rows_of_the_fixture_call_for_every_encoding() {
 }
 
 #[test]
+fn the_stored_fixture_of_version_1_opens_and_merges() {
+    assert_opens_and_merges(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1"));
+}
+
+#[test]
 fn a_fixture_written_now_opens_and_merges() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = std::env::var_os("FURL_WRITE_FIXTURE").map_or(scratch.path().into(), std::path::PathBuf::from);

@@ -1,4 +1,5 @@
 //! The promises of docs/durability.md, under power cuts, failing disks, damaged files, retries and other processes.
+#![allow(clippy::unwrap_used, reason = "the helpers of tests fail as the tests do")]
 
 mod appender;
 mod damage;

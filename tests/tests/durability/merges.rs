@@ -51,9 +51,7 @@ fn writers_are_held_back_while_merges_are_stuck_and_lose_nothing() {
 #[test]
 fn with_no_thread_for_merges_segments_and_files_stay_bounded() {
     let disk = SimulatedDisk::default();
-    let database = open(&disk);
-    database.declare(events_table()).unwrap();
-    add_ballast(&database);
+    let database = open_with_files(&disk);
     for id in 0..600 {
         commit(&database, id..id + 1).unwrap();
         assert!(id % 20 != 0 || segment_files(&disk).len() <= 2 * BACKLOG_SEGMENTS);
@@ -93,9 +91,7 @@ fn a_merge_that_fails_or_panics_reaches_the_caller_and_leaves_no_file() {
         for compacts in [false, true] {
             let wait = if compacts { Database::compact } else { Database::wait_for_merges };
             let disk = SimulatedDisk::default();
-            let database = open(&disk);
-            database.declare(events_table()).unwrap();
-            add_ballast(&database);
+            let database = open_with_files(&disk);
             commit(&database, 0..1).and_then(|_| database.wait_for_merges()).unwrap();
             commit(&database, 1..2).unwrap();
             if compacts {

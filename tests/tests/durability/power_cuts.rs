@@ -103,7 +103,8 @@ fn half_a_backup_is_refused_and_a_whole_one_survives() {
     (0..20).for_each(|seed| assert_holds(&open_copy(&disk.after_power_cut(&mut Rng::with_seed(seed))).unwrap(), 0..20));
 }
 
-/// The long run: `FURL_CRASH_POINTS=100000 cargo test --release -p furldb-tests --test durability many_ -- --nocapture`.
+/// The long run:
+/// `FURL_CRASH_POINTS=100000 cargo test --release -p furldb-tests --test durability many_crash -- --nocapture`.
 #[test]
 fn many_crash_points() {
     let wanted = std::env::var("FURL_CRASH_POINTS").map_or(1, |points| points.parse().unwrap());

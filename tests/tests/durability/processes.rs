@@ -124,9 +124,7 @@ fn another_process_reads_while_files_are_merged_away_and_cannot_write() {
 #[test]
 fn a_reader_starts_again_when_a_file_goes_before_it_is_mapped() {
     let disk = SimulatedDisk::default();
-    let writer = open(&disk);
-    writer.declare(events_table()).unwrap();
-    add_ballast(&writer);
+    let writer = open_with_files(&disk);
     [0..5, 5..10].into_iter().for_each(|ids| _ = commit(&writer, ids).unwrap());
     let before = segment_files(&disk);
     disk.set_hook(move |disk, call, path| {
@@ -144,9 +142,7 @@ fn a_reader_starts_again_when_a_file_goes_before_it_is_mapped() {
 #[test]
 fn a_reader_changes_nothing_even_after_a_crash() {
     let live = SimulatedDisk::default();
-    let writer = open(&live);
-    writer.declare(events_table()).unwrap();
-    add_ballast(&writer);
+    let writer = open_with_files(&live);
     commit(&writer, 0..10).unwrap();
     let _uncommitted = writer.start_job().unwrap().unwrap();
     let disk = live.after_kill();

@@ -120,6 +120,14 @@ pub fn events_table() -> TableDef {
         .rollup(Rollup::new("hourly").by(["device"]).every(Grain::HOUR).metrics(totals_metrics()))
 }
 
+/// A database with the table `events`, all of whose segments get files.
+pub fn open_with_files(disk: &SimulatedDisk) -> Database {
+    let database = open(disk);
+    database.declare(events_table()).unwrap();
+    add_ballast(&database);
+    database
+}
+
 pub fn transaction_of(database: &Database, events: impl IntoIterator<Item = Event>) -> Result<Transaction> {
     let mut transaction = database.transaction();
     events.into_iter().try_for_each(|event| transaction.insert_values("events", &event.values()))?;
