@@ -1,0 +1,83 @@
+//! `furl ingest` as a whole; the reader has tests of its own.
+
+use super::*;
+
+#[test]
+fn a_missing_table_is_inferred_from_all_the_files() {
+    let folder = Folder::new();
+    folder.write("a.csv", "time,\"a \"\"b\"\"\",v\n2025-01-01,x,1\n");
+    folder.write("b.jsonl", "{\"Time\": 1735776000, \"v\": 2.5}\n");
+    let (output, notes) = folder.succeed(&["ingest", "db", "t", "a.csv", "b.jsonl"]);
+    assert_eq!(output, "");
+    let want = "time,\"a \"\"b\"\"\",v\n2025-01-01T00:00:00Z,x,1.0\n2025-01-02T00:00:00Z,,2.5\n";
+    assert_eq!(folder.csv("SELECT * FROM t ORDER BY 1"), want);
+
+    let statement = &notes[notes.find("CREATE TABLE").unwrap()..notes.find(';').unwrap()];
+    let other = Folder::new();
+    other.csv(statement);
+    assert_eq!(other.csv("SHOW CREATE TABLE t"), folder.csv("SHOW CREATE TABLE t"));
+}
+
+#[test]
+fn a_bad_cell_in_any_file_writes_nothing() {
+    let folder = Folder::new();
+    folder.write("good.csv", "ts,v\n2025-01-01,1\n");
+    folder.write("bad.csv", "ts,v\n2025-01-01,1\nsoon,2\n");
+    let load = ["ingest", "db", "t", "good.csv", "bad.csv"];
+    let message = folder.fail(&load);
+    assert!(
+        message.contains("bad.csv line 3, column \"ts\": \"soon\"") && message.contains("nothing was written"),
+        "{message}"
+    );
+    assert_eq!(folder.rows("SHOW TABLES").len(), 0);
+    folder.csv(CREATE);
+    folder.fail(&load);
+    assert_eq!(folder.rows("SELECT count(*) FROM t"), [["0"]]);
+
+    folder.fail(&[&load[..], &["--rejects", "bad.csv"]].concat());
+    folder.succeed(&[&load[..], &["--rejects", "aside.jsonl"]].concat());
+    assert_eq!(folder.rows("SELECT count(*) FROM t"), [["2"]]);
+    assert!(std::fs::read_to_string(folder.path("aside.jsonl")).unwrap().contains("soon,2"));
+}
+
+#[test]
+fn a_row_that_the_engine_refuses_names_its_line() {
+    let folder = Folder::new();
+    folder.csv(CREATE);
+    folder.write("a.csv", format!("ts,k\n0,a\nsoon,b\n0,{}\n0,c\n", "k".repeat(2 << 20)));
+    folder.succeed(&["ingest", "db", "t", "a.csv", "--rejects", "aside.jsonl"]);
+    assert_eq!(folder.rows("SELECT k FROM t ORDER BY k").concat(), ["a", "c"]);
+    let aside = std::fs::read_to_string(folder.path("aside.jsonl")).unwrap();
+    let long: serde_json::Value = serde_json::from_str(aside.lines().nth(1).unwrap()).unwrap();
+    assert_eq!((long["line"].as_u64(), long["column"].as_str()), (Some(4), Some("k")));
+}
+
+#[test]
+fn standard_input_can_be_longer_than_what_is_held_back() {
+    let folder = Folder::new();
+    let rows: String = (0..3000).map(|row| format!("{},{},{row}\n", 1_700_000_000 + row, "k".repeat(1000))).collect();
+    for _ in ["to infer the table", "to add to it"] {
+        let output = folder.run(&["ingest", "db", "t"], format!("ts,k,v\n{rows}").as_bytes());
+        assert!(output.status.success(), "{}", text(&output.stderr));
+    }
+    assert_eq!(folder.rows("SELECT count(*), sum(v) FROM t"), [["6000", "8997000"]]);
+}
+
+#[test]
+fn what_sql_prints_can_be_loaded_again() {
+    let folder = Folder::new();
+    let columns = "(ts TIMESTAMP NOT NULL, k VARCHAR, x DOUBLE, d DECIMAL(18, 2), b BOOLEAN) WITH (time = 'ts')";
+    folder.csv(&format!(
+        "CREATE TABLE t {columns}; INSERT INTO t VALUES ('1969-12-31 23:59:59.000001', '', 1e-300, 1234567890123456.78, true),
+         ('2025-01-01', NULL, 'NaN', NULL, NULL), ('2025-01-02', ' \"a\";\n', 1.234, -0.01, false), ('2025-01-03', 'NA', NULL, 0, true)"
+    ));
+    for format in ["csv", "json", "arrow"] {
+        folder.write(format, folder.run(&["sql", "db", "--format", format, "SELECT * FROM t"], b"").stdout);
+        folder.csv(&format!("CREATE TABLE from_{format} {columns}"));
+        folder.succeed(&["ingest", "db", &format!("from_{format}"), format]);
+        assert_eq!(
+            folder.csv(&format!("SELECT * FROM from_{format} ORDER BY ts")),
+            folder.csv("SELECT * FROM t ORDER BY ts")
+        );
+    }
+}
