@@ -5,6 +5,7 @@
 mod context;
 mod delete;
 mod index;
+mod ordinals;
 mod query;
 mod show;
 pub(crate) mod syntax;

@@ -20,7 +20,7 @@ pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
     Ok(command(|context| {
         Box::pin(async move {
             keep_digits(&mut statement, || context.source.tables());
-            run(context.state.statement_to_plan(statement).await?, context).await
+            run(super::ordinals::plan(context.state, statement).await?, context).await
         })
     }))
 }

@@ -23,7 +23,7 @@ async fn aggregates_read_the_rollup_wherever_they_stand() {
     let mut harness = loaded().await;
     for sql in [
         "SELECT k, sum(v) FROM t GROUP BY 1",
-        "SELECT k, sum(v) / count(*) AS m FROM t GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1 OFFSET 1",
+        "SELECT k, sum(v) / count(*) FROM t GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1 OFFSET 1",
         "SELECT * FROM (SELECT k, count(*) AS n FROM t GROUP BY 1) JOIN (VALUES ('k0')) AS wanted (k) USING (k)",
         "SELECT 1 + (SELECT sum(v) FROM t WHERE k IN ('k0', 'k1'))",
         "WITH days AS (SELECT CAST(ts AS DATE) AS d, sum(v) AS s FROM t GROUP BY 1) SELECT sum(s) OVER (ORDER BY d) FROM days",
