@@ -1,4 +1,5 @@
 //! Sorting, merging and the merge policy against the standard library's sort.
+#![cfg(test)]
 
 use std::cmp::Ordering;
 use std::sync::Arc;

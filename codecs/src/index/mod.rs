@@ -40,6 +40,8 @@ pub(crate) enum Answer {
 /// Answers from the stored bytes of a zone and its number of rows.
 pub(crate) type Probe<'a> = Box<dyn Fn(&[u8], usize) -> Result<Answer> + 'a>;
 
+type ParameterTest = fn(f64) -> bool;
+
 /// One kind of index.
 struct Format {
     /// On disk.
@@ -48,7 +50,7 @@ struct Format {
     /// 0 for a kind that stores nothing.
     zone_blocks: usize,
     /// What the parameter must be, in words, and the test of it.
-    parameter: Option<(&'static str, fn(f64) -> bool)>,
+    parameter: Option<(&'static str, ParameterTest)>,
     /// Appends the index of a zone, given the parameter. Nothing appended means "maybe".
     build: fn(&Column, f64, &mut Vec<u8>) -> Result<()>,
     /// How to look for these codes, unless the index cannot help or would cost more than reading the rows.

@@ -25,7 +25,6 @@ const MOST_UNSORTED: usize = 24;
 const BARELY_FOLDS: f64 = 0.8;
 
 /// Runs `aggregate`. `thin` may drop groups, which are then complete, from a partial that has only some of them.
-
 pub(crate) fn run_aggregate(
     pool: &Pool,
     aggregate: Aggregate,

@@ -23,6 +23,9 @@ const URGENT_SEGMENTS: usize = 16;
 /// What the job that records the clock reserves. No segment has this id.
 pub(super) const CLOCK: SegmentId = SegmentId(0);
 
+/// A job's work and its inputs, if one is due.
+type Found = Option<(Work, Vec<Arc<Entry>>)>;
+
 /// One source of a table, as a job would find it.
 pub(super) struct View<'a> {
     pub table: &'a Arc<TableState>,
@@ -77,19 +80,19 @@ impl<'a> View<'a> {
     }
 
     /// Segments that can go whole. This needs no room on the disk, so it comes first.
-    fn expiry(&self) -> Option<(Work, Vec<Arc<Entry>>)> {
+    fn expiry(&self) -> Found {
         let expired = self.matching(|entry| entry.times.1 < self.horizon && self.is_covered(entry));
         (!expired.is_empty()).then_some((Work::Expire, expired))
     }
 
-    fn merge(&self) -> Option<(Work, Vec<Arc<Entry>>)> {
+    fn merge(&self) -> Found {
         let kept = self.matching(|entry| entry.times.1 >= self.horizon);
         let pick = policy::next_merge(&kept.iter().map(|entry| entry.candidate()).collect::<Vec<_>>(), &self.limits)?;
         Some((Work::Merge { outputs: 1 }, pick.inputs.iter().map(|&at| kept[at].clone()).collect()))
     }
 
     /// Raw segments that a sidecar lacks: as many as make a segment, so that a backfill keeps what it has done.
-    fn cover(&self, is_due: impl Fn(&Entry) -> bool) -> Option<(Work, Vec<Arc<Entry>>)> {
+    fn cover(&self, is_due: impl Fn(&Entry) -> bool) -> Found {
         let mut lacking = self.matching(|entry| !self.is_covered(entry));
         let is_urgent =
             lacking.len() >= URGENT_SEGMENTS || lacking.iter().map(|entry| entry.size.rows).sum::<u64>() >= URGENT_ROWS;
@@ -107,7 +110,7 @@ impl<'a> View<'a> {
 
     /// A segment that is worth writing again by itself: one that is mostly dead, holds rows that expired long ago, or
     /// lacks an index.
-    fn rewrite(&self) -> Option<(Work, Vec<Arc<Entry>>)> {
+    fn rewrite(&self) -> Found {
         let overdue =
             self.table.retention(self.source).map_or(i64::MIN, |kept| self.horizon.saturating_sub(micros_of(kept) / 2));
         let is_stale = |entry: &&&Arc<Entry>| {
@@ -148,7 +151,7 @@ pub(super) fn next(engine: &Arc<Engine>, eager: bool) -> Option<Job> {
             .then(|| (Work::RecordClock, Vec::new()))
     };
     let cover = |view: &View| view.cover(|entry| is_quiet || (eager && entry.id.0 < *eager_below));
-    let finders: [&dyn Fn(&View) -> Option<(Work, Vec<Arc<Entry>>)>; 5] =
+    let finders: [&dyn Fn(&View) -> Found; 5] =
         [&|view| view.expiry(), &clock, &|view| view.merge(), &cover, &|view| view.rewrite()];
     let (view, (work, inputs)) =
         finders.iter().find_map(|finder| views.iter().find_map(|view| Some((view, finder(view)?))))?;

@@ -7,6 +7,7 @@
 //! - `FURL_MODEL_CASES=100` runs a hundred times as many cases.
 //! - `PROPTEST_RNG_SEED=7` runs other cases.
 //! - `FURL_MODEL_CASE=N` runs only the case that a failure named. The steps that led to a failure are printed with it.
+#![cfg(test)]
 
 /// Records what is about to be done.
 macro_rules! step {
