@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{IsTerminal, Write};
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Control characters, and those that reorder the text around them.
@@ -44,6 +45,18 @@ pub fn note(message: &str) {
 /// The width of the terminal, if standard output is one.
 pub fn width() -> Option<usize> {
     std::io::stdout().is_terminal().then(|| console::Term::stdout().size().1.into())
+}
+
+/// Shows bytes as they are dealt with, if standard error is a terminal, until it is dropped.
+pub fn progress_bar(activity: &'static str, bytes: Option<u64>) -> ProgressBar {
+    let (bar, template) = match bytes {
+        Some(bytes) => {
+            (ProgressBar::new(bytes), "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left")
+        }
+        None => (ProgressBar::no_length(), "{msg} {decimal_bytes}"),
+    };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    bar.with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear)
 }
 
 /// A count with its noun: `1 row`, `12,345 rows`.

@@ -40,7 +40,11 @@ impl Shard {
 
 impl Description {
     pub fn of(snapshot: &Snapshot) -> Result<Self> {
-        let tables = snapshot.tables().into_iter().map(|table| Shard::of(snapshot, table).map_err(failure));
+        let tables = snapshot
+            .tables()
+            .into_iter()
+            .filter(|table| !furldb_sql::external::is_reserved(&table.name))
+            .map(|table| Shard::of(snapshot, table).map_err(failure));
         Ok(Self { identity: snapshot.identity(), tables: tables.collect::<Result<_>>()? })
     }
 

@@ -17,6 +17,7 @@
 //! A service that has a DataFusion session of its own builds it [`with_furl`] and registers a [`FurlSchema`].
 
 mod error;
+pub mod external;
 mod functions;
 mod interrupt;
 pub mod limits;

@@ -19,6 +19,8 @@ pub enum Outcome {
     Rows(Rows),
     /// The number of rows that were inserted, deleted or copied.
     Count(u64),
+    /// An index over the files of an external table has been filled or refreshed.
+    Refreshed(crate::external::Refreshed),
     /// Any other statement has been carried out.
     Done,
 }

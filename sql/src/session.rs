@@ -10,7 +10,7 @@ use furldb::Database;
 use crate::error::refuse;
 use crate::functions::INTERNAL;
 use crate::statement::{self, Context};
-use crate::{FurlOptions, FurlSchema, Interrupt, Local, Outcome, Result, Source, with_furl};
+use crate::{FurlOptions, FurlSchema, Interrupt, Local, Outcome, Result, Source, external, with_furl};
 
 /// Runs SQL on a database. It needs a Tokio runtime, and starts in about a millisecond.
 ///
@@ -74,6 +74,11 @@ impl Session {
         self.interrupt.clone()
     }
 
+    /// Has `observer` told, from any thread, how far each refresh of an index over files has come.
+    pub fn on_progress(&mut self, observer: impl Fn(external::Progress) + Send + Sync + 'static) {
+        self.state.config_mut().set_extension(Arc::new(external::Observer(Box::new(observer))));
+    }
+
     /// Turns pushdown on or off, as `SET furl.pushdown = ...` does.
     pub fn set_pushdown(&mut self, pushdown: bool) {
         if let Some(options) = self.state.config_mut().options_mut().extensions.get_mut::<FurlOptions>() {
@@ -92,7 +97,9 @@ impl Session {
         let functions = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
         let mut names: Vec<_> = functions.chain(state.window_functions().keys()).cloned().collect();
         names.retain(|name| !name.starts_with(INTERNAL));
-        for table in self.database.as_ref().map(Database::tables).transpose()?.unwrap_or_default() {
+        let local = self.database.clone().map(Local::new).transpose()?;
+        names.extend(local.as_ref().map(|local| external::names(local)).transpose()?.into_iter().flatten());
+        for table in local.iter().flat_map(Source::tables) {
             names.push(table.name.clone());
             names.extend(table.columns.iter().map(|column| column.name.clone()));
             names.extend(table.rollups.iter().map(|rollup| rollup.name.clone()));

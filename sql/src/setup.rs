@@ -37,6 +37,7 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     builder.type_planner().get_or_insert(Arc::new(Dialect));
     let analyzer = builder.analyzer().get_or_insert_default();
     analyzer.add_function_rewrite(Arc::new(Dialect));
+    analyzer.rules.insert(0, Arc::new(crate::external::BindFileNames));
     analyzer.rules.push(Arc::new(BindScans));
     // Filters must have reached the scans, and the rules after that take aggregates apart.
     let rules = &mut builder.optimizer().get_or_insert_default().rules;

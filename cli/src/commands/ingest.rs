@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use clap::Args;
 use furldb::{Access, Commit, Database, TableDef, Transaction};
+use furldb_sql::external;
 use furldb_sql::print::create_table;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::error::{Error, Result, fail};
 use crate::read::{self, Input, Reader, Rejects, Sink, Target};
-use crate::terminal::{counted, note};
+use crate::terminal::{counted, note, progress_bar};
 
 /// Load CSV, TSV, JSON, Parquet or Arrow files into a table, as one commit
 #[derive(Args)]
@@ -92,6 +92,10 @@ impl Ingest {
     }
 
     fn find_table(&self, database: &Database) -> Result<Option<Arc<TableDef>>> {
+        let is_external = external::tables(&database.snapshot()?)?.iter().any(|table| table.name == self.table);
+        if is_external || external::is_reserved(&self.table) {
+            fail!("{:?} is an external table, or reserved for them; load the files into another", self.table);
+        }
         let tables = database.tables()?;
         let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
         Ok(read::find(&names, &self.table).map(|position| tables[position].clone()))
@@ -141,14 +145,7 @@ impl Ingest {
         rejects: &Rejects,
         pass: impl FnOnce(&Reader, &mut [Input]) -> Result<T>,
     ) -> Result<T> {
-        let (progress, template) = match inputs.iter().map(|input| input.size).sum() {
-            Some(bytes) => {
-                (ProgressBar::new(bytes), "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left")
-            }
-            None => (ProgressBar::no_length(), "{msg} {decimal_bytes}"),
-        };
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let progress = progress.with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear);
+        let progress = progress_bar(activity, inputs.iter().map(|input| input.size).sum());
         let note = |text: String| progress.suspend(|| note(&text));
         pass(&Reader { options: &self.options, rejects, progress: &progress, note: &note }, inputs)
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use furldb::{SourceKind, SourceStats, TableDef, TableStats, Timestamp};
+use furldb_sql::external;
 use furldb_sql::print::column_type;
 use indicatif::{DecimalBytes, HumanCount};
 
@@ -32,11 +33,14 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self) -> Result<()> {
         let database = super::open_read_only(&self.database)?;
+        let mut outside = external::tables(&database.snapshot()?)?;
+        outside.retain(|table| self.table.as_ref().is_none_or(|name| *name == table.name));
         let tables = match &self.table {
+            Some(_) if !outside.is_empty() => Vec::new(),
             Some(name) => vec![database.table(name)?.definition()?],
-            None => database.tables()?,
+            None => database.tables()?.into_iter().filter(|table| !external::is_reserved(&table.name)).collect(),
         };
-        if tables.is_empty() {
+        if tables.is_empty() && outside.is_empty() {
             terminal::note("there are no tables");
         }
         let out = &mut std::io::stdout().lock();
@@ -48,6 +52,12 @@ impl Inspect {
                 grid.write(out)?;
             }
             writeln!(out).map_err(Error::output)?;
+        }
+        for table in outside {
+            let stored = table.storage.iter().map(|name| Ok(database.table(name)?.stats()?.raw.bytes));
+            let (name, location, bytes) = (escaped(&table.name), escaped(&table.location), stored.sum::<Result<_>>()?);
+            writeln!(out, "table {name}: external, {} in {location}, {} of indexes", table.format, size(bytes))
+                .map_err(Error::output)?;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ pub(crate) static CANONICAL: Scalar = Scalar {
     run: |call| Ok(Arc::new(argument(&call, 0)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(float))),
 };
 
-pub(super) fn float(value: f64) -> f64 {
+pub(crate) fn float(value: f64) -> f64 {
     if value.is_nan() { f64::from_bits(0x7ff8 << 48) } else { value + 0.0 }
 }
 

@@ -20,7 +20,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 pub(crate) use self::bloom::with_type_tag;
 pub(crate) use self::buckets::bin_grain;
-pub(crate) use self::canonical::{CANONICAL, stored_type};
+pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_type};
 pub(crate) use self::edge::Edge;
 pub(crate) use self::parameters::Parameters;
 pub(crate) use self::zones::{FROM_WALL_CLOCK, WALL_CLOCK, ZONED_TEXT, is_utc};

@@ -46,7 +46,7 @@ pub fn identifier(name: &str) -> String {
     if is_plain(name) && !is_keyword { name.into() } else { quoted(name, '"') }
 }
 
-fn identifiers(names: &[String]) -> String {
+pub(crate) fn identifiers(names: &[String]) -> String {
     names.iter().map(|name| identifier(name)).collect::<Vec<_>>().join(", ")
 }
 
@@ -114,13 +114,14 @@ pub(crate) fn create_indexes(table: &TableDef) -> impl Iterator<Item = String> {
     let skipping = (!kinds.is_empty()).then(|| format!("CREATE SKIPPING INDEX ON {on} ({kinds})"));
     skipping.into_iter().chain(table.covering_indexes.iter().map(move |index| {
         let keys = if index.order_by.is_empty() { identifier(&table.time) } else { identifiers(&index.order_by) };
-        let include = if index.include.is_empty() {
-            String::new()
-        } else {
-            format!(" INCLUDE ({})", identifiers(&index.include))
-        };
-        format!("CREATE INDEX {} ON {on} ({keys}){include}", identifier(&index.name))
+        create_covering(&table.name, &keys, index)
     }))
+}
+
+pub(crate) fn create_covering(table: &str, keys: &str, index: &furldb::CoveringIndex) -> String {
+    let include =
+        if index.include.is_empty() { String::new() } else { format!(" INCLUDE ({})", identifiers(&index.include)) };
+    format!("CREATE INDEX {} ON {} ({keys}){include}", identifier(&index.name), identifier(table))
 }
 
 pub(crate) fn create_view(name: &str, table: &TableDef, rollup: &Rollup) -> String {

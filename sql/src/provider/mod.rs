@@ -13,7 +13,7 @@ pub(crate) use self::insert::insert;
 pub use self::schema::FurlSchema;
 pub use self::source::{Local, Source};
 pub use self::table::FurlTable;
-pub(crate) use self::table::HLL_PRECISION;
+pub(crate) use self::table::{HLL_PRECISION, field};
 
 /// Runs a call of the engine off the async threads.
 pub(crate) async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Result<T> {

@@ -10,7 +10,7 @@ use furldb::Database;
 
 use super::{FurlTable, Local, Source};
 use crate::error::from_engine;
-use crate::view;
+use crate::{external, view};
 
 /// The tables and views of a database, as a schema to register in a DataFusion catalog. It follows the database, so
 /// each statement sees the tables and rows that are there when it is planned.
@@ -37,9 +37,10 @@ impl fmt::Debug for FurlSchema {
 #[async_trait]
 impl SchemaProvider for FurlSchema {
     fn table_names(&self) -> Vec<String> {
-        let tables = self.0().map(|source| source.tables()).unwrap_or_default();
+        let Ok(source) = self.0() else { return Vec::new() };
+        let (tables, external) = (source.tables(), external::names(&*source).unwrap_or_default());
         let views = view::all(&tables).map(|(table, rollup)| view::name(&tables, table, rollup));
-        tables.iter().map(|table| table.name.clone()).chain(views).collect()
+        tables.iter().map(|table| table.name.clone()).chain(views).chain(external).collect()
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -48,7 +49,7 @@ impl SchemaProvider for FurlSchema {
         if let Some(table) = tables.iter().find(|table| table.name == name) {
             return Ok(Some(Arc::new(FurlTable::new(source, table.clone()))));
         }
-        let Some((table, rollup)) = view::find(&tables, name)? else { return Ok(None) };
+        let Some((table, rollup)) = view::find(&tables, name)? else { return Ok(external::provider(&*source, name)?) };
         Ok(Some(Arc::new(view::provider(source, table, rollup).await?)))
     }
 

@@ -56,7 +56,7 @@ impl fmt::Debug for Local {
 
 impl Source for Local {
     fn tables(&self) -> Vec<Arc<TableDef>> {
-        self.snapshot.tables()
+        self.snapshot.tables().into_iter().filter(|table| !crate::external::is_reserved(&table.name)).collect()
     }
 
     fn view_start(&self, table: &str, rollup: &str) -> Result<Timestamp> {

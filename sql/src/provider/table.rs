@@ -35,7 +35,7 @@ pub struct FurlTable {
 }
 
 /// Every field but the time is nullable, so that it is the engine that refuses a NULL, naming its row and column.
-fn field(table: &TableDef, column: &ColumnDef) -> Field {
+pub(crate) fn field(table: &TableDef, column: &ColumnDef) -> Field {
     let metadata = column.hll_precision.map(|bits| (HLL_PRECISION.to_string(), bits.to_string()));
     let field = Field::new(&column.name, arrow_type(column.column_type), column.name != table.time);
     field.with_metadata(HashMap::from_iter(metadata))

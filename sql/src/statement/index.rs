@@ -7,6 +7,7 @@ use super::syntax::{bracket_follows, bracketed, expect, name, unexpected};
 use super::{Command, change, words};
 use crate::Result;
 use crate::error::refuse;
+use crate::external::statement as external;
 
 /// `BLOOM_FILTER[(rate)]`, `VALUE_SET[(bound)]`, `MIN_MAX` or `INVERTED`
 pub(crate) fn kind(parser: &mut DFParser) -> Result<IndexKind> {
@@ -39,10 +40,13 @@ pub(super) fn create_skipping(parser: &mut DFParser) -> Result<Command> {
     let if_absent = words(parser, "IF NOT EXISTS");
     expect(parser, "ON")?;
     let table = name(parser)?;
-    let indexes = bracketed(parser, |parser| Ok(SkippingIndex { column: name(parser)?, kind: kind(parser)? }))?;
-    Ok(change(move |local| {
+    let kind = |parser: &mut DFParser| if words(parser, "PARTITION") { Ok(None) } else { kind(parser).map(Some) };
+    let entries = bracketed(parser, |parser| Ok((name(parser)?, kind(parser)?)))?;
+    Ok(external::create_skipping(&table, entries.clone(), if_absent).or(change(move |local| {
         let mut table = (*local.snapshot.table(&table)?).clone();
-        for index in indexes {
+        for (column, kind) in entries {
+            let Some(kind) = kind else { refuse!("only an external table has partitions; use MIN_MAX for {column:?}") };
+            let index = SkippingIndex { column, kind };
             let (column, kind) = (&index.column, index.kind.name());
             match table.indexes.iter().any(|other| other.column == *column && other.kind.name() == kind) {
                 true if if_absent => {}
@@ -51,7 +55,7 @@ pub(super) fn create_skipping(parser: &mut DFParser) -> Result<Command> {
             }
         }
         Ok(local.database.evolve(table).map(drop)?)
-    }))
+    })))
 }
 
 /// `[IF EXISTS] ON table [(column, ...)]`
@@ -60,7 +64,7 @@ pub(super) fn drop_skipping(parser: &mut DFParser) -> Result<Command> {
     expect(parser, "ON")?;
     let table = name(parser)?;
     let named = if bracket_follows(parser) { Some(bracketed(parser, name)?) } else { None };
-    Ok(change(move |local| {
+    Ok(external::drop_skipping(&table, named.clone(), if_present).or(change(move |local| {
         let def = local.snapshot.table(&table)?;
         let is_indexed = |column: &String| def.indexes.iter().any(|index| index.column == *column);
         match named.iter().flatten().find(|column| !is_indexed(column)) {
@@ -74,7 +78,7 @@ pub(super) fn drop_skipping(parser: &mut DFParser) -> Result<Command> {
             def.columns.iter().map(|column| &column.name).filter(|name| is_indexed(name) && is_named(name));
         let table = local.database.table(&table)?;
         Ok(columns.try_for_each(|column| table.drop_indexes(column))?)
-    }))
+    })))
 }
 
 /// `[IF NOT EXISTS] name ON table (column, ...) [INCLUDE (column, ...)]`
@@ -85,20 +89,20 @@ pub(super) fn create_covering(parser: &mut DFParser) -> Result<Command> {
     if words(parser, "INCLUDE") {
         index.include = bracketed(parser, name)?;
     }
-    Ok(change(move |local| {
+    Ok(external::create_covering(&table, index.clone(), if_absent).or(change(move |local| {
         match local.snapshot.table(&table)?.covering_indexes.iter().any(|other| other.name == index.name) {
             true if if_absent => Ok(()),
             true => refuse!("table {table:?} already has an index {:?}", index.name),
             false => Ok(local.database.table(&table)?.add_covering_index(index)?),
         }
-    }))
+    })))
 }
 
 /// `[IF EXISTS] name [ON table]`
 pub(super) fn drop_covering(parser: &mut DFParser) -> Result<Command> {
     let (if_present, index) = (words(parser, "IF EXISTS"), name(parser)?);
     let on = if words(parser, "ON") { Some(name(parser)?) } else { None };
-    Ok(change(move |local| {
+    Ok(external::drop_covering(index.clone(), on.clone()).or(change(move |local| {
         let mut tables = local.snapshot.tables();
         tables.retain(|table| on.as_ref().is_none_or(|on| *on == table.name));
         tables.retain(|table| table.covering_indexes.iter().any(|other| other.name == index));
@@ -108,5 +112,5 @@ pub(super) fn drop_covering(parser: &mut DFParser) -> Result<Command> {
             [table] => Ok(local.database.table(&table.name)?.drop_covering_index(&index)?),
             _ => refuse!("several tables have an index {index:?}; add ON and the table's name"),
         }
-    }))
+    })))
 }

@@ -21,6 +21,7 @@ use futures::future::BoxFuture;
 
 pub(crate) use self::context::Context;
 use crate::error::refuse;
+use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Local, Outcome, Result, limits, stack};
 
@@ -46,6 +47,11 @@ const STATEMENTS: &[(&str, Parse)] = &[
     ("DROP SKIPPING INDEX", index::drop_skipping),
     ("CREATE INDEX", index::create_covering),
     ("DROP INDEX", index::drop_covering),
+    ("REFRESH SKIPPING INDEX", external::refresh_skipping),
+    ("REFRESH INDEX", external::refresh_covering),
+    ("VACUUM SKIPPING INDEX", external::vacuum),
+    ("DESCRIBE SKIPPING INDEX", external::describe_skipping),
+    ("DESC SKIPPING INDEX", external::describe_skipping),
     ("SHOW TABLES", show::tables),
     ("SHOW CREATE", show::create),
     ("DESCRIBE", show::describe),

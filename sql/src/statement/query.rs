@@ -50,6 +50,7 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
         LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
             refuse!("furl has only MATERIALIZED views; to name a query, use WITH")
         }
+        LogicalPlan::Ddl(_) if let Some(create) = crate::external::statement::create(&plan) => create(context).await,
         LogicalPlan::Ddl(ddl) => refuse!("furl has no {} statement", ddl.name()),
         LogicalPlan::Statement(statement) => {
             refuse!("furl has no {} statement; each statement is a transaction of its own", statement.name())

@@ -8,6 +8,7 @@ use furldb::{ColumnDef, arrow_type};
 use super::syntax::name;
 use super::{Command, Context, command, words};
 use crate::error::refuse;
+use crate::external::statement as external;
 use crate::functions::stored_type;
 use crate::{Outcome, Result, print, view};
 
@@ -20,6 +21,7 @@ pub(super) fn tables(_: &mut DFParser) -> Result<Command> {
         let tables = context.source.tables();
         let views = view::all(&tables).map(|(table, rollup)| [view::name(&tables, table, rollup), "view".into()]);
         let mut rows: Vec<_> = tables.iter().map(|table| [table.name.clone(), "table".into()]).chain(views).collect();
+        rows.extend(crate::external::names(&*context.source)?.into_iter().map(|name| [name, "external".into()]));
         rows.sort_unstable();
         Outcome::text(["name", "kind"], rows)
     }))
@@ -29,7 +31,7 @@ pub(super) fn tables(_: &mut DFParser) -> Result<Command> {
 pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
     _ = ["TABLE", "MATERIALIZED VIEW", "VIEW"].iter().any(|kind| words(parser, kind));
     let name = name(parser)?;
-    Ok(immediate(move |context| {
+    Ok(external::show_create(&name).or(immediate(move |context| {
         let tables = context.source.tables();
         let create_view = |table, rollup| print::create_view(&view::name(&tables, table, rollup), table, rollup);
         let mut statements = Vec::new();
@@ -43,7 +45,7 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
             refuse!("there is no table or view {name:?}");
         }
         Outcome::text(["statement"], statements.into_iter().map(|statement| [statement + ";"]).collect())
-    }))
+    })))
 }
 
 /// A type by the name that `CREATE TABLE` gives it, or else by Arrow's.

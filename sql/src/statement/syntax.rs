@@ -14,7 +14,10 @@ use crate::print::DURATION_UNITS;
 
 /// A name. Unless it is quoted, it is folded to lower case.
 pub(crate) fn name(parser: &mut DFParser) -> Result<String> {
-    Ok(IdentNormalizer::default().normalize(parser.parser.parse_identifier()?))
+    match IdentNormalizer::default().normalize(parser.parser.parse_identifier()?) {
+        name if crate::external::is_reserved(&name) => refuse!("the name {name:?} is reserved for external tables"),
+        name => Ok(name),
+    }
 }
 
 pub(crate) fn expect(parser: &mut DFParser, expected: &str) -> Result<()> {

@@ -8,6 +8,7 @@ use furldb::{ColumnDef, ColumnType, EventKey, TableDef};
 use super::syntax::{Settings, bracketed, name, unexpected};
 use super::{Command, change, command, words};
 use crate::error::refuse;
+use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Outcome, Result, view};
 
@@ -82,6 +83,7 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
         if if_absent && local.snapshot.table(&table.name).is_ok() {
             return Ok(());
         }
+        external::check_name_is_free(&local.snapshot, &table.name)?;
         view::check_name_is_free(&local.snapshot.tables(), &table.name)?;
         Ok(local.database.declare(table).map(std::mem::drop)?)
     }))
@@ -128,14 +130,14 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
 
 pub(super) fn drop(parser: &mut DFParser) -> Result<Command> {
     let (if_present, table) = (words(parser, "IF EXISTS"), name(parser)?);
-    Ok(change(move |local| match local.snapshot.table(&table) {
+    Ok(external::drop_table(&table).or(change(move |local| match local.snapshot.table(&table) {
         Ok(_) => Ok(local.database.drop_table(&table)?),
         Err(_) if view::find(&local.snapshot.tables(), &table)?.is_some() => {
             refuse!("{table:?} is a view; use DROP MATERIALIZED VIEW")
         }
         Err(_) if if_present => Ok(()),
         Err(missing) => Err(missing.into()),
-    }))
+    })))
 }
 
 /// Cancelling it only stops the wait: the merges are harmless, and end when the database is closed.

@@ -149,6 +149,9 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
             if if_absent && view::find(&tables, &name)?.is_some() {
                 return Ok(Outcome::Done);
             }
+            if let Some(local) = context.source.as_local() {
+                crate::external::statement::check_name_is_free(&local.snapshot, &name)?;
+            }
             view::check_name_is_free(&tables, &name)?;
             let request = request_of(&context, &name, &format!("{} {}", definition.select, definition.from)).await?;
             let mut rollup = rollup(view::unqualified(&request.table, &name).unwrap_or(&name), &request)?;

@@ -80,7 +80,7 @@ impl Harness {
         Ok(match self.session.execute(sql).await? {
             Outcome::Rows(rows) => Ok(cells(&rows.collect().await?)),
             Outcome::Count(count) => Err(count),
-            Outcome::Done => Err(0),
+            Outcome::Done | Outcome::Refreshed(_) => Err(0),
         })
     }
 

@@ -1,5 +1,6 @@
 //! `furl sql`.
 
+mod refresh;
 mod remote;
 mod runner;
 mod script;

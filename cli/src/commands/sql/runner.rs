@@ -7,6 +7,7 @@ use furldb_sql::{Outcome, Rows, Session};
 use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
+use super::refresh::Bar;
 use crate::error::{Context, Error, Result};
 use crate::output::Format;
 use crate::terminal::{self, counted};
@@ -30,6 +31,7 @@ impl Effect {
 
 pub struct Runner {
     session: Session,
+    bar: Bar,
     /// Where the tables are, if not in the session's database.
     pub cluster: Option<Cluster>,
     runtime: Runtime,
@@ -39,11 +41,12 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(session: Session, format: Format) -> Result<Self> {
+    pub fn new(mut session: Session, format: Format) -> Result<Self> {
+        let bar = Bar::of(&mut session);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().build().context("cannot start threads")?;
         let out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
-        Ok(Self { session, cluster: None, runtime, format, is_terminal: out.get_ref().is_terminal(), out })
+        Ok(Self { session, bar, cluster: None, runtime, format, is_terminal: out.get_ref().is_terminal(), out })
     }
 
     pub fn run(&mut self, statement: &str) -> Result<Effect> {
@@ -53,9 +56,11 @@ impl Runner {
                 Some(cluster) => cluster.execute(&mut self.session, statement).await,
                 None => self.session.execute(statement).await,
             };
+            self.bar.clear();
             Ok(match outcome? {
                 Outcome::Rows(rows) => Effect::Printed(print(rows, self.format, &mut self.out, terminal).await?),
                 Outcome::Count(rows) => Effect::Changed(rows),
+                Outcome::Refreshed(report) => super::refresh::report(&report),
                 Outcome::Done => Effect::Done,
             })
         });

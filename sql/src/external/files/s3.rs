@@ -1,0 +1,108 @@
+//! Files on S3, or on a server that speaks its protocol.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::path::Path;
+use object_store::{Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use tokio::runtime::Handle;
+
+use super::location::{Contents, File, Store, Version, join};
+use crate::external::{Result, fail};
+
+/// A prefix of a bucket. Its calls block, so they are for a runtime's blocking threads.
+#[derive(Clone)]
+pub struct Bucket {
+    client: AmazonS3,
+    prefix: Path,
+    runtime: Handle,
+}
+
+struct Object {
+    bucket: Bucket,
+    meta: ObjectMeta,
+    version: Version,
+}
+
+/// A time of change is too coarse to stand in for an ETag.
+fn version(meta: &ObjectMeta) -> Result<Version> {
+    match meta.e_tag.as_deref().map(|tag| tag.trim_matches('"')) {
+        None | Some("") => fail!("the server gives no ETag for {}, so a change to it could not be seen", meta.location),
+        Some(tag) => Ok(Version::of(format!("{tag} {}", meta.size).as_bytes())),
+    }
+}
+
+impl Bucket {
+    /// `address` is `BUCKET/PREFIX`. All else comes from the `AWS_` variables of the environment.
+    pub fn connect(address: &str) -> Result<Self> {
+        let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
+        let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        // Without both, the client would go and ask a metadata service for credentials.
+        let keys = [AmazonS3ConfigKey::AccessKeyId, AmazonS3ConfigKey::SecretAccessKey];
+        if keys.iter().any(|key| builder.get_config_value(key).is_none_or(|value| value.is_empty())) {
+            fail!("s3://{address} needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+        }
+        Ok(Self { client: builder.build()?, prefix: Path::parse(prefix)?, runtime: Handle::try_current()? })
+    }
+
+    fn head(&self, key: &Path) -> Result<Option<ObjectMeta>> {
+        match self.runtime.block_on(self.client.head(key)) {
+            Err(Error::NotFound { .. }) => Ok(None),
+            other => Ok(Some(other?)),
+        }
+    }
+}
+
+impl Store for Bucket {
+    fn list(&self, _: usize) -> Result<Vec<File>> {
+        let mut objects: Vec<_> = self.runtime.block_on(self.client.list(Some(&self.prefix)).try_collect())?;
+        if objects.is_empty() && !self.prefix.is_root() {
+            objects.extend(self.head(&self.prefix)?);
+        }
+        let describe = |meta: ObjectMeta| {
+            let key = meta.location.as_ref();
+            let path = key.strip_prefix(self.prefix.as_ref()).unwrap_or(key).trim_start_matches('/');
+            Ok(File { path: path.into(), size: meta.size, version: version(&meta)?, unsettled: Duration::ZERO })
+        };
+        objects.into_iter().filter(|meta| meta.size > 0).map(describe).collect()
+    }
+
+    fn open(&self, path: &str) -> Result<Option<Arc<dyn Contents>>> {
+        let Some(meta) = self.head(&Path::parse(join(self.prefix.as_ref(), path))?)? else { return Ok(None) };
+        Ok(Some(Arc::new(Object { bucket: self.clone(), version: version(&meta)?, meta })))
+    }
+}
+
+impl Contents for Object {
+    fn size(&self) -> u64 {
+        self.meta.size
+    }
+
+    fn version(&self) -> Version {
+        self.version
+    }
+
+    /// Each read has checked.
+    fn is_unchanged(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
+        self.bucket.runtime.block_on(async {
+            let response = self.bucket.client.get_opts(&self.meta.location, options).await?;
+            if version(&response.meta)? != self.version {
+                fail!("it changed while it was read");
+            }
+            Ok(response.bytes().await?)
+        })
+    }
+
+    fn chunk_bytes(&self) -> u64 {
+        4 << 20
+    }
+}

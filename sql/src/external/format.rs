@@ -1,0 +1,116 @@
+//! How an external table's files are written.
+
+use std::collections::HashMap;
+
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use serde::{Deserialize, Serialize};
+
+use super::{Result, fail};
+
+/// Each compression's name as an option, and its extension.
+const COMPRESSIONS: [(&str, &str, FileCompressionType); 4] = [
+    ("gzip", "gz", FileCompressionType::GZIP),
+    ("zstd", "zst", FileCompressionType::ZSTD),
+    ("bzip2", "bz2", FileCompressionType::BZIP2),
+    ("xz", "xz", FileCompressionType::XZ),
+];
+
+/// The format of a table's files, with its options.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Format {
+    pub encoding: Encoding,
+    /// For text files whose names do not show one.
+    compression: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Encoding {
+    Parquet,
+    Csv(CsvOptions),
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CsvOptions {
+    pub has_header: bool,
+    pub delimiter: u8,
+}
+
+fn named_compression(path: &str) -> Option<(&str, FileCompressionType)> {
+    let (stem, extension) = path.rsplit_once('.')?;
+    COMPRESSIONS.iter().find(|known| known.1.eq_ignore_ascii_case(extension)).map(|known| (stem, known.2))
+}
+
+impl Format {
+    /// From the word after `STORED AS`, and the `OPTIONS`.
+    pub fn new(name: &str, options: &HashMap<String, String>) -> Result<Self> {
+        let mut encoding = match &*name.to_ascii_uppercase() {
+            "PARQUET" => Encoding::Parquet,
+            "CSV" => Encoding::Csv(CsvOptions { has_header: true, delimiter: b',' }),
+            "JSON" | "NDJSON" | "JSONL" => Encoding::Json,
+            _ => fail!("an external table is stored as PARQUET, CSV or JSON, not {name}"),
+        };
+        let mut compression = None;
+        for (key, value) in options {
+            match (key.strip_prefix("format.").unwrap_or(key), &mut encoding) {
+                ("has_header", Encoding::Csv(csv)) => {
+                    csv.has_header = value.to_ascii_lowercase().parse().map_err(|_| "has_header is true or false")?
+                }
+                ("delimiter", Encoding::Csv(csv)) => match value.as_bytes() {
+                    [delimiter] => csv.delimiter = *delimiter,
+                    br"\t" => csv.delimiter = b'\t',
+                    _ => fail!("a delimiter is one ASCII character, not {value:?}"),
+                },
+                ("compression", Encoding::Csv(_) | Encoding::Json) => {
+                    let value = value.to_ascii_lowercase();
+                    let known = COMPRESSIONS.iter().find(|known| known.0 == value || known.1 == value);
+                    compression = Some(known.ok_or("compression is gzip, zstd, bzip2 or xz")?.0.into());
+                }
+                (key, _) => fail!(
+                    "{name} has no option {key:?}; CSV has has_header and delimiter, CSV and JSON have compression, and \
+                     credentials come only from the environment"
+                ),
+            }
+        }
+        Ok(Self { encoding, compression })
+    }
+
+    /// The word after `STORED AS`.
+    pub fn name(&self) -> &'static str {
+        match self.encoding {
+            Encoding::Parquet => "PARQUET",
+            Encoding::Csv(_) => "CSV",
+            Encoding::Json => "JSON",
+        }
+    }
+
+    /// The options that [`Self::new`] would need.
+    pub fn options(&self) -> Vec<(&'static str, String)> {
+        let mut options = Vec::from_iter(self.compression.clone().map(|name| ("compression", name)));
+        if let Encoding::Csv(CsvOptions { has_header, delimiter }) = self.encoding {
+            options.extend([("has_header", has_header.to_string()), ("delimiter", char::from(delimiter).into())]);
+        }
+        options
+    }
+
+    pub fn compression_of(&self, path: &str) -> FileCompressionType {
+        let declared = COMPRESSIONS.iter().find(|known| Some(known.0) == self.compression.as_deref());
+        let named = named_compression(path).map(|(_, compression)| compression);
+        named.or(declared.map(|known| known.2)).unwrap_or(FileCompressionType::UNCOMPRESSED)
+    }
+
+    /// Whether a file's extension shows that it holds something else. Logs go by too many names to list those that do not.
+    pub fn is_foreign(&self, path: &str) -> bool {
+        let path = named_compression(path).map_or(path, |(stem, _)| stem);
+        match (path.rsplit_once('.').map_or("", |(_, extension)| extension), self.encoding) {
+            ("parquet", Encoding::Parquet) | ("csv" | "tsv" | "txt", Encoding::Csv(_)) => false,
+            ("json" | "jsonl" | "ndjson" | "txt", Encoding::Json) => false,
+            (extension, _) => {
+                matches!(
+                    extension,
+                    "parquet" | "csv" | "tsv" | "json" | "jsonl" | "ndjson" | "txt" | "md" | "crc" | "tmp"
+                )
+            }
+        }
+    }
+}
