@@ -44,6 +44,10 @@ fn open_read_only(folder: &Path) -> Result<Database> {
 
 /// Ends a command that has written. With no service to run merges, the next command would otherwise inherit them.
 fn merge_and_close(database: Database) {
+    // Merging would create the database that a refused first statement has not.
+    if database.tables().is_ok_and(|tables| tables.is_empty()) {
+        return;
+    }
     if let Err(error) = database.wait_for_merges().and_then(|()| database.close()) {
         // Failing would make a caller repeat a write that has succeeded.
         note(&format!("furl: warning: all writes are committed, but the merges after them failed: {error}"));
