@@ -46,6 +46,12 @@ impl Buffer {
         self.columns.iter().map(|column| column.interner.heap_bytes()).sum()
     }
 
+    /// Lets the buffer grow to this many rows without moving.
+    pub fn make_room_for(&mut self, rows: usize) {
+        let more = rows.saturating_sub(self.rows());
+        self.columns.iter_mut().for_each(|column| column.values.codes.reserve_exact(more));
+    }
+
     /// Adds the rows of a buffer with the same columns.
     pub fn absorb(&mut self, other: Self) {
         for (column, mut part) in self.columns.iter_mut().zip(other.columns) {

@@ -11,7 +11,7 @@ use crate::engine::Engine;
 use crate::rows::import::{Incoming, KnownStrings};
 use crate::rows::rules::{Cell, Rules};
 use crate::storage::manifest::{Entry, TableId, TableState};
-use crate::{Rejection, Result, Value};
+use crate::{Rejection, Result, Value, limits};
 
 /// A segment of this many rows is rolled up at once. A smaller one waits for the merge that first takes it.
 const ROLL_UP_ROWS: usize = 64 << 10;
@@ -47,7 +47,13 @@ impl Pending {
         self.buffer.rows() * Buffer::row_bytes(self.buffer.columns.len()) + self.buffer.string_bytes()
     }
 
-    pub fn push_batch(&mut self, batch: &Incoming, rows: Range<usize>) {
+    /// `budget` is the most memory that the buffer could get.
+    pub fn push_batch(&mut self, batch: &Incoming, rows: Range<usize>, budget: usize) {
+        // Growing step by step copies, and leaves the old pages with the allocator. Room that is never used costs nothing.
+        if self.buffer.rows() >= ROLL_UP_ROWS {
+            self.buffer
+                .make_room_for((budget / Buffer::row_bytes(self.buffer.columns.len())).min(limits::SEGMENT_ROWS));
+        }
         batch.copy(rows.clone(), &mut self.buffer, &mut self.known);
         self.count_last(rows.len());
     }

@@ -100,7 +100,11 @@ impl Transaction {
         let mut start = 0;
         for end in incoming.rejections.iter().map(|rejection| rejection.row).chain([rows]) {
             for first in (start..end).step_by(slice_rows) {
-                self.tables[at].push_batch(&incoming, first..end.min(first + slice_rows));
+                self.tables[at].push_batch(
+                    &incoming,
+                    first..end.min(first + slice_rows),
+                    self.database.engine().options.buffer_bytes(),
+                );
                 self.spill_if_due()?;
             }
             start = end + 1;
