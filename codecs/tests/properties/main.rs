@@ -1,4 +1,5 @@
 //! The encodings, kernels, dictionaries, filters and indexes against naive loops and ordered sets.
+#![cfg(test)]
 
 mod dictionaries;
 mod encodings;

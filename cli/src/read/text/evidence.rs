@@ -114,11 +114,10 @@ impl Evidence {
                 self.has_quoted |= cell.kind == Kind::Quoted;
                 self.has_bare |= cell.kind == Kind::Bare;
                 // No number is a time or a boolean, so the order of the tests matters only for speed.
-                let is_read = if self.times > 0 {
-                    self.observe_other(text, cell.kind, options) || self.observe_number(text, cell.kind)
-                } else {
-                    self.observe_number(text, cell.kind) || self.observe_other(text, cell.kind, options)
-                };
+                let times_first = self.times > 0;
+                let is_read = (times_first && self.observe_other(text, cell.kind, options))
+                    || self.observe_number(text, cell.kind)
+                    || (!times_first && self.observe_other(text, cell.kind, options));
                 if !is_read {
                     self.odd.get_or_insert_with(|| text.to_vec());
                 }
