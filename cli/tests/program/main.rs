@@ -4,6 +4,7 @@
 
 mod admin;
 mod cases;
+mod cluster;
 mod external;
 mod ingest;
 mod public_data;
