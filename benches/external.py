@@ -98,6 +98,18 @@ class Furl:
         return sum(path.stat().st_size for path in self.database.rglob("*") if path.is_file())
 
 
+def row_group_keys(duck: duckdb.DuckDBPyConnection, files: Path) -> int:
+    """Each Parquet row group has its own filter, so an address that is in three of them is three keys."""
+    groups = (
+        f"SELECT DISTINCT file_name, row_group_id, row_group_num_rows FROM parquet_metadata({literal(files / '*')})"
+    )
+    # A file's addresses take turns, so a row group has all of them or no repeat.
+    addresses = f"sum(row_group_num_rows) OVER (PARTITION BY file_name) // {ROWS_PER_ADDRESS}"
+    return sum(
+        row[0] for row in duck.execute(f"SELECT least(row_group_num_rows, {addresses}) FROM ({groups})").fetchall()
+    )
+
+
 def needle(table: str, address: str) -> str:
     return f"SELECT ts, request FROM {table} WHERE clientip = '{address}'"
 
@@ -130,9 +142,11 @@ def measure(duck: duckdb.DuckDBPyConnection, furl: Furl, folder: Path, form: For
         found = [line.split(",")[1] for line in furl.sql(needle("logs", address)).splitlines()[1:]]
         assert len(rows) == ROWS_PER_ADDRESS and sorted(found) == sorted(row[1] for row in rows), address
     theirs = statistics.median(times[1:])
+    bits = furl.stored_bytes() * 8
+    by_group = f" ({bits / row_group_keys(duck, files):.2f} by row group)" if form.stored_as == "PARQUET" else ""
     return [
         form.extension,
-        f"{furl.stored_bytes() * 8 / keys:.2f}",
+        f"{bits / keys:.2f}{by_group}",
         f"{sum(opened) / NEEDLES / (FILES - 1):.2%}",
         f"{build * 1e3:.0f} / {scan * 1e3:.0f} = {build / scan:.2f}",
         f"{ours * 1e3:.1f}",
