@@ -1,7 +1,7 @@
 //! Encodings of one block of codes.
 //!
 //! An encoded block is a tag byte and a body; the reader knows how many values it holds. Bodies nest: timestamps are
-//! typically [`scaled`] over [`delta`] over [`frame`]. Each encoding's layout is in its module.
+//! typically `scaled` over `delta` over `frame`. Each encoding's layout is in its module.
 
 mod compressed;
 mod decimal;
