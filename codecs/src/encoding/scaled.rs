@@ -3,6 +3,7 @@
 //! `base: zigzag varint, divisor: varint`, then a block of `(value - base) / divisor`.
 
 use super::SCALED;
+use crate::kernels::gcd;
 use crate::wire::{self, Reader};
 use crate::{BLOCK_ROWS, Mask, Result};
 
@@ -38,13 +39,6 @@ pub(super) fn encode(values: &[i64], min: i64, max: i64, out: &mut Vec<u8>) -> b
         divisor = gcd(divisor, offset(values[misfit]));
     }
     false
-}
-
-fn gcd(mut a: u64, mut b: u64) -> u64 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }
 
 /// The inverse of `odd` modulo 2^64, by Newton's method: each step doubles the bits that are right.

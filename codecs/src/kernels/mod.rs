@@ -102,6 +102,15 @@ fn pack_joined<const N: usize>(values: &[i64], width: u32, base: i64, bytes: &mu
     });
 }
 
+/// The greatest common divisor.
+#[inline]
+pub fn gcd(mut a: u64, mut b: u64) -> u64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
 /// The least and greatest of `values`; zeros for none.
 #[inline]
 pub fn bounds(values: &[i64]) -> (i64, i64) {

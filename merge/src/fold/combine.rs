@@ -1,9 +1,13 @@
 //! Folds partials again.
 
+use std::time::Duration;
+
+use furldb_codecs::kernels::gcd;
 use furldb_codecs::{BLOCK_ROWS, Column, Lane, Layout, Result};
 
 use super::{Expected, FoldPlan, Folder};
 use crate::Frame;
+use crate::calendar::{Buckets, Grain};
 use crate::key::KeyRange;
 use crate::state::{Heap, Input, State, StatePlan};
 
@@ -64,6 +68,19 @@ pub fn regroup(partial: &Frame, keys: &[usize], kept: &[(State, usize)], counted
     fold_columns(&sources, partial.rows, keys, kept.chain(counted).collect())
 }
 
+/// Buckets that every code of `key` is a start of. Counted in these, the times of a partial fit a dense array again.
+fn common_step(key: &Column) -> Option<Buckets> {
+    let mut step = 0;
+    for code in key.codes.iter().take_while(|_| !key.has_nulls()) {
+        step = gcd(code.unsigned_abs(), step);
+        if step == 1 {
+            return None;
+        }
+    }
+    let buckets = Buckets::new(Grain::Every(Duration::from_micros(step)), None).ok();
+    buckets.filter(|buckets| buckets.uniform() == Some((0, step as i64)))
+}
+
 /// Each feed is a state, whether its input is stored states, and the sources of that input.
 fn fold_columns(
     sources: &[(Column, Vec<Heap>)],
@@ -77,9 +94,13 @@ fn fold_columns(
     };
     let states =
         feeds.into_iter().map(|(state, stored, lanes)| StatePlan::new(state, stored, lanes.map(input).collect(), None));
+    let steps: Vec<_> = keys.iter().map(|&key| common_step(&sources[key].0)).collect();
     let expected = Expected { rows, adjacent: false, memory: usize::MAX };
-    let plan =
-        FoldPlan::new(keys.iter().map(|&key| (input(key), None)).collect(), states.collect::<Result<_>>()?, expected);
+    let plan = FoldPlan::new(
+        keys.iter().zip(&steps).map(|(&key, step)| (input(key), step.as_ref())).collect(),
+        states.collect::<Result<_>>()?,
+        expected,
+    );
     let plan = FoldPlan { reserve: rows.min(MOST_RESERVED), ..plan };
     let (mut folder, mut lanes) = (Folder::new(&plan)?, vec![Lane::default(); sources.len()]);
     for block in 0..rows.div_ceil(BLOCK_ROWS) {
