@@ -98,11 +98,6 @@ impl ScanPlan {
         self.rows.deleted.is_none() && self.filter.as_constant() == Some(true)
     }
 
-    /// About how many rows pass.
-    pub fn expected_rows(&self) -> usize {
-        (self.filter.selectivity() * self.rows.count() as f64).ceil() as usize
-    }
-
     /// The number of rows of `block`, whether they pass or not.
     #[inline]
     pub fn block_rows(&self, block: u32) -> usize {
@@ -217,10 +212,5 @@ impl Scanner {
     #[inline]
     pub fn lanes_mut(&mut self) -> &mut [Lane] {
         &mut self.lanes
-    }
-
-    /// The rows of the block that passed.
-    pub fn kept(&self) -> &Mask {
-        &self.kept
     }
 }

@@ -52,11 +52,6 @@ impl Matcher {
     pub fn rows(&self, block: usize, candidates: Mask, source: &mut impl Source) -> Result<Mask> {
         self.0.rows(block, candidates, source)
     }
-
-    /// The share of the segment's rows that is expected to pass.
-    pub fn selectivity(&self) -> f64 {
-        self.0.estimate().0
-    }
 }
 
 /// Parts that may settle the whole segment from its footer come first, and runs over a dictionary last.
