@@ -52,7 +52,21 @@ fn slot_of(slots: &mut Vec<Slot>, segment: &Arc<Segment>, column: ColumnId) -> R
 impl ScanPlan {
     /// Resolves `predicate` against the segment's dictionaries and, if `use_indexes` is set, its skipping indexes.
     pub fn new(rows: LiveRows, predicate: &Predicate, use_indexes: bool) -> Result<Self> {
+        Self::with_outputs(rows, &[], predicate, use_indexes)
+    }
+
+    /// As [`Self::new`], with these different columns as the first of [`Scanner::lanes`].
+    pub fn with_outputs(
+        rows: LiveRows,
+        outputs: &[ColumnId],
+        predicate: &Predicate,
+        use_indexes: bool,
+    ) -> Result<Self> {
         let (mut slots, segment) = (Vec::new(), &rows.segment);
+        for &column in outputs {
+            let slot = slot_of(&mut slots, segment, column)?;
+            slots[slot].is_output = true;
+        }
         let filter = Matcher::new(segment, predicate, use_indexes, &mut |column| slot_of(&mut slots, segment, column))?;
         Ok(Self { rows, slots, filter, conditions: Vec::new(), use_indexes })
     }

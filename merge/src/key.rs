@@ -1,5 +1,6 @@
 //! Packs several columns into words that sort as their rows do. Sorting, merging and grouping all use these.
 
+use furldb_codecs::kernels::Kernels;
 use furldb_codecs::{BLOCK_ROWS, Column, Mask, vectorized};
 
 /// One word of the keys of a block's rows. Words compare as unsigned numbers.
@@ -91,6 +92,15 @@ impl KeyPacker {
         }
     }
 
+    /// The same order with each digit in bits of its own, which unpack by shifts, unless that takes more words.
+    pub fn aligned(self) -> Self {
+        let mut aligned = Self { ranges: self.ranges.clone(), words: vec![Vec::new()] };
+        for &digit in self.words.iter().flatten() {
+            aligned.push(Digit { radix: digit.radix.next_power_of_two(), ..digit });
+        }
+        if aligned.words() == self.words() { aligned } else { self }
+    }
+
     /// The words of one key.
     pub fn words(&self) -> usize {
         self.words.len()
@@ -131,31 +141,53 @@ impl KeyPacker {
         }
     }
 
-    /// The columns of `count` keys. `word` gives one word of one key.
-    pub fn unpack(&self, count: usize, word: impl Fn(usize, usize) -> u64) -> Vec<Column> {
-        let constant = |range: &KeyRange| match range.bounds {
-            Some((min, _)) => Column::from(vec![min; count]),
-            None => Column::of_nulls(count),
-        };
-        let mut columns: Vec<_> = self.ranges.iter().map(constant).collect();
-        for (at, digits) in self.words.iter().enumerate() {
-            let mut rests: Vec<u64> = (0..count).map(|key| word(key, at)).collect();
-            for (place, digit) in digits.iter().enumerate().rev() {
-                let column = &mut columns[digit.key];
-                for (row, rest) in rests.iter_mut().enumerate() {
-                    let mut value = *rest as i64;
-                    if place > 0 {
-                        (value, *rest) = ((*rest % digit.radix as u64) as i64, *rest / digit.radix as u64);
-                    }
-                    if Some(value) == digit.null {
-                        column.set_null(row);
-                    } else if digit.value_bits != 0 {
-                        column.codes[row] = value.wrapping_add(digit.origin) ^ digit.flip;
-                    }
-                }
+    /// An empty column for each key.
+    pub fn columns(&self) -> Vec<Column> {
+        vec![Column::default(); self.ranges.len()]
+    }
+
+    /// Adds keys to their `columns`. `word` gives one word of every key.
+    pub fn unpack<'a>(&self, word: impl Fn(usize) -> &'a [u64], columns: &mut [Column]) {
+        let count = word(0).len();
+        let rows = columns.first().map_or(0, Column::rows) + count;
+        for (column, range) in columns.iter_mut().zip(&self.ranges) {
+            match range.bounds {
+                Some((min, _)) => column.codes.resize(rows, min),
+                None => column.push_nulls(count),
             }
         }
-        columns
+        for (at, digits) in self.words.iter().enumerate() {
+            let mut below = 1;
+            for digit in digits.iter().rev() {
+                let (column, radix) = (&mut columns[digit.key], digit.radix);
+                if (radix * below).is_power_of_two() {
+                    let (shift, mask) = (below.ilog2(), (radix - 1) as u64);
+                    digit.unpack(word(at), column, move |word| word >> shift & mask);
+                } else {
+                    digit.unpack(word(at), column, move |word| word / below as u64 % radix as u64);
+                }
+                below *= radix;
+            }
+        }
+    }
+}
+
+impl Digit {
+    /// Sets the last rows of `column` from `words`, out of which `read` takes this digit.
+    #[inline]
+    fn unpack(self, words: &[u64], column: &mut Column, read: impl Fn(u64) -> u64 + Copy) {
+        let start = column.rows() - words.len();
+        if self.value_bits != 0 {
+            vectorized!(for (code, &word) in column.codes[start..].iter_mut().zip(words) {
+                *code = (read(word) as i64).wrapping_add(self.origin) ^ self.flip;
+            });
+        }
+        if let Some(null) = self.null {
+            (start..)
+                .zip(words)
+                .filter(|&(_, &word)| read(word) == null as u64)
+                .for_each(|(row, _)| column.set_null(row));
+        }
     }
 }
 
@@ -163,42 +195,43 @@ fn radix_of(digits: &[Digit]) -> u128 {
     digits.iter().map(|digit| digit.radix).product()
 }
 
-/// The numbers of the first `limit` of `count` keys, in the keys' order. Equal keys keep theirs.
-pub(crate) fn sorted_keys(count: usize, words: usize, limit: usize, word: impl Fn(usize, usize) -> u64) -> Vec<u32> {
-    let rest = |key: u32| (1..words).map(move |at| (key as usize, at)).map(|(key, at)| word(key, at));
+/// The numbers of the first `limit` keys in their order, given each of their `words`. Equal keys keep theirs.
+pub(crate) fn sorted_keys(words: &[Vec<u64>], limit: usize) -> Vec<u32> {
+    let rest = |key: u32| words[1..].iter().map(move |word| word[key as usize]);
     let order = |left: &(u64, u32), right: &(u64, u32)| {
         left.0.cmp(&right.0).then_with(|| rest(left.1).cmp(rest(right.1)).then(left.1.cmp(&right.1)))
     };
-    // Only keys below the last of the best so far are kept, and these are thinned whenever they have doubled.
-    let (mut best, mut bar) = (Vec::with_capacity(count.min(limit.saturating_mul(2))), None);
-    let most = limit.saturating_mul(2).max(limit.saturating_add(64));
-    for key in 0..count {
-        let entry = (word(key, 0), key as u32);
-        if bar.is_none_or(|bar| order(&entry, &bar).is_lt()) {
-            best.push(entry);
-            if best.len() == most {
-                bar = Some(*best.select_nth_unstable_by(limit, order).1);
-                best.truncate(limit);
-            }
-        }
+    let mut best: Vec<_> = words[0].iter().copied().zip(0..).collect();
+    if limit < best.len() {
+        best.select_nth_unstable_by(limit, order);
+        best.truncate(limit);
     }
-    if words == 1 {
+    if words.len() == 1 {
         best.sort_unstable()
     } else {
         best.sort_unstable_by(order)
     }
-    best.iter().take(limit).map(|&(_, key)| key).collect()
+    best.iter().map(|&(_, key)| key).collect()
 }
 
 /// The first `limit` of `rows` in the order of `keys`. Ties keep their order.
 pub fn sorted_rows(keys: &[(&Column, Direction)], rows: usize, limit: usize) -> Vec<u32> {
     let packer = KeyPacker::new(keys.iter().map(|&(column, direction)| (KeyRange::of(column), direction)));
     let (mut blocks, mut words) = (packer.blocks(), vec![Vec::new(); packer.words()]);
-    words.iter_mut().for_each(|word| word.reserve(rows));
-    for block in 0..rows.div_ceil(BLOCK_ROWS) {
-        let len = (rows - block * BLOCK_ROWS).min(BLOCK_ROWS);
-        packer.pack(len, |key| keys[key].0.block(block), &mut blocks);
-        words.iter_mut().zip(&blocks).for_each(|(word, block)| word.extend_from_slice(&block[..len]));
+    // Once `limit` rows have a first word of at most `bar`, no row above it can be among the first.
+    let (mut candidates, mut bar, mut lower_at) = (Vec::new(), u64::MAX, limit.saturating_add(1));
+    for start in (0..rows).step_by(BLOCK_ROWS) {
+        let len = (rows - start).min(BLOCK_ROWS);
+        packer.pack(len, |key| keys[key].0.block(start / BLOCK_ROWS), &mut blocks);
+        let kept = vectorized!(Mask::of(&blocks[0][..len], |word| word as u64 <= bar));
+        kept.for_each(|row| candidates.push((start + row) as u32));
+        for (word, block) in words.iter_mut().zip(&mut blocks) {
+            let len = Kernels::best().compress(&mut block[..len], &kept);
+            word.extend(block[..len].iter().map(|&word| word as u64));
+        }
+        if candidates.len() >= lower_at && start + len < rows {
+            (bar, lower_at) = (*words[0].clone().select_nth_unstable(limit).1, 2 * candidates.len());
+        }
     }
-    sorted_keys(rows, words.len(), limit, |row, word| words[word][row] as u64)
+    sorted_keys(&words, limit).into_iter().map(|at| candidates[at as usize]).collect()
 }

@@ -1,19 +1,28 @@
-//! Folds the rows of all tasks into one partial.
+//! Folds the rows of all tasks into groups.
+//!
+//! Hash tables that outgrow the cache are slow, and so is folding one thread's into another's. So once an aggregate
+//! shows that it has very many groups, it starts over in pieces that have no group in common: [slices](super::slices)
+//! or [partitions](super::partitions).
 
 use std::sync::{Arc, OnceLock};
 
 use furldb_merge::fold::{self, FoldPlan, Folder, GroupKey, SegmentFold};
 use furldb_merge::{Frame, State};
+use parking_lot::Mutex;
 
-use super::Open;
 use super::parallel::{Operator, Thread};
-use crate::plan::Task;
+use super::{Control, Open, Pool, Reads, run};
+use crate::plan::{Task, Tasks};
 use crate::{Error, Result};
 
-/// With more groups than this, a hash table is out of the fastest caches.
-const CROWDED_GROUPS: usize = 128 << 10;
-/// With fewer groups than this for each row, reading the rows again would cost more than the table does.
-const CROWDED_SHARE: f64 = 0.2;
+/// With fewer rows than this, or groups in the end, one table serves.
+const MANY: usize = 512 << 10;
+/// The rows after which a thread first counts its groups.
+const FIRST_COUNT_ROWS: usize = 68 << 10;
+/// With fewer new groups than this for each row, starting over would cost more than the table does.
+const CROWDED_RATE: f64 = 0.2;
+/// Above this many groups for each row, hashing a segment's rows only to hash them again with the others' is wasted.
+const BARELY_FOLDS: f64 = 0.5;
 
 #[derive(Clone)]
 pub(crate) struct Aggregate {
@@ -23,12 +32,66 @@ pub(crate) struct Aggregate {
     /// The most memory for one thread's dense array of groups.
     pub dense_bytes: usize,
     /// If given, the run is cancelled once it has very many groups, and this is set to their number for each row.
-    pub crowding: Option<Arc<OnceLock<f64>>>,
+    crowding: Option<Arc<OnceLock<f64>>>,
     /// Whether a segment's rows are left to be folded with all the others', and not hashed by themselves first.
-    pub folds_later: bool,
+    folds_later: bool,
+}
+
+/// Drops from a partial with whole groups what the result does not need.
+pub(crate) type Narrow<'a> = &'a (dyn Fn(Frame) -> Result<Frame> + Sync);
+
+/// An aggregate that is run in pieces.
+pub(super) struct Pieces<'a> {
+    pub aggregate: Aggregate,
+    pub tasks: Tasks,
+    pub pool: &'a Pool,
+    pub control: &'a Control,
+    narrow: Narrow<'a>,
+}
+
+impl Pieces<'_> {
+    /// Narrows a finished piece, and adds its `size` to the memory that is `held`.
+    pub fn keep(&self, partial: Frame, held: &Mutex<usize>, size: fn(&Frame) -> usize) -> Result<Frame> {
+        let (partial, held) = ((self.narrow)(partial)?, &mut *held.lock());
+        let bytes = *held + size(&partial);
+        self.control.account(held, bytes).map(|()| partial)
+    }
 }
 
 impl Aggregate {
+    pub fn new(keys: Vec<GroupKey>, states: Vec<State>, use_indexes: bool, dense_bytes: usize) -> Self {
+        Self { keys, states, use_indexes, dense_bytes, crowding: None, folds_later: false }
+    }
+
+    /// Partials that have no group in common, each through `narrow`, and what was read.
+    pub fn run(self, pool: &Pool, tasks: Tasks, control: &Control, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
+        let as_one_piece = |(partial, reads)| Ok((vec![narrow(partial)?], reads));
+        if self.keys.is_empty() || self.weight() * tasks.rows() < MANY {
+            return as_one_piece(run(pool, self, tasks, control.part(1))?);
+        }
+        let crowding = Arc::new(OnceLock::new());
+        let whole =
+            run(pool, Self { crowding: Some(crowding.clone()), ..self.clone() }, tasks.clone(), control.part(1));
+        let Some(&groups_per_row) = crowding.get() else { return as_one_piece(whole?) };
+        let aggregate = Self { folds_later: groups_per_row > BARELY_FOLDS, ..self };
+        let pieces = Pieces { aggregate, tasks, pool, control, narrow };
+        let axis = pieces.axis()?;
+        if let Some(count) = pieces.cheap_slices(&axis)? {
+            return pieces.by_slices(axis, count);
+        }
+        match pieces.dealer()? {
+            Some(dealer) => pieces.by_partitions(dealer),
+            None => pieces.by_slices(axis, pieces.slices_for(groups_per_row)),
+        }
+    }
+
+    /// Whether there will be very many groups, if `new` of these came with the last `rows`. Were all equally likely,
+    /// the share of rows that find their group would be the share of all groups that is known.
+    fn is_crowded(&self, groups: usize, new: usize, rows: usize) -> bool {
+        let (rate, weight) = (new as f64 / rows as f64, self.weight() as f64);
+        rate * weight > CROWDED_RATE && groups as f64 * weight > MANY as f64 * (1.0 - rate).max(0.25)
+    }
+
     /// What one of its groups costs to hold and to fold again, where one of plain numbers costs 1.
     pub fn weight(&self) -> usize {
         if self.states.iter().any(State::is_sketch) { 16 } else { 1 }
@@ -54,18 +117,23 @@ impl Operator for Aggregate {
     }
 
     fn consume(&self, open: &Open<FoldPlan>, thread: &mut Thread<Self>) -> Result<()> {
-        let (mut folder, mut folded, weight) = (Folder::new(&open.prepared)?, 0, self.weight());
+        let (mut folder, mut folded) = (Folder::new(&open.prepared)?, 0);
+        // The groups are counted each time that the rows have doubled.
+        let (mut counted_at, mut known) = (0, 0);
+        // A dense array costs much only if it is large, and has to be folded into those of other segments.
+        let may_crowd = open.prepared.dense_bytes().is_none_or(|bytes| bytes > MANY && thread.work.segments() > 1);
         while let Some(rows) = thread.reader.next(thread.work, open, |_| true)? {
             folder.add(thread.reader.lanes(), rows)?;
-            folded += rows;
             thread.hold(folder.heap_bytes().next_multiple_of(16 << 10))?;
-            if let Some(crowding) = self.crowding.as_ref().filter(|_| folder.listed_groups() * weight > CROWDED_GROUPS)
-            {
-                let share = folder.listed_groups() as f64 / folded as f64;
-                if share * weight as f64 > CROWDED_SHARE {
-                    crowding.get_or_init(|| share);
+            folded += rows;
+            let is_due = folded >= (2 * counted_at).max(FIRST_COUNT_ROWS / self.weight());
+            if let Some(crowding) = self.crowding.as_ref().filter(|_| is_due && may_crowd) {
+                let groups = folder.count_groups();
+                if self.is_crowded(groups, groups - known, folded - counted_at) {
+                    crowding.get_or_init(|| groups as f64 / folded as f64);
                     return Err(Error::Cancelled);
                 }
+                (counted_at, known) = (folded, groups);
             }
         }
         thread.keep(folder.take(false))

@@ -41,6 +41,7 @@ impl Control {
             memory: (self.memory_limit - self.memory_limit / parts).into(),
         }
     }
+
     pub fn check(&self) -> Result<()> {
         if self.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
             return Err(Error::Cancelled);
@@ -84,8 +85,13 @@ pub struct Reads {
 }
 
 impl Reads {
-    /// With what another pass over the same source read.
-    pub(super) fn plus(&self, other: &Self) -> Self {
+    /// What several passes over the same sources read together.
+    pub(super) fn sum(passes: Vec<Vec<Self>>) -> Vec<Self> {
+        let add = |all: Vec<Self>, pass: Vec<Self>| all.iter().zip(&pass).map(|(all, pass)| all.plus(pass)).collect();
+        passes.into_iter().reduce(add).unwrap_or_default()
+    }
+
+    fn plus(&self, other: &Self) -> Self {
         Self {
             source: self.source.clone(),
             segments_read: self.segments_read.max(other.segments_read),

@@ -4,15 +4,15 @@ mod aggregate;
 mod control;
 mod listing;
 mod parallel;
+mod partitions;
 mod pool;
 mod slices;
 mod work;
 
-pub(crate) use aggregate::Aggregate;
+pub(crate) use aggregate::{Aggregate, Narrow};
 pub use control::{Cancel, Reads};
 pub(crate) use control::{Control, Tally};
 pub(crate) use listing::{Collector, SortedListing};
 pub(crate) use parallel::run;
 pub(crate) use pool::{Pool, in_parallel};
-pub(crate) use slices::run_aggregate;
 pub(crate) use work::{Open, Reader, Work};

@@ -1,17 +1,16 @@
 //! Aggregates with very many groups, a range of one key at a time.
 //!
-//! Hash tables that outgrow the cache are slow, and so is folding one thread's into another's. Reading a column again is
-//! cheap. So once an aggregate shows that it has many groups, it starts over as several smaller ones, whose groups are
-//! disjoint. Threads take whole slices, and keep of each only the groups that can be in the result.
-
-use std::sync::{Arc, OnceLock};
+//! Threads take whole slices. Each reads only its own part of the key's dictionaries and, if segments are sorted by the
+//! key, only its own blocks. A range of numbers may also be narrow enough for a dense array where the whole is not.
 
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{Column, ColumnId, Lane};
-use furldb_merge::{Frame, fold};
+use furldb_codecs::{Column, ColumnId, Lane, ScanPlan};
+use furldb_merge::Frame;
+use furldb_merge::fold::{Folder, JointFold, combine};
 
-use super::{Aggregate, Control, Pool, Reads, in_parallel, run};
+use super::aggregate::Pieces;
+use super::{Aggregate, Open, Pool, Reader, Reads, Work, in_parallel, run};
 use crate::Result;
 use crate::plan::{Task, Tasks};
 
@@ -21,72 +20,114 @@ const MOST_SORTED: usize = 512;
 /// The groups of a slice where they are not, and each slice reads every block.
 const UNSORTED_GROUPS: usize = 512 << 10;
 const MOST_UNSORTED: usize = 24;
-/// Above this many groups for each row, hashing a segment's rows only to hash them again with the others' is wasted.
-const BARELY_FOLDS: f64 = 0.8;
+/// The dense array of a slice, and how many such slices are still faster than partitions.
+const DENSE_BYTES: usize = 6 << 20;
+const MOST_DENSE: usize = 12;
 
-/// Runs `aggregate`. `thin` may drop groups, which are then complete, from a partial that has only some of them.
-pub(crate) fn run_aggregate(
-    pool: &Pool,
-    aggregate: Aggregate,
-    tasks: Tasks,
-    control: &Control,
-    thin: impl Fn(Frame) -> Result<Frame> + Sync,
-) -> Result<(Frame, Vec<Reads>)> {
-    let rows = aggregate.weight() * tasks.list.iter().map(|task| task.rows.count()).sum::<usize>();
-    if aggregate.keys.is_empty() || rows < UNSORTED_GROUPS {
-        return run(pool, aggregate, tasks, control.part(1));
-    }
-    let crowding = Arc::new(OnceLock::new());
-    let whole =
-        run(pool, Aggregate { crowding: Some(crowding.clone()), ..aggregate.clone() }, tasks.clone(), control.part(1));
-    let Some(&groups_per_row) = crowding.get() else { return whole };
-
-    let (threads, (column, is_sorted, sample)) = (pool.threads() + 1, choose_key(&aggregate, &tasks.list)?);
-    let count = match is_sorted {
-        true => (rows / SORTED_ROWS).min(MOST_SORTED),
-        false => ((rows as f64 * groups_per_row) as usize / UNSORTED_GROUPS).min(MOST_UNSORTED),
-    };
-    let slices = cut(&aggregate, column, sample, count.max(1).next_multiple_of(threads))?;
-    let aggregate = Aggregate { folds_later: groups_per_row > BARELY_FOLDS, ..aggregate };
-    let held = parking_lot::Mutex::new(0);
-    let parts = in_parallel(threads, slices, |slice| {
-        let narrow = |task: &Task| Task {
-            predicate: Predicate::all([(*task.predicate).clone(), slice.clone()]).into(),
-            ..task.clone()
-        };
-        let tasks = Tasks { list: tasks.list.iter().map(narrow).collect(), sources: tasks.sources.clone() };
-        let (partial, reads) = run(&Pool::new(0), aggregate.clone(), tasks, control.part(threads))?;
-        let (partial, mut held) = (thin(partial)?, held.lock());
-        let bytes = *held + partial.heap_bytes();
-        control.account(&mut held, bytes).map(|()| (partial, reads))
-    })?;
-    let (partials, reads): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-    let reads = reads.into_iter().reduce(|all, part| all.iter().zip(&part).map(|(all, part)| all.plus(part)).collect());
-    Ok((fold::join_disjoint(partials, aggregate.keys.len(), &aggregate.states)?, reads.unwrap_or_default()))
+/// A key to slice by.
+#[derive(Default)]
+pub(super) struct Axis {
+    /// Whether nearly all rows are sorted by it.
+    is_sorted: bool,
+    distinct: usize,
+    /// Its place among the keys.
+    key: usize,
+    sample: Column,
 }
 
-/// The key to slice by, whether nearly all rows are sorted by it, and a sample of its values.
-fn choose_key(aggregate: &Aggregate, tasks: &[Task]) -> Result<(ColumnId, bool, Column)> {
-    let rows = |is_counted: &dyn Fn(&Task) -> bool| {
-        tasks.iter().filter(|task| is_counted(task)).map(|task| task.rows.count()).sum::<usize>()
-    };
-    let mut best: Option<((bool, usize), ColumnId, Column)> = None;
-    for key in &aggregate.keys {
-        let mut sample = sample(tasks, key.column, rows(&|_| true))?;
-        key.buckets.iter().for_each(|buckets| buckets.floor_all(&mut sample.codes));
-        let mut codes = Vec::new();
-        sample.for_each_valid(|_, code| codes.push(code));
-        codes.sort_unstable();
-        let distinct = codes.chunk_by(i64::eq).count();
-        let unsorted = rows(&|task| task.rows.segment.order().first() != Some(&key.column));
-        let is_sorted = distinct >= MOST_UNSORTED && unsorted * MOST_SORTED < rows(&|_| true);
-        if best.as_ref().is_none_or(|(merit, ..)| *merit < (is_sorted, distinct)) {
-            best = Some(((is_sorted, distinct), key.column, Column::from(codes).with_words(sample.words)));
+impl Pieces<'_> {
+    /// How many slices to cut, if no other way is cheaper: segments are sorted by the key, or each slice is dense.
+    pub fn cheap_slices(&self, axis: &Axis) -> Result<Option<usize>> {
+        if axis.is_sorted {
+            return Ok(Some((self.aggregate.weight() * self.tasks.rows() / SORTED_ROWS).min(MOST_SORTED)));
         }
+        let whole = self.dense_fold(&self.tasks.list, 1, MOST_DENSE * DENSE_BYTES)?;
+        Ok(whole.and_then(|whole| whole.fold.dense_bytes()).map(|bytes| bytes.div_ceil(DENSE_BYTES)))
     }
-    Ok(best.map_or((ColumnId(0), false, Column::default()), |((is_sorted, _), column, sample)| {
-        (column, is_sorted, sample)
-    }))
+
+    /// How many slices to cut if each must read every block.
+    pub fn slices_for(&self, groups_per_row: f64) -> usize {
+        let rows = self.aggregate.weight() * self.tasks.rows();
+        ((rows as f64 * groups_per_row) as usize / UNSORTED_GROUPS).min(MOST_UNSORTED)
+    }
+
+    /// A plan with one dense array for one of as many `slices` of `tasks`, if there is any.
+    fn dense_fold(&self, tasks: &[Task], slices: usize, memory: usize) -> Result<Option<JointFold>> {
+        let Some(largest) = tasks.iter().max_by_key(|task| task.rows.count()) else { return Ok(None) };
+        let sources: Vec<_> = tasks.iter().map(|task| (&*task.rows.segment, &*task.predicate)).collect();
+        let rows = tasks.iter().map(|task| task.rows.count()).sum::<usize>() / slices;
+        let joint = JointFold::new(&sources, rows, &self.aggregate.keys, &largest.feeds, memory)?;
+        Ok(joint.filter(|joint| joint.fold.dense_bytes().is_some()))
+    }
+
+    pub fn by_slices(&self, axis: Axis, count: usize) -> Result<(Vec<Frame>, Vec<Reads>)> {
+        let (threads, column) = (self.pool.threads() + 1, self.aggregate.keys[axis.key].column);
+        let slices = cut(&self.aggregate, column, axis.sample, count.max(1).next_multiple_of(threads))?;
+        let (count, held) = (slices.len(), parking_lot::Mutex::new(0));
+        let parts = in_parallel(threads, slices, |slice| {
+            let narrow = |task: &Task| Task {
+                predicate: Predicate::all([(*task.predicate).clone(), slice.clone()]).into(),
+                ..task.clone()
+            };
+            let (partial, reads) = self.fold_slice(self.tasks.list.iter().map(narrow).collect(), count)?;
+            Ok((self.keep(partial, &held, Frame::heap_bytes)?, reads))
+        })?;
+        let (partials, reads): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        Ok((partials, Reads::sum(reads)))
+    }
+
+    /// Folds one of as many `slices` on this thread. Segments that feed the states alike share a dense array.
+    fn fold_slice(&self, list: Vec<Task>, slices: usize) -> Result<(Frame, Vec<Reads>)> {
+        let threads = self.pool.threads() + 1;
+        let tasks = |list| Tasks { list, sources: self.tasks.sources.clone() };
+        let (mut partials, mut reads, mut apart) = (Vec::new(), Vec::new(), Vec::new());
+        for alike in list.chunk_by(|left, right| left.feeds == right.feeds) {
+            let Some(joint) = self.dense_fold(alike, slices, self.aggregate.dense_bytes)?.filter(|_| alike.len() > 1)
+            else {
+                apart.extend_from_slice(alike);
+                continue;
+            };
+            let open = |task: &Task| {
+                let use_indexes = self.aggregate.use_indexes;
+                let scan = ScanPlan::with_outputs(task.rows.clone(), &joint.columns, &task.predicate, use_indexes)?;
+                let blocks = scan.blocks();
+                Ok(Open::new(task, scan, blocks, ()))
+            };
+            let work = Work::new(tasks(alike.to_vec()), self.control.part(threads));
+            let (mut folder, mut reader) = (Folder::new(&joint.fold)?, Reader::default());
+            while let Some(open) = work.next(open)? {
+                while let Some(rows) = reader.next(&work, &open, |_| true)? {
+                    folder.add(reader.lanes(), rows)?;
+                }
+            }
+            partials.push(folder.take(false));
+            reads.push(work.reads());
+        }
+        let (partial, read) = run(&Pool::new(0), self.aggregate.clone(), tasks(apart), self.control.part(threads))?;
+        partials.push(partial);
+        reads.push(read);
+        Ok((combine(partials, self.aggregate.keys.len(), &self.aggregate.states)?, Reads::sum(reads)))
+    }
+
+    /// The key that segments are sorted by, or else the one with the most values.
+    pub fn axis(&self) -> Result<Axis> {
+        let (tasks, rows, mut best) = (&self.tasks.list, self.tasks.rows(), Axis::default());
+        for (at, key) in self.aggregate.keys.iter().enumerate() {
+            let mut sample = sample(tasks, key.column, rows)?;
+            key.buckets.iter().for_each(|buckets| buckets.floor_all(&mut sample.codes));
+            let mut codes = Vec::new();
+            sample.for_each_valid(|_, code| codes.push(code));
+            codes.sort_unstable();
+            let distinct = codes.chunk_by(i64::eq).count();
+            let unsorted = tasks.iter().filter(|task| task.rows.segment.order().first() != Some(&key.column));
+            let unsorted: usize = unsorted.map(|task| task.rows.count()).sum();
+            let is_sorted = distinct >= MOST_UNSORTED && unsorted * MOST_SORTED < rows;
+            if (best.is_sorted, best.distinct) < (is_sorted, distinct) {
+                best = Axis { is_sorted, distinct, key: at, sample: Column::from(codes).with_words(sample.words) };
+            }
+        }
+        Ok(best)
+    }
 }
 
 /// Some values of `column` from blocks that are spread evenly over the `rows` of all `tasks`.
@@ -109,14 +150,20 @@ fn sample(tasks: &[Task], column: ColumnId, rows: usize) -> Result<Column> {
     Ok(Column::concat(parts)?)
 }
 
-/// At most `count` conditions on `column`, of which every row meets exactly one. `sample` ascends; for a time it
+/// About `count` conditions on `column`, of which every row meets exactly one. `sample` ascends; for a time it
 /// holds starts of buckets, so that none is cut through.
 fn cut(aggregate: &Aggregate, column: ColumnId, mut sample: Column, count: usize) -> Result<Vec<Predicate>> {
     let has_one_grain = aggregate.keys.iter().filter(|key| key.column == column).count() == 1;
-    let places: Vec<_> = (1..count)
-        .filter(|_| has_one_grain && sample.rows() > 0)
-        .map(|at| (at * sample.rows() / count) as u32)
-        .collect();
+    // Where numbers are rare, a slice also ends once it is wider than a dense array allows.
+    let span = sample.bounds().filter(|_| sample.words.is_none()).map_or(u64::MAX, |(min, max)| max.abs_diff(min));
+    let (mut places, mut start) = (Vec::new(), 0);
+    for at in (1..sample.rows()).filter(|_| has_one_grain) {
+        let is_wide = sample.codes[at].abs_diff(sample.codes[start]) > (span / count as u64).saturating_mul(2);
+        if is_wide || at * count / sample.rows() > start * count / sample.rows() {
+            places.push(at as u32);
+            start = at;
+        }
+    }
     sample = sample.take(&places);
     sample.codes.dedup();
     let strings = sample.list_words()?;

@@ -83,6 +83,10 @@ impl<P> Work<P> {
         self.tallies.iter().map(Tally::reads).collect()
     }
 
+    pub fn segments(&self) -> usize {
+        self.tasks.len()
+    }
+
     pub fn unopened(&self) -> usize {
         self.tasks.len() - self.progress.lock().next_task
     }

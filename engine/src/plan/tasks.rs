@@ -15,7 +15,6 @@ use crate::storage::manifest::{Entry, TableState};
 #[derive(Clone)]
 pub(crate) struct Task {
     pub rows: LiveRows,
-
     pub predicate: Arc<Predicate>,
     pub feeds: Arc<[StateFeed]>,
     /// Its source's place in [`Tasks::sources`].
@@ -30,6 +29,11 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
+    /// The most rows that they read.
+    pub fn rows(&self) -> usize {
+        self.list.iter().map(|task| task.rows.count()).sum()
+    }
+
     fn push(
         &mut self,
         entry: &Entry,

@@ -56,7 +56,7 @@ impl Combiner {
     /// The result, with the query's order and limit.
     pub fn finish(mut self) -> Result<RecordBatch> {
         self.fold()?;
-        self.split.bound.batch(self.folded, self.split.query.memory_limit)
+        self.split.bound.batch(self.split.bound.count_distinct(self.folded)?, self.split.query.memory_limit)
     }
 
     fn fold(&mut self) -> Result<()> {

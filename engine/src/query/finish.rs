@@ -1,7 +1,7 @@
 //! Makes the result of an aggregate from its partial: metrics, order and limit.
 
 use furldb_codecs::Column;
-use furldb_merge::fold::{combine, regroup};
+use furldb_merge::fold::{combine, join_disjoint, regroup};
 use furldb_merge::{Finished, Frame, Reading, State, sorted_rows};
 
 use super::ASCENDING;
@@ -21,29 +21,58 @@ impl Bound {
         starts
     }
 
+    /// For each exact distinct count, its key and the need that counts the rows which pass its filter.
+    fn counted(&self) -> Vec<(usize, Option<usize>)> {
+        let counted = |(_, output): &(String, Output)| match output {
+            Output::Distinct(key, need) => Some((*key, *need)),
+            _ => None,
+        };
+        self.outputs.iter().filter_map(counted).collect()
+    }
+
+    /// Whether pieces have no counted value of a group in common, so that their distinct counts add up.
+    fn counts_add_up(&self) -> bool {
+        self.demand.keys.len() == self.groups + 1 && self.counted().iter().all(|&(key, _)| key == self.groups)
+    }
+
+    /// Makes a piece smaller, if it is a partial that has no key in common with the others.
+    pub fn narrow(&self, piece: Frame) -> Result<Frame> {
+        if self.counts_add_up() {
+            self.count_distinct(piece)
+        } else if piece.rows > self.limit && self.counted().is_empty() {
+            Ok(piece.take(&self.ranked(&piece, &self.read(&piece)?)?))
+        } else {
+            Ok(piece)
+        }
+    }
+
+    /// A row for each group that may be in the result, from all [narrowed](Self::narrow) pieces.
+    pub fn join(&self, pieces: Vec<Frame>) -> Result<Frame> {
+        if !self.counts_add_up() {
+            return self.count_distinct(join_disjoint(pieces, self.demand.keys.len(), &self.states())?);
+        }
+        let states = [self.states(), vec![State::Count; self.counted().len()]].concat();
+        Ok(combine(pieces, self.groups, &states)?)
+    }
+
     /// Folds away the keys that are only there to be counted. Their counts follow the other states.
-    fn count_distinct(&self, partial: Frame) -> Result<Frame> {
-        let starts = self.starts(self.demand.keys.len());
-        let counted: Vec<_> = self
-            .outputs
-            .iter()
-            .filter_map(|(_, output)| if let Output::Distinct(key, need) = output { Some((*key, *need)) } else { None })
-            .collect();
+    pub fn count_distinct(&self, partial: Frame) -> Result<Frame> {
+        let (starts, counted) = (self.starts(self.demand.keys.len()), self.counted());
         if counted.is_empty() {
             return Ok(partial);
         }
         let (groups, mut states): (Vec<_>, _) = ((0..self.groups).collect(), self.states());
         let kept: Vec<_> = states.iter().copied().zip(starts.iter().copied()).collect();
+        if self.counts_add_up() {
+            let columns: Vec<_> = counted.iter().map(|&(key, need)| need.map_or(key, |need| starts[need])).collect();
+            return Ok(regroup(&partial, &groups, &kept, &columns)?);
+        }
         let mut parts = vec![regroup(&partial, &groups, &kept, &[])?];
         let width = parts[0].columns.len();
         for (at, &(key, need)) in counted.iter().enumerate() {
-            let mut part = if self.demand.keys.len() == self.groups + 1 && key == self.groups {
-                regroup(&partial, &groups, &[], &[need.map_or(key, |need| starts[need])])?
-            } else {
-                let count: Vec<_> = need.iter().map(|&need| kept[need]).collect();
-                let pairs = regroup(&partial, &[&groups[..], &[key]].concat(), &count, &[])?;
-                regroup(&pairs, &groups, &[], &[pairs.columns.len() - 1])?
-            };
+            let count: Vec<_> = need.iter().map(|&need| kept[need]).collect();
+            let pairs = regroup(&partial, &[&groups[..], &[key]].concat(), &count, &[])?;
+            let mut part = regroup(&pairs, &groups, &[], &[pairs.columns.len() - 1])?;
             // Each part has nulls for the states of the others, so that folding them all lines the groups up.
             let mut rest = vec![Column::of_nulls(part.rows); width - self.groups + counted.len()];
             rest[width - self.groups + at] = part.columns.pop().unwrap_or_default();
@@ -77,9 +106,8 @@ impl Bound {
         self.outputs.iter().map(read).collect()
     }
 
-    /// The columns of the result, and its number of rows.
-    pub fn finish(&self, partial: Frame) -> Result<(Vec<Finished>, usize)> {
-        let mut partial = self.count_distinct(partial)?;
+    /// The columns of the result, and its number of rows. Distinct values have been [counted](Self::count_distinct).
+    pub fn finish(&self, mut partial: Frame) -> Result<(Vec<Finished>, usize)> {
         if self.groups == 0 && partial.rows == 0 {
             partial = Frame { columns: vec![Column::of_nulls(1); partial.columns.len()], rows: 1 };
         }
@@ -87,14 +115,6 @@ impl Bound {
         let rows = self.ranked(&partial, &columns)?;
         let is_as_it_was = rows.len() == partial.rows && rows.is_sorted();
         Ok((if is_as_it_was { columns } else { columns.iter().map(|column| column.take(&rows)).collect() }, rows.len()))
-    }
-
-    /// Those of some complete groups that the limit may let into the result.
-    pub fn thin(&self, partial: Frame) -> Result<Frame> {
-        if partial.rows <= self.limit || self.outputs.iter().any(|(_, output)| matches!(output, Output::Distinct(..))) {
-            return Ok(partial);
-        }
-        Ok(partial.take(&self.ranked(&partial, &self.read(&partial)?)?))
     }
 
     /// The groups of the result, in order, given the `columns` that were read from `partial`.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use furldb_codecs::{Column, ColumnId, Layout};
+use furldb_merge::fold::join_disjoint;
 use furldb_merge::{Direction, Finished, Frame};
 use serde::{Deserialize, Serialize};
 
@@ -264,7 +265,9 @@ impl Snapshot {
             return self.stream_planned(self.plan_on(&table, &query)?, &query);
         }
         let origin = self.plan_on(&table, &query)?;
-        let (partial, reads) = self.execute(&origin, &query, false)?;
+        let _span = tracing::debug_span!("query", table = query.table).entered();
+        let (pieces, reads) = self.aggregate(&origin, &query, &Ok)?;
+        let partial = join_disjoint(pieces, origin.bound.demand.keys.len(), &origin.bound.states())?;
         let batches = split.batches(split.arrange(&origin.bound, partial))?;
         Ok(RowStream::finished(Answer { batches, reads, origin: Arc::new(origin) }))
     }

@@ -11,7 +11,7 @@ use super::answer::Origin;
 use super::bind::{Bound, Output};
 use super::{Answer, Query, RowStream};
 use crate::engine::Engine;
-use crate::execute::{self, Aggregate, SortedListing};
+use crate::execute::{self, Aggregate, Narrow, SortedListing};
 use crate::plan::Route;
 use crate::rows::export;
 use crate::storage::manifest::{Manifest, TableState};
@@ -113,34 +113,30 @@ impl Snapshot {
         if origin.bound.can_stream() {
             return RowStream::listing(origin, query)?.into_answer();
         }
-        let (frame, reads) = self.execute(&origin, query, true)?;
-        let batch = origin.bound.batch(frame, query.memory_limit)?;
+        let _span = tracing::debug_span!("query", table = query.table).entered();
+        let bound = &origin.bound;
+        let (frame, reads) = match &bound.demand.listed {
+            Some(columns) => {
+                let listing = SortedListing::new(columns.clone(), bound.order.clone(), bound.limit, query.use_indexes);
+                let mut tasks = origin.route.tasks(&origin.table, &bound.demand)?;
+                listing.arrange(&mut tasks.list);
+                execute::run(&self.engine.pool, listing, tasks, query.control())?
+            }
+            None => {
+                let (pieces, reads) = self.aggregate(&origin, query, &|piece| bound.narrow(piece))?;
+                (bound.join(pieces)?, reads)
+            }
+        };
+        let batch = bound.batch(frame, query.memory_limit)?;
         Ok(Answer { batches: vec![batch], reads, origin: Arc::new(origin) })
     }
 
-    /// The rows of a sorted listing, or the partial of an aggregate. With `is_final`, that may lack groups which the
-    /// limit keeps out of the result.
-    pub(super) fn execute(&self, origin: &Origin, query: &Query, is_final: bool) -> Result<(Frame, Vec<Reads>)> {
-        let _span = tracing::debug_span!("query", table = query.table).entered();
-        let (control, pool) = (query.control(), &self.engine.pool);
-        let (bound, use_indexes) = (&origin.bound, query.use_indexes);
-        let mut tasks = origin.route.tasks(&origin.table, &bound.demand)?;
-        if let Some(columns) = &bound.demand.listed {
-            let listing = SortedListing::new(columns.clone(), bound.order.clone(), bound.limit, use_indexes);
-            listing.arrange(&mut tasks.list);
-            return execute::run(pool, listing, tasks, control);
-        }
-        let aggregate = Aggregate {
-            keys: bound.demand.keys.clone(),
-            states: bound.states(),
-            use_indexes,
-            dense_bytes: DENSE_BYTES.min(query.memory_limit / 4 / self.engine.options.threads),
-            crowding: None,
-            folds_later: false,
-        };
-        execute::run_aggregate(pool, aggregate, tasks, &control, |partial| {
-            if is_final { bound.thin(partial) } else { Ok(partial) }
-        })
+    /// Partials of an aggregate that have no group in common, each through `narrow`.
+    pub(super) fn aggregate(&self, origin: &Origin, query: &Query, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
+        let (bound, tasks) = (&origin.bound, origin.route.tasks(&origin.table, &origin.bound.demand)?);
+        let dense_bytes = DENSE_BYTES.min(query.memory_limit / 4 / self.engine.options.threads);
+        let aggregate = Aggregate::new(bound.demand.keys.clone(), bound.states(), query.use_indexes, dense_bytes);
+        aggregate.run(&self.engine.pool, tasks, &query.control(), narrow)
     }
 
     /// Runs a query and returns its result in batches. A listing with no order is read as the batches are asked for,
@@ -164,7 +160,7 @@ impl Bound {
         self.demand.listed.is_some() && self.order.is_empty()
     }
 
-    /// The result that a listing's rows, or an aggregate's partial, give.
+    /// The result that a listing's rows, or an aggregate's [joined](Self::join) groups, give.
     pub(super) fn batch(&self, frame: Frame, memory_limit: usize) -> Result<RecordBatch> {
         let (columns, rows) = match self.demand.listed {
             None => self.finish(frame)?,
@@ -182,6 +178,7 @@ impl Bound {
     pub(super) fn empty_batch(&self) -> Result<RecordBatch> {
         let states = self.demand.needs.iter().map(|need| need.state.layouts().len()).sum::<usize>();
         let width = self.demand.listed.as_ref().map_or(self.demand.keys.len() + states, Vec::len);
-        self.batch(Frame::empty(width), usize::MAX)
+        let empty = Frame::empty(width);
+        self.batch(if self.demand.listed.is_some() { empty } else { self.count_distinct(empty)? }, usize::MAX)
     }
 }

@@ -26,6 +26,9 @@ pub fn combine(mut partials: Vec<Frame>, keys: usize, states: &[State]) -> Resul
 
 /// As [`combine`], for partials of which no two have a key in common.
 pub fn join_disjoint(partials: Vec<Frame>, keys: usize, states: &[State]) -> Result<Frame> {
+    if partials.len() <= 1 {
+        return combine(partials, keys, states);
+    }
     let layouts: Vec<_> = states.iter().flat_map(State::layouts).collect();
     let rows = partials.iter().map(|partial| partial.rows).sum();
     let join = |(at, parts): (usize, Vec<Column>)| match at.checked_sub(keys).map(|at| layouts[at]) {

@@ -6,7 +6,9 @@
 mod bucketer;
 mod combine;
 pub(crate) mod grouper;
+mod partition;
 mod segment;
+mod table;
 
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::{Lane, Result, ScanPlan, Scanner};
@@ -14,8 +16,9 @@ use furldb_codecs::{Lane, Result, ScanPlan, Scanner};
 use self::bucketer::Bucketer;
 pub use self::combine::{combine, fold_again, join_disjoint, regroup};
 use self::grouper::{Grouper, Mode};
+pub use self::partition::{Dealer, Dealt};
 pub(crate) use self::segment::range_in;
-pub use self::segment::{Feed, GroupKey, SegmentFold, StateFeed};
+pub use self::segment::{Feed, GroupKey, JointFold, SegmentFold, StateFeed};
 use crate::Frame;
 use crate::calendar::Buckets;
 use crate::key::{KeyPacker, KeyRange};
@@ -51,6 +54,11 @@ pub(crate) struct Expected {
     pub memory: usize,
 }
 
+/// The memory of one slot of a dense array.
+fn group_bytes(states: &[StatePlan]) -> usize {
+    1 + states.iter().map(|state| state.state.group_bytes()).sum::<usize>()
+}
+
 impl FoldPlan {
     pub(crate) fn new(keys: Vec<(Input, Option<&Buckets>)>, states: Vec<StatePlan>, expected: Expected) -> Self {
         let (keys, ranges): (Vec<_>, Vec<_>) = keys
@@ -69,22 +77,29 @@ impl FoldPlan {
             })
             .unzip();
         let packer = KeyPacker::ascending(ranges);
-        let group_bytes = 1 + states.iter().map(|state| state.state.group_bytes()).sum::<usize>();
+
         // A slot costs less to clear and scan than a row costs to hash. Neighbours need neither.
         let worthwhile = if expected.adjacent { expected.rows / 16 } else { expected.rows.saturating_mul(4) };
-        let most_slots = (worthwhile.min(expected.memory / group_bytes) as u128).clamp(ALWAYS_DENSE, u32::MAX.into());
+        let most_slots =
+            (worthwhile.min(expected.memory / group_bytes(&states)) as u128).clamp(ALWAYS_DENSE, u32::MAX.into());
         let mode = match packer.key_space() {
             Some(slots) if slots <= most_slots => Mode::Dense(slots as usize),
             _ if expected.adjacent => Mode::Adjacent,
             _ => Mode::Hashed,
         };
+        let packer = if matches!(mode, Mode::Dense(_)) { packer } else { packer.aligned() };
         Self { keys, packer, mode, states, reserve: 0 }
     }
 
-    /// Folds only neighbours where it would hash. Its partials may then have a key more than once, and must go through
+    /// The memory of its dense array of groups, if it has one.
+    pub fn dense_bytes(&self) -> Option<usize> {
+        if let Mode::Dense(slots) = self.mode { Some(slots * group_bytes(&self.states)) } else { None }
+    }
+
+    /// Folds only long runs where it would hash. Its partials may then have a key more than once, and must go through
     /// [`fold_again`].
     pub fn without_hashing(self) -> Self {
-        Self { mode: if self.mode == Mode::Hashed { Mode::Adjacent } else { self.mode }, ..self }
+        Self { mode: if self.mode == Mode::Hashed { Mode::Apart } else { self.mode }, ..self }
     }
 }
 
@@ -138,6 +153,11 @@ impl<'a> Folder<'a> {
     /// The groups so far, unless they are in a dense array.
     pub fn listed_groups(&self) -> usize {
         if matches!(self.plan.mode, Mode::Dense(_)) { 0 } else { self.grouper.slots() }
+    }
+
+    /// The groups so far. For a dense array this looks at every slot.
+    pub fn count_groups(&self) -> usize {
+        self.grouper.count_groups()
     }
 
     /// The memory in use.

@@ -1,4 +1,4 @@
-//! Plans the fold of one segment's rows.
+//! Plans the fold of the rows of one segment, or of several together.
 
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::filter::Predicate;
@@ -40,6 +40,22 @@ pub struct StateFeed {
     pub filter: Predicate,
 }
 
+impl StateFeed {
+    fn columns(&self) -> &[ColumnId] {
+        match &self.feed {
+            Feed::Nothing => &[],
+            Feed::Rows(columns) | Feed::States(columns) => columns,
+        }
+    }
+
+    fn plan(&self, inputs: Vec<Input>, condition: impl FnOnce() -> Result<Option<usize>>) -> Result<StatePlan> {
+        match self.feed {
+            Feed::Nothing => Ok(StatePlan::unfed(self.state)),
+            _ => StatePlan::new(self.state, matches!(self.feed, Feed::States(_)), inputs, condition()?),
+        }
+    }
+}
+
 /// The plans to read and fold one segment.
 pub struct SegmentFold {
     /// What to read.
@@ -50,9 +66,26 @@ pub struct SegmentFold {
     pub fold: FoldPlan,
 }
 
+/// One plan to fold several segments, so that a [`Folder`](super::Folder) keeps its groups from one to the next.
+pub struct JointFold {
+    /// The [outputs](ScanPlan::with_outputs) of each segment's scan.
+    pub columns: Vec<ColumnId>,
+    /// How to fold what was read.
+    pub fold: FoldPlan,
+}
+
 pub(crate) fn range_in(segment: &Segment, column: ColumnId) -> KeyRange {
     let stats = segment.stats(column);
     KeyRange { bounds: stats.and_then(|stats| stats.bounds()), nullable: stats.is_none_or(|stats| stats.nulls() > 0) }
+}
+
+/// The part of the `range` of a column of numbers that rows which pass `predicate` can have.
+fn narrowed(range: KeyRange, column: ColumnId, predicate: &Predicate) -> KeyRange {
+    let within = |(min, max)| {
+        let possible = predicate.possible_codes(column);
+        possible.ranges_within(min, max).reduce(|all, next| (all.0, next.1))
+    };
+    KeyRange { bounds: range.bounds.and_then(within), ..range }
 }
 
 fn input(scan: &mut ScanPlan, column: ColumnId) -> Result<Input> {
@@ -90,25 +123,54 @@ impl SegmentFold {
         let mut key_inputs = Vec::new();
         for key in keys {
             let mut input = input(&mut scan, key.column)?;
-            if let Some((min, max)) = input.range.bounds.filter(|_| input.words.is_none()) {
-                let possible = predicate.possible_codes(key.column);
-                input.range.bounds =
-                    possible.ranges_within(min, max).reduce(|all, next| (all.0, next.1)).or(Some((min, min)));
+            if input.words.is_none() {
+                input.range = narrowed(input.range, key.column, predicate);
             }
             key_inputs.push((input, key.buckets.as_ref()));
         }
         let mut plans = Vec::new();
-        for StateFeed { state, feed, filter } in states {
-            plans.push(match feed {
-                Feed::Nothing => StatePlan::unfed(*state),
-                Feed::Rows(columns) | Feed::States(columns) => {
-                    let inputs = columns.iter().map(|&column| input(&mut scan, column)).collect::<Result<_>>()?;
-                    StatePlan::new(*state, matches!(feed, Feed::States(_)), inputs, scan.condition(filter)?)?
-                }
-            });
+        for state in states {
+            let inputs = state.columns().iter().map(|&column| input(&mut scan, column)).collect::<Result<_>>()?;
+            plans.push(state.plan(inputs, || scan.condition(&state.filter))?);
         }
         let most_rows = blocks.iter().map(|&block| scan.block_rows(block)).sum();
         let expected = Expected { rows: most_rows, adjacent: keys_are_adjacent(scan.segment(), keys), memory };
         Ok(Some(Self { fold: FoldPlan::new(key_inputs, plans, expected), scan, blocks }))
+    }
+}
+
+impl JointFold {
+    /// Plans to fold the rows of `sources` that pass their predicates, about `rows`, in no larger an array than `memory`.
+    /// `None` if a state has a filter, or codes differ in meaning between segments, as those of strings and sketches do.
+    pub fn new(
+        sources: &[(&Segment, &Predicate)],
+        rows: usize,
+        keys: &[GroupKey],
+        states: &[StateFeed],
+        memory: usize,
+    ) -> Result<Option<Self>> {
+        let mut columns: Vec<_> = keys.iter().map(|key| key.column).collect();
+        columns.extend(states.iter().flat_map(StateFeed::columns));
+        columns.sort_unstable();
+        columns.dedup();
+        let has_strings = |segment: &Segment| {
+            columns.iter().filter_map(|&column| segment.stats(column)).any(|stats| stats.strings().0 > 0)
+        };
+        if states.iter().any(|state| state.state.is_sketch() || state.filter != Predicate::TRUE)
+            || sources.iter().any(|(segment, _)| has_strings(segment))
+        {
+            return Ok(None);
+        }
+        let input = |column: ColumnId| {
+            let each = sources.iter().map(|(segment, passing)| narrowed(range_in(segment, column), column, passing));
+            let (lane, range) =
+                (columns.partition_point(|&id| id < column), each.fold(KeyRange::default(), KeyRange::union));
+            Input { lane, range, words: None, heaps: Vec::new() }
+        };
+        let plan = |state: &StateFeed| state.plan(state.columns().iter().copied().map(input).collect(), || Ok(None));
+        let keys = keys.iter().map(|key| (input(key.column), key.buckets.as_ref())).collect();
+        let expected = Expected { rows, adjacent: false, memory };
+        let fold = FoldPlan::new(keys, states.iter().map(plan).collect::<Result<_>>()?, expected);
+        Ok(Some(Self { columns, fold }))
     }
 }

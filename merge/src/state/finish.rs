@@ -93,6 +93,12 @@ impl State {
         let (first, rows) = (columns[0], columns[0].rows());
         let sum = |row: usize| Some(exact_sum(first.get(row)?, columns[1].codes[row]));
         Ok(match (self, reading) {
+            (Self::Count, _) if !first.has_nulls() => Finished::Plain(ColumnType::Int64, first.clone()),
+            (Self::Sum(of @ ColumnType::Int64), Reading::Value)
+                if columns[1].bounds().is_none_or(|high| high == (0, 0)) =>
+            {
+                Finished::Plain(of, first.clone())
+            }
             (Self::Count, _) => {
                 Finished::Plain(ColumnType::Int64, (0..rows).map(|row| first.get(row).or(Some(0))).collect())
             }

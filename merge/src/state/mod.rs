@@ -130,5 +130,9 @@ fn update<T>(cells: &mut [T], groups: Groups, codes: &[i64], one: impl Fn(&mut T
 
 /// A column of one part of the cells of `groups`.
 fn column_of<T>(cells: &[T], groups: &[u32], part: impl Fn(&T) -> i64) -> Column {
-    groups.iter().map(|&group| part(&cells[group as usize])).collect::<Vec<_>>().into()
+    let is_every_cell = groups.len() == cells.len() && groups.is_sorted();
+    Column::from(match is_every_cell {
+        true => Vec::from_iter(cells.iter().map(part)),
+        false => Vec::from_iter(groups.iter().map(|&group| part(&cells[group as usize]))),
+    })
 }

@@ -9,6 +9,7 @@ mod declare;
 mod deletes;
 mod filters;
 mod indexes;
+mod many_groups;
 mod metrics;
 mod no_raw_rows;
 mod operations;

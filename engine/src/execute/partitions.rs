@@ -1,0 +1,128 @@
+//! Aggregates with very many groups in one pass: rows are dealt into partitions, and threads then fold whole partitions.
+
+use std::sync::Arc;
+
+use furldb_codecs::dictionary::Words;
+use furldb_codecs::{ColumnId, Layout};
+use furldb_merge::fold::{Dealer, Dealt, FoldPlan, Folder};
+use furldb_merge::{Frame, State};
+use parking_lot::Mutex;
+
+use super::aggregate::Pieces;
+use super::parallel::{Operator, Thread};
+use super::{Aggregate, Control, Open, Reads, in_parallel, run};
+use crate::Result;
+use crate::plan::Task;
+
+/// A thread deals its groups when it has this many, while they are still in its cache.
+const DEALT_GROUPS: usize = 64 << 10;
+/// One thread merges the dictionaries of the keys beforehand, which pays only with this many rows for each string.
+const ROWS_PER_STRING: usize = 16;
+
+struct Dealing {
+    aggregate: Aggregate,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    dealer: Dealer,
+    threads: usize,
+    pile: Mutex<Pile>,
+}
+
+#[derive(Default)]
+struct Pile {
+    dealt: Vec<Dealt>,
+    accounted: usize,
+    /// Its bytes when it was last folded.
+    folded_bytes: usize,
+}
+
+impl Shared {
+    fn add(&self, partial: Frame, control: &Control) -> Result<()> {
+        let dealt = self.dealer.deal(partial);
+        let pile = &mut *self.pile.lock();
+        let mut bytes = pile.accounted + dealt.heap_bytes();
+        pile.dealt.push(dealt);
+        // Memory must follow the groups and not the rows.
+        if bytes > (control.memory_limit / 4).max(2 * pile.folded_bytes) {
+            pile.dealt = self.fold(&pile.dealt, control, |partial| Ok(self.dealer.deal(partial)))?;
+            bytes = pile.dealt.iter().map(Dealt::heap_bytes).sum();
+            pile.folded_bytes = bytes;
+        }
+        control.account(&mut pile.accounted, bytes)
+    }
+
+    fn fold<T: Send>(
+        &self,
+        dealt: &[Dealt],
+        control: &Control,
+        then: impl Fn(Frame) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        in_parallel(self.threads, (0..self.dealer.partitions()).collect(), |partition| {
+            control.check()?;
+            then(self.dealer.fold(dealt, partition)?)
+        })
+    }
+}
+
+impl Operator for Dealing {
+    type Prepared = FoldPlan;
+
+    fn open(&self, task: &Task) -> Result<Option<Open<FoldPlan>>> {
+        self.aggregate.open(task)
+    }
+
+    fn consume(&self, open: &Open<FoldPlan>, thread: &mut Thread<Self>) -> Result<()> {
+        let mut folder = Folder::new(&open.prepared)?;
+        while let Some(rows) = thread.reader.next(thread.work, open, |_| true)? {
+            folder.add(thread.reader.lanes(), rows)?;
+            if folder.listed_groups() >= DEALT_GROUPS {
+                self.shared.add(folder.take(false), &thread.work.control)?;
+            }
+        }
+        self.shared.add(folder.take(false), &thread.work.control)
+    }
+
+    fn reduce(&self, _: Vec<Frame>) -> Result<Frame> {
+        Ok(Frame::default())
+    }
+}
+
+/// The different dictionaries that `column` has in `tasks`.
+fn dictionaries(tasks: &[Task], column: ColumnId) -> Result<Vec<Words>> {
+    let mut segments: Vec<_> = tasks.iter().map(|task| &task.rows.segment).collect();
+    segments.sort_by_key(|segment| Arc::as_ptr(segment));
+    segments.dedup_by_key(|segment| Arc::as_ptr(segment));
+    let found = segments.iter().filter_map(|segment| segment.dictionary(column).transpose());
+    Ok(found.map(|dictionary| dictionary.map(Words::Stored)).collect::<Result<_, _>>()?)
+}
+
+impl Pieces<'_> {
+    /// `None` if a state holds more than numbers, or the keys have too many strings.
+    pub fn dealer(&self) -> Result<Option<Dealer>> {
+        let Aggregate { keys, states, .. } = &self.aggregate;
+        if states.iter().flat_map(State::layouts).any(|layout| matches!(layout, Layout::Text | Layout::Blobs)) {
+            return Ok(None);
+        }
+        let keys = keys.iter().map(|key| dictionaries(&self.tasks.list, key.column)).collect::<Result<Vec<_>>>()?;
+        let to_merge: usize = keys.iter().filter(|sources| sources.len() > 1).flatten().map(Words::count).sum();
+        let rows = self.tasks.rows();
+        if to_merge > (rows / ROWS_PER_STRING).min(self.control.memory_limit / 1024) {
+            return Ok(None);
+        }
+        Ok(Some(Dealer::new(keys, states.clone(), rows)?))
+    }
+
+    pub fn by_partitions(self, dealer: Dealer) -> Result<(Vec<Frame>, Vec<Reads>)> {
+        let shared = Arc::new(Shared { dealer, threads: self.pool.threads() + 1, pile: Mutex::default() });
+        let dealing = Dealing { aggregate: self.aggregate.clone(), shared: shared.clone() };
+        let (_, reads) = run(self.pool, dealing, self.tasks.clone(), self.control.part(1))?;
+        let Pile { dealt, accounted, .. } = std::mem::take(&mut *shared.pile.lock());
+        let held = Mutex::new(0);
+        self.control.account(&mut held.lock(), accounted)?;
+        // All partitions share their strings.
+        let codes = |partial: &Frame| partial.rows * partial.columns.len() * size_of::<i64>();
+        Ok((shared.fold(&dealt, self.control, |partial| self.keep(partial, &held, codes))?, reads))
+    }
+}
