@@ -121,7 +121,7 @@ fn fields_of(listing: &Listing, file: usize) -> Result<Vec<Field>> {
                     Schema::new(names.iter().map(|name| Field::new(name, DataType::Utf8, true)).collect::<Vec<_>>());
                 // The sample may end inside a quoted value, so the rows are read from the file itself.
                 let text = text::open(open.contents.clone(), format.compression_of(&listing.name_of(file)))?;
-                let first = text::csv_batches(text, options, &schema, &schema)?.next().transpose()?;
+                let first = text::csv_batches(text, options, &schema, &schema, None)?.next().transpose()?;
                 Ok(refine(&first.unwrap_or_else(|| RecordBatch::new_empty(Arc::new(schema))), |_| true))
             }
             _ => {

@@ -14,11 +14,14 @@ use tokio::runtime::Handle;
 use super::files::Listing;
 use super::format::Encoding;
 use super::index::{Entries, Index, Store};
-use super::read::{Columns, Part, Queue, Wanted};
+use super::read::{Columns, Part, Queue, Shortcuts, Wanted};
 use super::{Failure, Result, fail};
 
 /// A thread commits its finished work this often, which is about what a crash can lose.
 const COMMIT_EVERY: Duration = Duration::from_secs(1);
+
+/// One thread builds a filter for a whole file, and holds its distinct hashes, so a larger file has one for each part.
+const WHOLE_FILE_ROWS: u64 = 8 << 20;
 
 /// How far the refresh of an index over files has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -204,49 +207,69 @@ impl Refresh<'_> {
         }
     }
 
-    fn number_of(&self, part: &Part) -> u64 {
+    /// The number of the first part of the file of `part`.
+    fn first_number(&self, part: &Part) -> u64 {
         let numbers = &mut self.tallies.lock()[part.file].numbers;
         if numbers.is_empty() {
             let first = self.next_part.fetch_add(part.out_of as u64, Relaxed);
             *numbers = first..first + part.out_of as u64;
         }
-        numbers.start + part.number as u64
+        numbers.start
     }
 
     fn index_part(&self, part: &Part, transaction: &mut Transaction) -> Result<()> {
-        let (stores, contents) = (&self.index.stores, &part.open.contents);
-        let (number, name) = (self.number_of(part), || self.listing.name_of(part.file));
+        let (first, name) = (self.first_number(part), || self.listing.name_of(part.file));
         let blame = |error: Failure| match error.downcast_ref::<furldb::Error>() {
             Some(furldb::Error::Rejected(rejection)) => format!("cannot index {}: {}", name(), rejection.reason).into(),
             _ => error,
         };
-        let mut builders = stores.iter().map(|store| store.kind.builder(&store.columns)).collect::<Result<Vec<_>>>()?;
+        let numbers = |span: &Range<usize>| first + span.start as u64..first + span.end as u64;
+        let mut builders = Vec::new();
+        for (store, span) in self.index.stores.iter().filter_map(|store| Some((store, span(store, part)?))) {
+            builders.push((store, span, store.kind.builder(&store.columns)?));
+        }
         self.check_cancel()?;
-        for columns in &self.passes {
-            for batch in part.read(self.listing, columns, None)? {
-                let batch = batch?;
-                self.check_cancel()?;
-                for (store, builder) in stores.iter().zip(&mut builders) {
-                    if let Some(arrays) = arrays_for(store, &batch) {
-                        builder
-                            .add(&arrays, &mut Entries { transaction, table: &store.table, part: number })
-                            .map_err(blame)?;
+        for number in part.number..builders.iter().map(|(_, span, _)| span.end).max().unwrap_or(0) {
+            for columns in &self.passes {
+                let is_read = |store: &Store| columns.schema.index_of(&store.columns[0].name).is_ok();
+                let mut fed: Vec<_> =
+                    builders.iter_mut().filter(|(store, span, _)| span.contains(&number) && is_read(store)).collect();
+                if fed.is_empty() {
+                    continue;
+                }
+                for batch in (Part { number, ..part.clone() }).read(self.listing, columns, &Shortcuts::default())? {
+                    let batch = batch?;
+                    self.check_cancel()?;
+                    for (store, span, builder) in &mut fed {
+                        let mut entries = Entries { transaction, table: &store.table, parts: numbers(span) };
+                        builder.add(&arrays_for(store, &batch), &mut entries).map_err(blame)?;
                     }
                 }
             }
         }
+        let contents = &part.open.contents;
         if contents.version() != self.listing.files[part.file].version || !contents.is_unchanged()? {
             fail!("{} changed during the refresh", name());
         }
-        for (store, builder) in stores.iter().zip(&mut builders) {
-            builder.finish(&mut Entries { transaction, table: &store.table, part: number }).map_err(blame)?;
+        for (store, span, builder) in &mut builders {
+            builder.finish(&mut Entries { transaction, table: &store.table, parts: numbers(span) }).map_err(blame)?;
         }
         Ok(())
     }
 }
 
-fn arrays_for(store: &Store, batch: &RecordBatch) -> Option<Vec<ArrayRef>> {
-    store.columns.iter().map(|column| batch.column_by_name(&column.name).cloned()).collect()
+/// The parts that the thread which has taken `part` is to summarise together for `store`, if any.
+fn span(store: &Store, part: &Part) -> Option<Range<usize>> {
+    let column = &store.columns[0];
+    let footer = part.open.footer().filter(|footer| store.kind.is_bloom() && footer.rows() <= WHOLE_FILE_ROWS);
+    match footer.is_some_and(|footer| footer.has_own_filters(&column.name, column.column_type)) {
+        true => (part.number == 0).then(|| 0..part.open.parts()),
+        false => Some(part.number..part.number + 1),
+    }
+}
+
+fn arrays_for(store: &Store, batch: &RecordBatch) -> Vec<ArrayRef> {
+    store.columns.iter().filter_map(|column| batch.column_by_name(&column.name).cloned()).collect()
 }
 
 /// The columns to read together. Parquet's are summarised one by one, so that each can come from its dictionary.

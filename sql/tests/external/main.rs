@@ -3,6 +3,7 @@
 mod formats;
 mod indexes;
 mod model;
+mod needles;
 mod refresh;
 
 use std::fs;
@@ -136,8 +137,15 @@ fn lines(batch: &RecordBatch) -> Vec<String> {
 }
 
 fn parquet<const N: usize>(columns: [(&str, ArrayRef); N], group_rows: usize) -> Vec<u8> {
+    parquet_with(columns, group_rows, false)
+}
+
+fn parquet_with<const N: usize>(columns: [(&str, ArrayRef); N], group_rows: usize, has_filters: bool) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).expect("a batch");
-    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows)).build();
+    let properties = WriterProperties::builder()
+        .set_max_row_group_row_count(Some(group_rows))
+        .set_bloom_filter_enabled(has_filters)
+        .build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).expect("a writer");
     writer.write(&batch).expect("rows");
     writer.into_inner().expect("a file")

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Float32Array, Int32Array, StringArray};
 use fastrand::Rng;
 
-use crate::{Setup, gzip, parquet};
+use crate::{Setup, gzip, parquet_with};
 
 const COLUMNS: [&str; 4] = ["k", "v", "x", "year"];
 const INDEXES: [&str; 4] = [
@@ -122,7 +122,7 @@ fn encode(format: &str, name: &str, rows: &[Row]) -> Vec<u8> {
             let k: StringArray = rows.iter().map(|row| row[0].map(|k| format!("k{k:02}"))).collect();
             let v: Int32Array = rows.iter().map(|row| row[1]).collect();
             let x: Float32Array = rows.iter().map(|row| row[2].map(|x| x as f32 / 2.0)).collect();
-            return parquet([("x", Arc::new(x)), ("k", Arc::new(k)), ("v", Arc::new(v))], 4);
+            return parquet_with([("x", Arc::new(x)), ("k", Arc::new(k)), ("v", Arc::new(v))], 4, rows.len() % 2 == 1);
         }
         "csv" => {
             let line = |row| [1, 0, 2].map(|column| cell(row, column).unwrap_or_default()).join(",") + "\n";

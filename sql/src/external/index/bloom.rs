@@ -1,5 +1,8 @@
 //! A bloom filter of each part, sized from its true number of distinct values.
 //!
+//! A Parquet file that has filters of its own gets one for all its parts: a key that is in several is stored once, and
+//! the file's filters then tell the parts apart.
+//!
 //! A key's block follows from the top bits of its hash. So a filter is stored as `2^level` equal pieces, and a lookup
 //! needs just one: that of the hash's top `level` bits. A piece's *slot* is `2^level` plus its place in the filter.
 //! Rows are sorted by slot, and a lookup reads one slot of each level, however many keys the filters hold.
@@ -85,7 +88,15 @@ fn hash_all(array: &dyn Array, out: &mut Vec<u64>) -> Result<()> {
 
 impl Kind for Bloom {
     fn define(&self, table: TableDef, _: &[ColumnDef]) -> TableDef {
-        table.required_column("slot", ColumnType::UInt64).required_column("piece", ColumnType::Bytes).order_by(["slot"])
+        table
+            .required_column("slot", ColumnType::UInt64)
+            .required_column("piece", ColumnType::Bytes)
+            .required_column("parts", ColumnType::UInt64)
+            .order_by(["slot"])
+    }
+
+    fn is_bloom(&self) -> bool {
+        true
     }
 
     fn builder(&self, _: &[ColumnDef]) -> Result<Box<dyn Builder>> {
@@ -100,13 +111,14 @@ impl Kind for Bloom {
         // With an order, the engine decodes only the pieces that it returns.
         let query = Query::on(table).filter(col("slot").is_in(probes.iter().map(|&(slot, _)| slot))).order_by("slot");
         let mut parts = Parts::new();
-        for batch in snapshot.query(&query.select([PART, "slot", "piece"]))?.batches() {
-            let (slots, pieces) = (batch.column(1).as_primitive::<UInt64Type>(), batch.column(2).as_binary::<i32>());
+        for batch in snapshot.query(&query.select([PART, "slot", "piece", "parts"]))?.batches() {
+            let [slots, counts] = [1, 3].map(|column| batch.column(column).as_primitive::<UInt64Type>());
+            let pieces = batch.column(2).as_binary::<i32>();
             for (row, part) in part_numbers(batch).enumerate() {
                 let (slot, bits) = (slots.value(row), pieces.value(row).get(SLOT_BYTES..).unwrap_or_default());
                 let from_slot = probes[probes.partition_point(|probe| probe.0 < slot)..].iter();
                 if from_slot.take_while(|probe| probe.0 == slot).any(|&(_, hash)| BloomFilter::probe(bits, hash)) {
-                    parts.insert(part);
+                    parts.insert_range(part..part + counts.value(row));
                 }
             }
         }
@@ -138,6 +150,11 @@ impl Builder for Hashes {
             pieces.append_value([&slot.to_be_bytes()[..], bits].concat());
         }
         let slots = UInt64Array::from_iter_values(slots.map(u64::from));
-        out.append([("slot", Arc::new(slots) as ArrayRef), ("piece", Arc::new(pieces.finish()))])
+        let parts = UInt64Array::from_value(out.parts.end - out.parts.start, count);
+        out.append([
+            ("slot", Arc::new(slots) as ArrayRef),
+            ("piece", Arc::new(pieces.finish())),
+            ("parts", Arc::new(parts)),
+        ])
     }
 }

@@ -12,6 +12,7 @@ mod files;
 mod min_max;
 mod values;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray};
@@ -66,6 +67,11 @@ pub trait Kind: Send + Sync {
         true
     }
 
+    /// Whether a Parquet file's own bloom filters tell as much of each row group, so that one entry for the file will do.
+    fn is_bloom(&self) -> bool {
+        false
+    }
+
     /// Whether it names only parts that do have such a row.
     fn is_exact(&self) -> bool {
         false
@@ -83,14 +89,15 @@ pub trait Builder {
 pub struct Entries<'a> {
     pub transaction: &'a mut Transaction,
     pub table: &'a str,
-    pub part: u64,
+    /// The numbers of the parts that the rows tell of. Only a bloom filter tells of more than one.
+    pub parts: Range<u64>,
 }
 
 impl Entries<'_> {
     fn append<'n>(&mut self, columns: impl IntoIterator<Item = (&'n str, ArrayRef)>) -> Result<()> {
         let mut columns = Vec::from_iter(columns);
         let rows = columns.first().map_or(0, |(_, array)| array.len());
-        columns.push((PART, Arc::new(TimestampMicrosecondArray::from_value(self.part as i64, rows))));
+        columns.push((PART, Arc::new(TimestampMicrosecondArray::from_value(self.parts.start as i64, rows))));
         Ok(self.transaction.append(self.table, &RecordBatch::try_from_iter(columns)?)?)
     }
 }

@@ -1,8 +1,10 @@
 //! Reads the rows of files. A *part* is the unit of reading and of skipping: a Parquet row group, or a whole text file.
 
 mod conform;
+mod needles;
 mod parquet;
 mod queue;
+mod sieve;
 pub mod text;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,8 +16,10 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::physical_expr::PhysicalExpr;
 
 pub use self::conform::{batch_of, canonical, column_type, widened};
+pub use self::needles::Needles;
 use self::parquet::Footer;
 pub use self::queue::{Part, Queue, Wanted};
+pub use self::sieve::Sieve;
 use super::Result;
 use super::files::{Contents, Listing};
 use super::format::Encoding;
@@ -29,6 +33,13 @@ type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
 pub struct RowTest {
     pub columns: SchemaRef,
     pub predicate: Arc<dyn PhysicalExpr>,
+}
+
+/// What lets a reader leave out rows that a query does not want.
+#[derive(Default)]
+pub struct Shortcuts {
+    pub test: Option<RowTest>,
+    pub sieve: Option<Sieve>,
 }
 
 /// Some columns of a table, and where each comes from.
@@ -95,33 +106,57 @@ impl OpenFile {
 }
 
 impl Part {
+    /// False only if the file's own bloom filters show that this part has none of the `needles`.
+    pub fn may_have(&self, listing: &Listing, needles: &Needles) -> Result<bool> {
+        let Some(footer) = &self.open.footer else { return Ok(true) };
+        let may_have = |column: &str, values: &_| footer.may_have(&*self.open.contents, self.number, column, values);
+        guarded(listing, self.file, || needles.may_be_among(&may_have))
+    }
+
     /// Its rows. Errors name the file.
     pub fn read<'a>(
         &'a self,
         listing: &'a Listing,
         columns: &'a Columns,
-        test: Option<&RowTest>,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + 'a> {
-        let (table, contents) = (&listing.table, &self.open.contents);
+        shortcuts: &Shortcuts,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<'a>> {
+        let mut batches = guarded(listing, self.file, || self.stored(listing, columns, shortcuts))?;
+        let is_sieved = shortcuts.sieve.is_some();
+        let mut next = move || {
+            let batch = match batches.next() {
+                None => return Ok(None),
+                Some(Ok(batch)) => batch,
+                // Only a reader that has seen every line can say in which one the fault is.
+                Some(Err(error)) if is_sieved => {
+                    return Err(self
+                        .stored(listing, columns, &Shortcuts::default())?
+                        .find_map(Result::err)
+                        .unwrap_or(error));
+                }
+                Some(Err(error)) => return Err(error),
+            };
+            let files = || UInt32Array::from_value(self.file as u32, batch.num_rows());
+            columns.complete(&conform::conform(&batch, &columns.stored)?, files).map(Some)
+        };
+        Ok(std::iter::from_fn(move || guarded(listing, self.file, &mut next).transpose()))
+    }
+
+    /// Its stored columns, as the file has them.
+    fn stored(&self, listing: &Listing, columns: &Columns, shortcuts: &Shortcuts) -> Result<Batches<'_>> {
+        let (table, contents, sieve) = (&listing.table, &self.open.contents, shortcuts.sieve.as_ref());
         let text = || text::open(contents.clone(), table.format.compression_of(&listing.name_of(self.file)));
-        let mut batches = guarded(listing, self.file, || match (&self.open.footer, table.format.encoding) {
+        match (&self.open.footer, table.format.encoding) {
             (Some(footer), _)
                 if columns.ignores_repeats
                     && let Some(batches) = footer.distinct(&**contents, self.number, &columns.stored)? =>
             {
                 Ok(batches)
             }
-            (Some(footer), _) => footer.batches(&**contents, self.number, &columns.stored, test),
+            (Some(footer), _) => footer.batches(&**contents, self.number, &columns.stored, shortcuts.test.as_ref()),
             (None, Encoding::Csv(options)) => {
-                text::csv_batches(text()?, options, &table.stored_schema(), &columns.stored)
+                text::csv_batches(text()?, options, &table.stored_schema(), &columns.stored, sieve)
             }
-            (None, _) => text::json_batches(text()?, &columns.stored),
-        })?;
-        let mut next = move || {
-            let Some(batch) = batches.next().transpose()? else { return Ok(None) };
-            let files = || UInt32Array::from_value(self.file as u32, batch.num_rows());
-            columns.complete(&conform::conform(&batch, &columns.stored)?, files).map(Some)
-        };
-        Ok(std::iter::from_fn(move || guarded(listing, self.file, &mut next).transpose()))
+            (None, _) => text::json_batches(text::sieved(text()?, sieve), &columns.stored),
+        }
     }
 }

@@ -14,9 +14,11 @@ use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{ArrowPredicateFn, ArrowReaderMetadata, ArrowReaderOptions, RowFilter};
 use datafusion::parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use datafusion::parquet::basic::Encoding;
+use datafusion::parquet::bloom_filter::Sbbf;
 use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder};
+use furldb::{ColumnType, Value};
 
-use super::conform::conform;
+use super::conform::{column_type, conform};
 use super::{BATCH_ROWS, Batches, RowTest};
 use crate::external::files::Contents;
 use crate::external::{Result, fail};
@@ -71,6 +73,40 @@ impl Footer {
 
     pub fn row_groups(&self) -> usize {
         self.0.metadata().num_row_groups()
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.0.metadata().file_metadata().num_rows() as u64
+    }
+
+    /// Where the bloom filter of a column of a row group is, and the type of the values that it is known to hash as
+    /// the table has them.
+    fn own_filter(&self, row_group: usize, column: &str) -> Option<(Range<u64>, ColumnType)> {
+        let (root, field) = self.schema().column_with_name(column)?;
+        let of = column_type(field.data_type()).filter(|of| {
+            matches!(of, ColumnType::String | ColumnType::Bytes) || *field.data_type() == DataType::Int64
+        })?;
+        let leaves = self.0.parquet_schema();
+        let leaf = (0..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == root)?;
+        let chunk = self.0.metadata().row_groups().get(row_group)?.columns().get(leaf)?;
+        let start = u64::try_from(chunk.bloom_filter_offset()?).ok()?;
+        Some((start..start + u64::try_from(chunk.bloom_filter_length()?).ok()?, of))
+    }
+
+    /// Whether [`Self::may_have`] can rule out any row group by a column of this name and type.
+    pub fn has_own_filters(&self, column: &str, wanted: ColumnType) -> bool {
+        (0..self.row_groups()).all(|row_group| self.own_filter(row_group, column).is_some_and(|(_, of)| of == wanted))
+    }
+
+    /// False only if the file's own bloom filter shows that a column of a row group has none of these values.
+    pub fn may_have(&self, contents: &dyn Contents, row_group: usize, column: &str, values: &[Value]) -> Result<bool> {
+        let Some((range, of)) = self.own_filter(row_group, column) else { return Ok(true) };
+        let filter = Sbbf::from_bytes(&fetch(contents, &[range])?[0])?;
+        Ok(values.iter().any(|value| match (value, of) {
+            (Value::Bytes(text), ColumnType::String | ColumnType::Bytes) => filter.check(text),
+            (Value::Int64(number), ColumnType::Int64) => filter.check(number),
+            _ => true,
+        }))
     }
 
     fn mask(&self, wanted: &Schema) -> ProjectionMask {

@@ -23,6 +23,7 @@ pub struct Wanted {
 }
 
 /// One part of an open file.
+#[derive(Clone)]
 pub struct Part {
     pub file: usize,
     pub open: Arc<OpenFile>,

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::{csv, json};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 
-use super::{BATCH_ROWS, Batches};
+use super::{BATCH_ROWS, Batches, Sieve};
 use crate::external::files::Contents;
 use crate::external::format::CsvOptions;
 use crate::external::{Result, fail};
@@ -46,6 +46,13 @@ pub fn open(contents: Arc<dyn Contents>, compression: FileCompressionType) -> Re
     Ok(Box::new(text))
 }
 
+pub fn sieved(text: Text, sieve: Option<&Sieve>) -> Text {
+    match sieve {
+        Some(sieve) => sieve.apply(text),
+        None => text,
+    }
+}
+
 fn dialect(options: CsvOptions) -> csv::reader::Format {
     csv::reader::Format::default().with_header(options.has_header).with_delimiter(options.delimiter)
 }
@@ -62,6 +69,7 @@ pub fn csv_batches(
     options: CsvOptions,
     declared: &Schema,
     wanted: &Schema,
+    sieve: Option<&Sieve>,
 ) -> Result<Batches<'static>> {
     let mut start = Vec::new();
     while start.trim_ascii().is_empty()
@@ -79,6 +87,7 @@ pub fn csv_batches(
     let type_of = |name| wanted.field_with_name(name).map_or(DataType::Utf8, |field| field.data_type().clone());
     let fields: Vec<_> = names.iter().map(|name| Field::new(name, type_of(name), true)).collect();
     let projection = wanted.fields().iter().filter_map(|field| names.iter().position(|name| name == field.name()));
+    let text = sieved(text, sieve.filter(|sieve| sieve.can_follow(&start)));
     // The reader takes room for a whole batch at once, which a small file would pay for in vain.
     let reader = csv::ReaderBuilder::new(Arc::new(Schema::new(fields)))
         .with_format(dialect(options))

@@ -20,14 +20,15 @@ use super::route::{CopyRead, Route};
 use crate::external::Result;
 use crate::external::files::Listing;
 use crate::external::index::part_numbers;
-use crate::external::read::{Columns, Queue, RowTest};
+use crate::external::read::{Columns, Needles, Queue, Shortcuts};
 
 /// All that is needed to read the rows.
 pub struct Scan {
     pub snapshot: Snapshot,
     pub listing: Listing,
     pub columns: Columns,
-    pub test: Option<RowTest>,
+    pub needles: Needles,
+    pub shortcuts: Shortcuts,
     pub route: Route,
 }
 
@@ -58,8 +59,12 @@ impl Scan {
                 counts.files.fetch_add(1, Relaxed);
                 counts.row_groups_skipped.fetch_add(part.open.parts() - part.out_of, Relaxed);
             }
+            if !part.may_have(&self.listing, &self.needles)? {
+                counts.row_groups_skipped.fetch_add(1, Relaxed);
+                continue;
+            }
             counts.row_groups.fetch_add(part.open.footer().is_some().into(), Relaxed);
-            for batch in part.read(&self.listing, &self.columns, self.test.as_ref())? {
+            for batch in part.read(&self.listing, &self.columns, &self.shortcuts)? {
                 if output.blocking_send(Ok(batch?)).is_err() {
                     break;
                 }

@@ -18,6 +18,7 @@ use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
+use furldb::outside::Conditions;
 use furldb::{Filter, Routing, Snapshot, TableDef};
 
 use self::exec::{ExternalExec, Scan};
@@ -27,7 +28,7 @@ use super::Result;
 use super::definition::ExternalTable;
 use super::files::Listing;
 use super::index::PART;
-use super::read::{Columns, RowTest};
+use super::read::{Columns, Needles, RowTest, Shortcuts, Sieve};
 use crate::provider::{field, unblock};
 use crate::setup::pushes_down;
 use crate::translate::{Request, Scope};
@@ -118,11 +119,14 @@ impl TableProvider for ExternalProvider {
         let plan = move || -> Result<Scan> {
             let listing = Listing::of(table)?;
             let (files, columns) = (passing(&listing, of_paths)?, Columns::new(&listing, schema)?);
+            let stored = listing.table.engine_columns().filter(|column| listing.table.is_stored(&column.name));
+            let needles = Needles::of(&Conditions::of(&filter, &Vec::from_iter(stored))?);
             let route = Demand { snapshot: &snapshot, listing: &listing, files, filter, stored: &columns.stored }
                 .route(&routing)?;
             // Testing rows early pays only if it can save reading another column.
             let test = of_rows.filter(|test| test.columns.fields().len() < columns.stored.fields().len());
-            Ok(Scan { snapshot, listing, columns, test, route })
+            let shortcuts = Shortcuts { test, sieve: Sieve::new(&needles, &listing.table) };
+            Ok(Scan { snapshot, listing, columns, needles, shortcuts, route })
         };
         Ok(Arc::new(ExternalExec::new(unblock(plan).await??)))
     }
