@@ -146,7 +146,7 @@ impl Log {
         remove_orphans(folder, &manifest)?;
         let mut reserve = Reserve::find(folder);
         // A database on a full disk must open, so that space can be freed. Commits that take space try again.
-        let _ = reserve.hold();
+        let _ = reserve.hold(&manifest);
         let may_shrink = extent.len > extent.checkpoint_len;
         Ok((Self { folder: folder.clone(), file, extent, reserve, may_shrink, _lock: lock }, manifest))
     }
@@ -163,7 +163,7 @@ impl Log {
     ) -> Result<()> {
         let attempt = |log: &mut Self| {
             if !urgent {
-                log.reserve.hold()?;
+                log.reserve.hold(before)?;
             }
             log.append(next_id, edits, added.iter().copied())
         };
