@@ -6,13 +6,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
-use furldb::{Access, Commit, Database, TableDef, Transaction};
+use furldb::{Access, Commit, Database, TableDef, TableStats, Transaction};
 use furldb_sql::external;
 use furldb_sql::print::create_table;
 
 use crate::error::{Error, Result, fail};
 use crate::read::{self, Input, Reader, Rejects, Sink, Target};
 use crate::terminal::{counted, note, progress_bar};
+
+/// A load of this many rows makes segments that are quick to query as they are, and would take as long again to merge.
+/// So it leaves them until this many have gathered.
+const LARGE_ROWS: u64 = 1 << 20;
+const OVERDUE_SEGMENTS: usize = 64;
 
 /// Load CSV, TSV, JSON, Parquet or Arrow files into a table, as one commit
 #[derive(Args)]
@@ -37,7 +42,7 @@ pub struct Ingest {
 impl Ingest {
     pub fn run(self) -> Result<()> {
         let start = Instant::now();
-        let (database, commit) = self.load().map_err(|error| match error {
+        let (database, table, commit) = self.load().map_err(|error| match error {
             Error::Message(message) => Error::Message(format!("{message}; nothing was written")),
             other => other,
         })?;
@@ -53,11 +58,14 @@ impl Ingest {
         if commit.duplicates > 0 {
             note(&format!("dropped {} with a repeated event key", counted(commit.duplicates, "row")));
         }
-        super::merge_and_close(database);
+        let has_room = |stats: TableStats| stats.merge_backlog < OVERDUE_SEGMENTS;
+        let can_wait =
+            commit.rows >= LARGE_ROWS && database.table(&table).and_then(|table| table.stats()).is_ok_and(has_room);
+        super::close(database, !can_wait);
         Ok(())
     }
 
-    fn load(&self) -> Result<(Database, Commit)> {
+    fn load(&self) -> Result<(Database, String, Commit)> {
         let mut inputs = self.inputs()?;
         let rejects = self.rejects.as_deref().map_or_else(|| Ok(Rejects::default()), Rejects::to_file)?;
         let inferred =
@@ -69,18 +77,18 @@ impl Ingest {
             };
         // Look again under the lock, so that a table is dropped after a failure only if this load made it.
         let database = self.open(Access::ReadWrite)?;
-        let commit = match (self.find_table(&database)?, inferred) {
-            (Some(table), _) => self.commit(&database, &table, &mut inputs, rejects)?,
+        let (table, commit) = match (self.find_table(&database)?, inferred) {
+            (Some(table), _) => (table.name.clone(), self.commit(&database, &table, &mut inputs, rejects)?),
             (None, Some(target)) => {
                 let table = database.declare(target.define(&self.table))?.definition()?;
                 let commit = self.commit(&database, &table, &mut inputs, rejects);
                 let commit = commit.inspect_err(|_| drop(database.drop_table(&table.name)))?;
                 note(&format!("{};", create_table(&table)));
-                commit
+                (table.name.clone(), commit)
             }
             (None, None) => fail!("table {:?} has just been dropped", self.table),
         };
-        Ok((database, commit))
+        Ok((database, table, commit))
     }
 
     fn open(&self, access: Access) -> Result<Database> {

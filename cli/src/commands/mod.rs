@@ -42,13 +42,14 @@ fn open_read_only(folder: &Path) -> Result<Database> {
     Ok(Database::open_with(folder, Options::default().access(Access::ReadOnly))?)
 }
 
-/// Ends a command that has written. With no service to run merges, the next command would otherwise inherit them.
-fn merge_and_close(database: Database) {
+/// Ends a command that has written. With no service to run merges, the next command inherits those that it skips.
+fn close(database: Database, merges_first: bool) {
     // Merging would create the database that a refused first statement has not.
     if database.tables().is_ok_and(|tables| tables.is_empty()) {
         return;
     }
-    if let Err(error) = database.wait_for_merges().and_then(|()| database.close()) {
+    let merged = if merges_first { database.wait_for_merges() } else { Ok(()) };
+    if let Err(error) = merged.and_then(|()| database.close()) {
         // Failing would make a caller repeat a write that has succeeded.
         note(&format!("furl: warning: all writes are committed, but the merges after them failed: {error}"));
     }

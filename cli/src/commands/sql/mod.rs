@@ -42,7 +42,7 @@ impl Sql {
         let outcome = run_statements(&mut runner, self.sql.as_deref());
         // The statements before an error stay committed, so they are merged too.
         if runner.finish() {
-            super::merge_and_close(database);
+            super::close(database, true);
         }
         outcome
     }
