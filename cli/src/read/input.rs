@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
-use tempfile::{NamedTempFile, TempPath};
 
+use super::shared_file::SharedFile;
 use crate::error::{Context, Result};
 
 /// How much of a pipe is held for [`Input::peek`]: enough to give a full sample in any encoding and compression.
@@ -27,8 +27,12 @@ pub struct Input {
 
 enum Origin {
     File(PathBuf),
-    Copy(TempPath),
-    Pipe { head: Arc<[u8]>, rest: Bytes },
+    /// It has no name, so nothing is left of it however the program ends.
+    Copy(SharedFile),
+    Pipe {
+        head: Arc<[u8]>,
+        rest: Bytes,
+    },
 }
 
 impl Input {
@@ -75,13 +79,15 @@ impl Input {
         Ok(())
     }
 
-    /// The path of a file with the decompressed bytes, for formats that are read from the end.
-    pub fn seekable(&mut self) -> Result<PathBuf> {
+    /// A file with the decompressed bytes, for formats that are read from the end.
+    pub fn seekable(&mut self) -> Result<SharedFile> {
         let mut magic = Vec::new();
         self.start()?.take(4).read_to_end(&mut magic).context(&self.name)?;
         match &self.origin {
-            Origin::File(path) if compression(&magic).is_none() => Ok(path.clone()),
-            Origin::Copy(path) if compression(&magic).is_none() => Ok(path.to_path_buf()),
+            Origin::File(path) if compression(&magic).is_none() => {
+                File::open(path).and_then(SharedFile::new).context(&self.name)
+            }
+            Origin::Copy(file) if compression(&magic).is_none() => Ok(file.clone()),
             _ => {
                 let bytes = self.read(&ProgressBar::hidden())?;
                 self.replace_with_copy(bytes)
@@ -92,7 +98,7 @@ impl Input {
     fn start(&self) -> Result<Bytes> {
         Ok(match &self.origin {
             Origin::File(path) => Box::new(File::open(path).context(&self.name)?),
-            Origin::Copy(path) => Box::new(File::open(path).context(&self.name)?),
+            Origin::Copy(file) => Box::new(file.clone()),
             Origin::Pipe { head, .. } => Box::new(Cursor::new(head.clone())),
         })
     }
@@ -105,13 +111,13 @@ impl Input {
         })
     }
 
-    fn replace_with_copy(&mut self, mut bytes: Bytes) -> Result<PathBuf> {
+    fn replace_with_copy(&mut self, mut bytes: Bytes) -> Result<SharedFile> {
         let copying = format!("copying {} to a temporary file", self.name);
-        let mut copy = NamedTempFile::new().context(&copying)?;
+        let mut copy = tempfile::tempfile().context(&copying)?;
         io::copy(&mut bytes, &mut copy).context(&copying)?;
-        let path = copy.path().to_owned();
-        self.origin = Origin::Copy(copy.into_temp_path());
-        Ok(path)
+        let copy = SharedFile::new(copy).context(&copying)?;
+        self.origin = Origin::Copy(copy.clone());
+        Ok(copy)
     }
 }
 

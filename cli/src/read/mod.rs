@@ -12,6 +12,7 @@ mod input;
 mod options;
 mod parallel;
 mod rejects;
+mod shared_file;
 mod text;
 mod value;
 

@@ -1,6 +1,5 @@
 //! Arrow IPC files and streams.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 use datafusion::arrow::array::RecordBatch;
@@ -12,17 +11,18 @@ use parking_lot::Mutex;
 use super::{Format, Loader, decode};
 use crate::error::{Context, Result, fail};
 use crate::read::input::Bytes;
+use crate::read::shared_file::SharedFile;
 use crate::read::{Input, Sink, parallel};
 
 pub enum IpcFile {
-    File(FileReader<ProgressBarIter<File>>),
+    File(FileReader<ProgressBarIter<SharedFile>>),
     Stream(StreamReader<BufReader<Bytes>>),
 }
 
 impl IpcFile {
     pub fn open(format: Format, input: &mut Input, progress: &ProgressBar) -> Result<Self> {
         if let Format::ArrowFile = format {
-            let file = progress.wrap_read(File::open(input.seekable()?).context(&input.name)?);
+            let file = progress.wrap_read(input.seekable()?);
             return decode(&input.name, || FileReader::try_new(file, None)).map(Self::File);
         }
         let bytes = input.read(progress)?;

@@ -1,7 +1,5 @@
 //! Parquet files, a contiguous share of the row groups to each thread.
 
-use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef, TimeUnit};
@@ -11,22 +9,22 @@ use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::{Loader, decode, value_type};
-use crate::error::{Context, Result};
+use crate::error::Result;
+use crate::read::shared_file::SharedFile;
 use crate::read::{Input, Sink, parallel};
 
 const BATCH_ROWS: usize = 64 << 10;
 
 pub struct ParquetFile {
-    path: PathBuf,
+    file: SharedFile,
     metadata: ArrowReaderMetadata,
 }
 
 impl ParquetFile {
     pub fn open(input: &mut Input) -> Result<Self> {
-        let path = input.seekable()?;
-        let file = File::open(&path).context(&input.name)?;
+        let file = input.seekable()?;
         let metadata = decode(&input.name, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
-        Ok(Self { path, metadata })
+        Ok(Self { file, metadata })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -50,12 +48,11 @@ impl ParquetFile {
 
     /// A reader to each row group, because a batch that spans two has to build a dictionary of its own.
     fn read_group(&self, group: usize, mut rows_before: u64, loader: &Loader, sink: &mut Sink) -> Result<()> {
-        let file = File::open(&self.path).context(loader.name)?;
         let footer = self.metadata.metadata();
         let mut batches = decode(loader.name, || {
             let options = ArrowReaderOptions::new().with_schema(self.fastest_schema(footer.row_group(group)));
             ParquetRecordBatchReaderBuilder::new_with_metadata(
-                file,
+                self.file.clone(),
                 ArrowReaderMetadata::try_new(footer.clone(), options)?,
             )
             .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), loader.projection.iter().copied()))
