@@ -5,9 +5,13 @@
 
 use std::fmt;
 
+use jiff::{SignedDuration, civil};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
+
+/// Times are counted from a reading of the clock, because jiff's instants end a day before the year 9999 does.
+pub const EPOCH: civil::DateTime = civil::date(1970, 1, 1).at(0, 0, 0, 0);
 
 /// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -236,8 +240,8 @@ impl fmt::Display for Value {
             Self::Float64(value) => write!(f, "{value:?}"),
             Self::String(text) => write!(f, "{text:?}"),
             Self::Bytes(bytes) => write!(f, "b\"{}\"", bytes.escape_ascii()),
-            Self::Timestamp(micros) => match jiff::Timestamp::from_microsecond(*micros) {
-                Ok(instant) => write!(f, "{instant}"),
+            Self::Timestamp(micros) => match EPOCH.checked_add(SignedDuration::from_micros(*micros)) {
+                Ok(reading) => write!(f, "{reading}Z"),
                 Err(_) => write!(f, "{micros} microseconds from 1970"),
             },
         }

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::calendar::EPOCH;
 use crate::{Error, Result, Value};
 
 /// A UTC instant, in microseconds.
@@ -102,11 +103,12 @@ impl FromStr for Timestamp {
             let offset = pieces
                 .to_numeric_offset()
                 .or(pieces.time_zone_annotation().is_none().then_some(jiff::tz::Offset::UTC))?;
-            offset.to_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default())).ok()
+            let reading = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+            Some(reading.duration_since(EPOCH) - offset.duration_since(jiff::tz::Offset::UTC))
         };
         let time =
             parse().ok_or_else(|| Error::Invalid(format!("{text:?} is not a time such as 2024-05-06T10:00:00Z")))?;
-        Ok(floor_nanos(time.as_nanosecond()))
+        Ok(floor_nanos(time.as_nanos()))
     }
 }
 

@@ -169,7 +169,7 @@ fn every_change_in_every_zone_is_partitioned() {
 
 #[test]
 fn open_ends_and_limits_are_accepted() {
-    assert_eq!([MIN_TIME, MAX_TIME], [at("0001-01-01"), at("9999-12-30T22:00")]);
+    assert_eq!([MIN_TIME, MAX_TIME], [at("0001-01-01"), at("9999-12-30") + 2 * DAY - 1]);
     for grain in GRAINS.into_iter().chain(["microsecond", "3000000 days"]) {
         for buckets in ["UTC", "America/New_York", "Pacific/Kiritimati"].map(|zone| buckets(grain, zone)) {
             for open in [i64::MIN, i64::MAX] {
@@ -189,7 +189,7 @@ fn open_ends_and_limits_are_accepted() {
 fn rollups_serve_the_buckets_they_fit() {
     let (hours, always) = (buckets("hour", "UTC"), i64::MIN..i64::MAX);
     let nested = |inner: &Buckets, grain, zone, range| inner.nested_in(Some(&buckets(grain, zone)), range);
-    for range in [at("1900-01-01")..MAX_TIME, at("2024-01-01")..at("2025-01-01")] {
+    for range in [at("1900-01-01")..MAX_TIME + 1, at("2024-01-01")..at("2025-01-01")] {
         assert_eq!(nested(&hours, "day", "America/New_York", range.clone()), [range]);
     }
     assert_eq!(

@@ -10,7 +10,6 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::util::display::{
     ArrayFormatter, ArrayFormatterFactory, DisplayIndex, FormatOptions, FormatResult,
 };
-use jiff::civil::date;
 use jiff::fmt::StdFmtWrite;
 use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::{Offset, TimeZone};
@@ -102,7 +101,7 @@ impl DisplayIndex for Times {
 fn print_time(since_epoch: SignedDuration, offset: Option<Offset>, out: &mut dyn Write) -> fmt::Result {
     let east = offset.map_or(0, Offset::seconds);
     let local = since_epoch.saturating_add(SignedDuration::from_secs(east.into()));
-    let Ok(wall) = date(1970, 1, 1).at(0, 0, 0, 0).checked_add(local) else {
+    let Ok(wall) = furldb::calendar::EPOCH.checked_add(local) else {
         // Beyond the calendar's years, in the notation of `date`.
         return write!(out, "@{}", since_epoch.as_secs());
     };

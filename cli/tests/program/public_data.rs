@@ -153,8 +153,8 @@ fn a_parquet_file_and_its_published_csv_agree() {
 fn sparks_timestamps_do_not_wrap() {
     let (folder, file) = (Folder::new(), shared("data/formats/parquet/int96_from_spark.parquet"));
     let load = ["ingest", "db", "t", &file, "--at", "now"];
-    assert!(folder.fail(&load).contains("row 3, column \"a\""), "9999-12-31 is out of range");
+    assert!(folder.fail(&load).contains("row 6, column \"a\""), "the year 290000 is out of range");
     folder.succeed(&[&load[..], &["--rejects", "aside.jsonl"]].concat());
-    let want = ["2024-01-01T01:00:00Z", "2024-01-01T20:34:56.123456Z", "2024-12-30T23:00:00Z"];
+    let want = ["2024-01-01T01:00:00Z", "2024-01-01T20:34:56.123456Z", "2024-12-30T23:00:00Z", "9999-12-31T03:00:00Z"];
     assert_eq!(folder.rows("SELECT a FROM t WHERE a IS NOT NULL ORDER BY 1").concat(), want);
 }

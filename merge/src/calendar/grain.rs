@@ -153,7 +153,7 @@ impl Cuts {
 }
 
 fn months_around(day: i64, months: i8) -> Range<i64> {
-    let date = civil::date(1970, 1, 1).saturating_add(SignedDuration::from_hours(24 * day.rem_euclid(CYCLE_DAYS)));
+    let date = super::EPOCH.date().saturating_add(SignedDuration::from_hours(24 * day.rem_euclid(CYCLE_DAYS)));
     let first_month = date.month() - (date.month() - 1) % months;
     let first = civil::date(date.year(), first_month, 1);
     let last = civil::date(date.year(), first_month + months - 1, 1).last_of_month();

@@ -10,13 +10,14 @@ mod nesting;
 mod zone;
 
 pub use buckets::Buckets;
+pub use furldb_codecs::value::EPOCH;
 pub use grain::Grain;
 pub use zone::zone;
 
 /// The earliest time that a table accepts: 0001-01-01 00:00 UTC.
 pub const MIN_TIME: i64 = -62_135_596_800 * SECOND;
-/// The latest time that a table accepts: 9999-12-30 22:00 UTC, which is still in that year in every zone.
-pub const MAX_TIME: i64 = 253_402_207_200 * SECOND;
+/// The latest time that a table accepts: the last of the year 9999 in UTC.
+pub const MAX_TIME: i64 = 253_402_300_800 * SECOND - 1;
 
 const SECOND: i64 = 1_000_000;
 const HOUR: i64 = 3_600 * SECOND;

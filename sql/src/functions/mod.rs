@@ -23,14 +23,14 @@ pub(crate) use self::buckets::bin_grain;
 pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_type};
 pub(crate) use self::edge::Edge;
 pub(crate) use self::parameters::Parameters;
-pub(crate) use self::zones::{FROM_WALL_CLOCK, WALL_CLOCK, ZONED_TEXT, is_utc};
+pub(crate) use self::zones::{FROM_WALL_CLOCK, WALL_CLOCK, ZONED_FORMAT, ZONED_SUM, ZONED_TEXT, is_utc};
 
 /// How the names of functions start that only furl's own rewrites call.
 pub(crate) const INTERNAL: &str = "furl_";
 
 pub(crate) fn scalar_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
     let public = [&buckets::DATE_TRUNC, &buckets::DATE_BIN, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
-    let internal = [&CANONICAL, &WALL_CLOCK, &FROM_WALL_CLOCK, &ZONED_TEXT];
+    let internal = [&CANONICAL, &WALL_CLOCK, &FROM_WALL_CLOCK, &ZONED_TEXT, &ZONED_SUM, &ZONED_FORMAT];
     public.into_iter().chain(internal).map(|function| function.udf()).chain([now::now()]).map(Arc::new)
 }
 

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use datafusion::arrow::compute::kernels::numeric::add;
+use datafusion::arrow::datatypes::{
+    DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, TimestampMicrosecondType,
+};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::ScalarFunctionArgs;
-use furldb::calendar::{MAX_TIME, MIN_TIME};
+use furldb::calendar::EPOCH;
 use furldb::{ColumnType, arrow_type};
-use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 use super::scalar::{Scalar, argument};
 use crate::error::from_engine;
@@ -40,7 +44,7 @@ fn external(error: jiff::Error) -> DataFusionError {
 }
 
 pub(super) fn instant(micros: i64) -> Timestamp {
-    Timestamp::from_microsecond(micros.clamp(MIN_TIME, MAX_TIME)).unwrap_or_default()
+    Timestamp::from_microsecond(micros).unwrap_or(if micros < 0 { Timestamp::MIN } else { Timestamp::MAX })
 }
 
 /// How far the clocks of `zone` are ahead of UTC at a time, in microseconds.
@@ -69,6 +73,14 @@ fn wall_clock(times: &TimestampMicrosecondArray, zone: &TimeZone) -> TimestampMi
     times.unary(|time| time.saturating_add(offset_at(zone, time)))
 }
 
+/// The instant at which the clocks of `zone` show a reading. If they do so twice, or skip it, the earlier offset counts.
+fn when_it_shows(zone: &TimeZone, reading: i64) -> Result<i64> {
+    let clock = EPOCH.checked_add(SignedDuration::from_micros(reading)).map_err(external)?;
+    let (Unambiguous { offset } | Gap { before: offset, .. } | Fold { before: offset, .. }) =
+        zone.to_ambiguous_timestamp(clock).offset();
+    Ok(reading - i64::from(offset.seconds()) * 1_000_000)
+}
+
 fn one_time(types: &[DataType]) -> Option<Vec<DataType>> {
     if let [time] = types { Some(vec![in_micros(time)?]) } else { None }
 }
@@ -82,7 +94,7 @@ pub(crate) static WALL_CLOCK: Scalar = Scalar {
     run: |call| zoned(&call).map(|(times, zone)| Arc::new(wall_clock(&times, &zone)) as ArrayRef),
 };
 
-/// The instant at which the clocks of a zone show a reading; the earlier one if they do so twice.
+/// The instant at which the clocks of a zone [show](when_it_shows) a reading.
 pub(crate) static FROM_WALL_CLOCK: Scalar = Scalar {
     name: "furl_from_wall_clock",
     usage: "furl_from_wall_clock(reading, zone)",
@@ -91,13 +103,8 @@ pub(crate) static FROM_WALL_CLOCK: Scalar = Scalar {
     run: |call| {
         let (readings, zones) = (argument(&call, 0)?, argument(&call, 1)?);
         let zone = zone(zones.as_string::<i32>().iter().flatten().next().unwrap_or("UTC"))?;
-        let times: TimestampMicrosecondArray = readings
-            .as_primitive::<TimestampMicrosecondType>()
-            .try_unary(|reading| {
-                let reading = TimeZone::UTC.to_datetime(Timestamp::from_microsecond(reading)?);
-                zone.to_timestamp(reading).map(Timestamp::as_microsecond)
-            })
-            .map_err(external)?;
+        let times: TimestampMicrosecondArray =
+            readings.as_primitive::<TimestampMicrosecondType>().try_unary(|reading| when_it_shows(&zone, reading))?;
         Ok(Arc::new(times.with_data_type(call.return_type().clone())))
     },
 };
@@ -117,5 +124,51 @@ pub(crate) static ZONED_TEXT: Scalar = Scalar {
             Some(format!("{}{sign}{:02}:{:02}", reading?, minutes.abs() / 60, minutes.abs() % 60))
         });
         Ok(Arc::new(texts.collect::<StringArray>()))
+    },
+};
+
+/// A time plus an interval. As in PostgreSQL, months and days move the wall clock, and the rest moves the instant.
+pub(crate) static ZONED_SUM: Scalar = Scalar {
+    name: "furl_zoned_sum",
+    usage: "furl_zoned_sum(time, interval)",
+    coerce: |types| Some(vec![in_micros(types.first()?)?, DataType::Interval(IntervalUnit::MonthDayNano)]),
+    returns: |types| types[0].clone(),
+    run: |call| {
+        let ((times, zone), intervals) = (zoned(&call)?, argument(&call, 1)?);
+        let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
+        let dates =
+            intervals.unary::<_, IntervalMonthDayNanoType>(|all| IntervalMonthDayNano { nanoseconds: 0, ..all });
+        let readings = add(&wall_clock(&times, &zone), &dates)?;
+        let readings = readings.as_primitive::<TimestampMicrosecondType>();
+        let sum = |(row, reading): (usize, Option<i64>)| {
+            let (Some(reading), interval) = (reading, intervals.value(row)) else { return Ok(None) };
+            let is_same_day = (interval.months, interval.days) == (0, 0);
+            let time = if is_same_day { times.value(row) } else { when_it_shows(&zone, reading)? };
+            Ok(Some(time.saturating_add(interval.nanoseconds.div_euclid(1_000))))
+        };
+        let sums = readings.iter().enumerate().map(sum).collect::<Result<TimestampMicrosecondArray>>()?;
+        Ok(Arc::new(sums.with_data_type(call.return_type().clone())))
+    },
+};
+
+/// A format of `to_char`, with what it would print of a time's zone filled in.
+pub(crate) static ZONED_FORMAT: Scalar = Scalar {
+    name: "furl_zoned_format",
+    usage: "furl_zoned_format(time, format)",
+    coerce: |types| Some(vec![in_micros(types.first()?)?, DataType::Utf8]),
+    returns: |_| DataType::Utf8,
+    run: |call| {
+        let ((times, zone), formats) = (zoned(&call)?, argument(&call, 1)?);
+        let fill = |(time, format): (Option<i64>, Option<&str>)| {
+            let time = instant(time?).to_zoned_datetime(zone.clone());
+            let fill = |piece: &str| {
+                let piece = piece.replace("%+", "%Y-%m-%dT%H:%M:%S%.f%:z");
+                let specifiers = ["%z", "%:z", "%::z", "%:::z", "%Z"].into_iter();
+                specifiers
+                    .fold(piece, |piece, specifier| piece.replace(specifier, &time.strftime(specifier).to_string()))
+            };
+            Some(format?.split("%%").map(fill).collect::<Vec<_>>().join("%%"))
+        };
+        Ok(Arc::new(times.iter().zip(formats.as_string::<i32>()).map(fill).collect::<StringArray>()))
     },
 };

@@ -11,12 +11,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 use furldb::{ColumnType, arrow_type};
 
-use crate::functions::{CANONICAL, Edge, FROM_WALL_CLOCK, WALL_CLOCK, ZONED_TEXT, is_utc};
+use crate::functions::{CANONICAL, Edge, FROM_WALL_CLOCK, WALL_CLOCK, ZONED_FORMAT, ZONED_SUM, ZONED_TEXT, is_utc};
 
 #[derive(Debug)]
 pub(crate) struct Dialect;
@@ -138,9 +138,21 @@ impl Types<'_> {
                 }
                 _ => {}
             },
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) => {
+                let is_swapped = *op == Operator::Plus && self.has_named_zone(right);
+                let (time, interval) = if is_swapped { (right, left) } else { (left, right) };
+                if self.has_named_zone(time) && matches!(self.of(interval), Interval(_)) {
+                    let interval =
+                        if *op == Operator::Minus { Expr::Negative(interval.clone()) } else { *interval.clone() };
+                    *expr = cast(ZONED_SUM.call(vec![*time.clone(), interval]), self.of(time));
+                }
+            }
             Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
                 ("date_part", [part, time]) if self.has_named_zone(time) && !says(part, &["epoch"]) => wall_clock(time),
-                ("to_char", [time, format]) if self.has_named_zone(time) && !says(format, &["%z", "%:", "%+"]) => {
+                ("to_char", [time, format]) if self.has_named_zone(time) => {
+                    if format.as_literal().is_none() || says(format, &["%z", "%:", "%+"]) {
+                        replace(format, |format| ZONED_FORMAT.call(vec![time.clone(), format]));
+                    }
                     wall_clock(time)
                 }
                 ("to_local_time", [time])

@@ -158,8 +158,7 @@ impl Evidence {
     }
 
     fn observe_other(&mut self, text: &[u8], kind: Kind, options: &Options) -> bool {
-        // The year 9999 stands for "never", and its last day is past what a table holds.
-        if let Some(written) = Written::parse(text).filter(|_| !text.starts_with(b"9999")) {
+        if let Some(written) = Written::parse(text) {
             self.times += 1;
             if written.certain_date().is_none() {
                 self.orders = self.orders.and(written.orders());

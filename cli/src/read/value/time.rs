@@ -1,8 +1,8 @@
 //! From a written time or an epoch number to microseconds since 1970 UTC.
 
 use clap::ValueEnum;
-use furldb::calendar::{MAX_TIME, MIN_TIME};
-use jiff::civil::{self, Date, DateTime};
+use furldb::calendar::{EPOCH, MAX_TIME, MIN_TIME};
+use jiff::civil::{self, Date};
 use jiff::fmt::strtime;
 use jiff::tz::AmbiguousOffset;
 use jiff::{SignedDuration, Timestamp};
@@ -10,9 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Mark, Orders, Plain, Problem, Written, digits};
 use crate::read::Options;
 
-const EPOCH: Date = civil::date(1970, 1, 1);
 const NOT_A_TIME: Problem = Problem::Invalid("is not a time (--time-format takes other spellings)");
-const OUT_OF_RANGE: Problem = Problem::Invalid("is not a time from 0001-01-01 to 9999-12-30");
+const OUT_OF_RANGE: Problem = Problem::Invalid("is not a time from 0001-01-01 to 9999-12-31");
 
 /// What a time written as a number counts.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -147,7 +146,7 @@ fn patterned(parsed: &strtime::BrokenDownTime, options: &Options) -> Result<i64,
 }
 
 fn midnight(date: Date) -> i64 {
-    date.duration_since(EPOCH).as_secs() * 1_000_000
+    date.duration_since(EPOCH.date()).as_secs() * 1_000_000
 }
 
 fn in_range(micros: i64) -> Result<i64, Problem> {
@@ -159,8 +158,7 @@ fn to_utc(local: i64, offset: Option<i32>, options: &Options) -> Result<i64, Pro
         (Some(seconds), _) => seconds,
         (None, None) => 0,
         (None, Some(zone)) => {
-            let wall =
-                DateTime::from(EPOCH).checked_add(SignedDuration::from_micros(local)).map_err(|_| OUT_OF_RANGE)?;
+            let wall = EPOCH.checked_add(SignedDuration::from_micros(local)).map_err(|_| OUT_OF_RANGE)?;
             match (zone.to_ambiguous_timestamp(wall).offset(), options.repeated_hour) {
                 (AmbiguousOffset::Unambiguous { offset }, _)
                 | (AmbiguousOffset::Fold { before: offset, .. }, Some(RepeatedHour::Earlier))
