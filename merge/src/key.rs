@@ -163,6 +163,11 @@ impl KeyPacker {
                 if (radix * below).is_power_of_two() {
                     let (shift, mask) = (below.ilog2(), (radix - 1) as u64);
                     digit.unpack(word(at), column, move |word| word >> shift & mask);
+                } else if radix_of(digits) <= 1 << 31 {
+                    let (above, rest) = (divider(radix * below), divider(below));
+                    digit.unpack(word(at), column, move |word| {
+                        rest(word).wrapping_sub(above(word).wrapping_mul(radix as u64))
+                    });
                 } else {
                     digit.unpack(word(at), column, move |word| word / below as u64 % radix as u64);
                 }
@@ -189,6 +194,13 @@ impl Digit {
                 .for_each(|(row, _)| column.set_null(row));
         }
     }
+}
+
+/// Divides numbers below 2^31 by a `divisor` of at most that. It multiplies, which vectorises where division does not.
+fn divider(divisor: u128) -> impl Fn(u64) -> u64 + Copy {
+    let shift = 31 + divisor.next_power_of_two().ilog2();
+    let factor = (1u128 << shift).div_ceil(divisor) as u64;
+    move |number| number.wrapping_mul(factor) >> shift
 }
 
 fn radix_of(digits: &[Digit]) -> u128 {

@@ -87,7 +87,7 @@ impl Aggregate {
 
     /// Whether there will be very many groups, if `new` of these came with the last `rows`. Were all equally likely,
     /// the share of rows that find their group would be the share of all groups that is known.
-    fn is_crowded(&self, groups: usize, new: usize, rows: usize) -> bool {
+    fn will_have_many(&self, groups: usize, new: usize, rows: usize) -> bool {
         let (rate, weight) = (new as f64 / rows as f64, self.weight() as f64);
         rate * weight > CROWDED_RATE && groups as f64 * weight > MANY as f64 * (1.0 - rate).max(0.25)
     }
@@ -120,8 +120,9 @@ impl Operator for Aggregate {
         let (mut folder, mut folded) = (Folder::new(&open.prepared)?, 0);
         // The groups are counted each time that the rows have doubled.
         let (mut counted_at, mut known) = (0, 0);
-        // A dense array costs much only if it is large, and has to be folded into those of other segments.
-        let may_crowd = open.prepared.dense_bytes().is_none_or(|bytes| bytes > MANY && thread.work.segments() > 1);
+        // A dense array is quick to fill. It costs much only if it has to be folded into those of other segments.
+        let dense_bytes = open.prepared.dense_bytes();
+        let may_crowd = dense_bytes.is_none_or(|bytes| bytes > MANY && thread.work.segments() > 1);
         while let Some(rows) = thread.reader.next(thread.work, open, |_| true)? {
             folder.add(thread.reader.lanes(), rows)?;
             thread.hold(folder.heap_bytes().next_multiple_of(16 << 10))?;
@@ -129,7 +130,11 @@ impl Operator for Aggregate {
             let is_due = folded >= (2 * counted_at).max(FIRST_COUNT_ROWS / self.weight());
             if let Some(crowding) = self.crowding.as_ref().filter(|_| is_due && may_crowd) {
                 let groups = folder.count_groups();
-                if self.is_crowded(groups, groups - known, folded - counted_at) {
+                let is_crowded = match dense_bytes {
+                    Some(_) => groups * self.weight() > MANY / 4,
+                    None => self.will_have_many(groups, groups - known, folded - counted_at),
+                };
+                if is_crowded {
                     crowding.get_or_init(|| groups as f64 / folded as f64);
                     return Err(Error::Cancelled);
                 }

@@ -20,9 +20,8 @@ const MOST_SORTED: usize = 512;
 /// The groups of a slice where they are not, and each slice reads every block.
 const UNSORTED_GROUPS: usize = 512 << 10;
 const MOST_UNSORTED: usize = 24;
-/// The dense array of a slice, and how many such slices are still faster than partitions.
-const DENSE_BYTES: usize = 6 << 20;
-const MOST_DENSE: usize = 12;
+/// The most slices with a dense array each that are still faster than partitions.
+const MOST_DENSE: usize = 6;
 
 /// A key to slice by.
 #[derive(Default)]
@@ -41,8 +40,10 @@ impl Pieces<'_> {
         if axis.is_sorted {
             return Ok(Some((self.aggregate.weight() * self.tasks.rows() / SORTED_ROWS).min(MOST_SORTED)));
         }
-        let whole = self.dense_fold(&self.tasks.list, 1, MOST_DENSE * DENSE_BYTES)?;
-        Ok(whole.and_then(|whole| whole.fold.dense_bytes()).map(|bytes| bytes.div_ceil(DENSE_BYTES)))
+        // Slices are cut by a sample, so they are not quite alike.
+        let each = (self.aggregate.dense_bytes / 4 * 3).max(1);
+        let whole = self.dense_fold(&self.tasks.list, 1, MOST_DENSE * each)?;
+        Ok(whole.and_then(|whole| whole.fold.dense_bytes()).map(|bytes| bytes.div_ceil(each)))
     }
 
     /// How many slices to cut if each must read every block.
