@@ -2,8 +2,9 @@
 
 Usage: python benches/external.py [--furl PROGRAM] [--skew S] [--keep FOLDER]
 
-It needs the `duckdb` package. furl's times are those of a whole process, from its start to its exit. DuckDB's are
-those of a query on a connection that is already open and has run it before. All files are in the page cache.
+It needs the `duckdb` package. DuckDB's times are those of a query on a connection that is already open and has run it
+before. furl's are those of one more statement in a script, and those of a whole process from its start to its exit.
+All files are in the page cache.
 """
 
 import argparse
@@ -23,6 +24,7 @@ FILES = 1045
 MOST_ADDRESSES = 180_000
 ROWS_PER_ADDRESS = 3
 NEEDLES = 40
+REPEATS = 10
 COLUMNS = "{ts: 'TIMESTAMP', clientip: 'VARCHAR', request: 'VARCHAR', status: 'BIGINT', size: 'BIGINT'}"
 # An odd multiplier maps numbers to addresses one to one.
 ADDRESS = """
@@ -98,18 +100,6 @@ class Furl:
         return sum(path.stat().st_size for path in self.database.rglob("*") if path.is_file())
 
 
-def row_group_keys(duck: duckdb.DuckDBPyConnection, files: Path) -> int:
-    """Each Parquet row group has its own filter, so an address that is in three of them is three keys."""
-    groups = (
-        f"SELECT DISTINCT file_name, row_group_id, row_group_num_rows FROM parquet_metadata({literal(files / '*')})"
-    )
-    # A file's addresses take turns, so a row group has all of them or no repeat.
-    addresses = f"sum(row_group_num_rows) OVER (PARTITION BY file_name) // {ROWS_PER_ADDRESS}"
-    return sum(
-        row[0] for row in duck.execute(f"SELECT least(row_group_num_rows, {addresses}) FROM ({groups})").fetchall()
-    )
-
-
 def needle(table: str, address: str) -> str:
     return f"SELECT ts, request FROM {table} WHERE clientip = '{address}'"
 
@@ -134,6 +124,12 @@ def measure(duck: duckdb.DuckDBPyConnection, furl: Furl, folder: Path, form: For
     assert len(opened) == NEEDLES and min(opened) >= 0
     ours = statistics.median(seconds(lambda a=address: furl.sql(needle("logs", a))) for address in addresses)
 
+    def one_more(address: str) -> float:
+        once, often = (seconds(lambda n=n: furl.sql(f"{needle('logs', address)};" * n)) for n in (1, 1 + REPEATS))
+        return (often - once) / REPEATS
+
+    statement = statistics.median(one_more(address) for address in addresses)
+
     times = []
     for address in addresses[:: NEEDLES // 5]:
         start = time.perf_counter()
@@ -142,16 +138,16 @@ def measure(duck: duckdb.DuckDBPyConnection, furl: Furl, folder: Path, form: For
         found = [line.split(",")[1] for line in furl.sql(needle("logs", address)).splitlines()[1:]]
         assert len(rows) == ROWS_PER_ADDRESS and sorted(found) == sorted(row[1] for row in rows), address
     theirs = statistics.median(times[1:])
-    bits = furl.stored_bytes() * 8
-    by_group = f" ({bits / row_group_keys(duck, files):.2f} by row group)" if form.stored_as == "PARQUET" else ""
     return [
         form.extension,
-        f"{bits / keys:.2f}{by_group}",
+        f"{furl.stored_bytes() * 8 / keys:.1f}",
         f"{sum(opened) / NEEDLES / (FILES - 1):.2%}",
         f"{build * 1e3:.0f} / {scan * 1e3:.0f} = {build / scan:.2f}",
+        f"{theirs * 1e3:.0f}",
+        f"{statement * 1e3:.1f}",
+        f"{theirs / statement:.1f} ({form.goal})",
         f"{ours * 1e3:.1f}",
-        f"{theirs * 1e3:.1f}",
-        f"{theirs / ours:.1f} ({form.goal})",
+        f"{theirs / ours:.1f}",
     ]
 
 
@@ -172,8 +168,9 @@ def main() -> None:
         assert not bare.fetchall(), "a Parquet row group lacks its own bloom filter"
         keys = sum(counts)
         print(f"{FILES:,} files, {keys:,} addresses, {keys * ROWS_PER_ADDRESS:,} rows; DuckDB {duckdb.__version__}\n")
-        heads = ["Files", "Bits a key (12)", "Other files opened (1.5%)", "Build / scan, ms (1.5)", "furl, ms"]
-        print("|", " | ".join([*heads, "DuckDB, ms", "Times faster (goal)"]), "|\n" + "|---" * 7 + "|")
+        heads = ["Files", "Bits a key (12)", "Other files opened (1.5%)", "Build / scan, ms (1.5)", "DuckDB, ms"]
+        heads += ["furl statement, ms", "Lead (goal)", "furl process, ms", "Lead"]
+        print("|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|")
         for form in FORMATS:
             cells = measure(duck, Furl(arguments.furl, Path(scratch) / "db"), folder, form, keys)
             print("|", " | ".join(cells), "|", flush=True)

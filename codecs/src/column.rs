@@ -180,19 +180,21 @@ impl Column {
     /// Brings the strings that the rows use into memory, and renumbers the codes so that no others remain.
     pub fn list_words(&mut self) -> Result<Arc<Strings>> {
         let Some(words) = self.words.clone() else { return Ok(Arc::default()) };
-        if self.bounds().is_some_and(|(min, max)| min < 0 || max as usize >= words.count()) {
+        let (min, max) = self.bounds().unwrap_or((0, -1));
+        if min < 0 || max >= words.count() as i64 {
             return Err(words.stray_ordinal());
         }
-        let mut used: Vec<u32> = Vec::new();
-        if self.rows() * 64 < words.count() {
+        let (mut used, span): (Vec<u32>, _) = (Vec::new(), (max - min + 1) as usize);
+        if self.rows() * 64 < span {
             self.for_each_valid(|_, code| used.push(code as u32));
             used.sort_unstable();
             used.dedup();
             self.codes.iter_mut().for_each(|code| *code = used.partition_point(|&old| i64::from(old) < *code) as i64);
         } else {
-            let mut map = vec![0; words.count()];
+            let mut map = vec![0; span];
+            self.codes.iter_mut().for_each(|code| *code = code.wrapping_sub(min));
             self.for_each_valid(|_, code| map[code as usize] = 1);
-            for (old, slot) in map.iter_mut().enumerate().filter(|(_, slot)| **slot == 1) {
+            for (old, slot) in (min..).zip(&mut map).filter(|(_, slot)| **slot == 1) {
                 *slot = used.len() as u32;
                 used.push(old as u32);
             }

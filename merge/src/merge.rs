@@ -4,7 +4,9 @@ use std::io::Write;
 
 use furldb_codecs::dictionary::{self, Entries, Words};
 use furldb_codecs::filter::Predicate;
-use furldb_codecs::{BLOCK_ROWS, Column, ColumnId, Layout, LiveRows, Result, ScanPlan, Scanner, SegmentWriter, Shape};
+use furldb_codecs::{
+    BLOCK_ROWS, Column, ColumnId, Error, Layout, LiveRows, Result, ScanPlan, Scanner, SegmentWriter, Shape,
+};
 
 use crate::fold::{Expected, FoldPlan, Folder, range_in};
 use crate::interleave::{Interleaver, Stream};
@@ -40,11 +42,20 @@ impl Merge<'_> {
             let mut range = each.fold(KeyRange::default(), KeyRange::union);
             let mut maps = vec![Vec::new(); streams.len()];
             if column.layout == Layout::Text {
-                let mut count = 0;
-                maps = self.merge_dictionaries(column.id, |string| {
+                let (mut count, mut is_stopped) = (0, false);
+                let merged = self.merge_dictionaries(column.id, |string| {
                     count += 1;
-                    writer.push_string(position, string)
-                })?;
+                    is_stopped = count % BLOCK_ROWS as i64 == 0 && !proceed();
+                    if is_stopped {
+                        Err(Error::Invalid("stopped".into()))
+                    } else {
+                        writer.push_string(position, string)
+                    }
+                });
+                if is_stopped {
+                    return Ok(false);
+                }
+                maps = merged?;
                 range.bounds = (count > 0).then_some((0, count - 1));
             }
             streams.iter_mut().zip(maps).for_each(|(stream, map)| stream.ordinals.push(map));

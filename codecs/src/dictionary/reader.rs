@@ -23,7 +23,7 @@ impl Dictionary {
     }
 
     pub(super) fn same_as(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.pages, &other.pages)
+        Arc::ptr_eq(&self.segment, &other.segment) && self.column == other.column
     }
 
     pub(super) fn blame(&self, error: Error) -> Error {

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Bytes, Extent};
+use crate::wire::Reader;
 use crate::{Error, Result};
 
 /// The bytes under one CRC. On disk.
@@ -75,15 +76,27 @@ impl Pages {
         self.bytes.clone()
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     /// The bytes of `extent`, once their pages have passed their checksums.
     #[inline]
     pub fn get(&self, extent: Extent) -> Result<&[u8]> {
         let body = &self.all()[..self.len];
         let (start, end) = (extent.offset as usize, extent.offset.saturating_add(extent.len) as usize);
+        self.checked(body, start, end)
+    }
+
+    /// As [`Self::get`], for bytes that follow their length, which is a varint at `start`.
+    #[inline]
+    pub fn get_prefixed(&self, start: usize) -> Result<&[u8]> {
+        let body = &self.all()[..self.len];
+        let mut reader = Reader(body.get(start..).unwrap_or_default());
+        // A damaged length leads outside the segment, or to a check that takes in its own page.
+        let len = reader.unsigned()?;
+        let first = body.len() - reader.0.len();
+        Ok(&self.checked(body, start, first.saturating_add(len as usize))?[first - start..])
+    }
+
+    #[inline]
+    fn checked<'a>(&self, body: &'a [u8], start: usize, end: usize) -> Result<&'a [u8]> {
         let bytes = body.get(start..end).ok_or_else(|| Error::damaged("lies outside the segment"))?;
         for page in start / PAGE_BYTES..end.div_ceil(PAGE_BYTES) {
             if self.verified[page / 64].load(Relaxed) >> (page % 64) & 1 == 0 {

@@ -210,14 +210,9 @@ impl Segment {
     /// The bytes that a code of a column of blobs stands for.
     #[inline]
     pub fn blob(&self, code: i64) -> Result<&[u8]> {
-        let read = || {
-            let offset = code as u64;
-            let head = self.bytes(Extent { offset, len: (self.pages.len() as u64).saturating_sub(offset).min(5) })?;
-            let mut reader = Reader(head);
-            let len = reader.unsigned()?;
-            self.bytes(Extent { offset: offset + (head.len() - reader.0.len()) as u64, len })
-        };
-        read().map_err(|error| self.damage(error.within(format_args!("sketch at byte {code}"))))
+        self.pages
+            .get_prefixed(code as usize)
+            .map_err(|error| self.damage(error.within(format_args!("sketch at byte {code}"))))
     }
 
     /// Checks every page against its checksum, anew.

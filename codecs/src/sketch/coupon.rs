@@ -77,7 +77,7 @@ fn avalanche(word: u64) -> u64 {
     word ^ word >> 33
 }
 
-/// Distinct coupons, in a table with linear probing that is at most half full. A free slot holds 0.
+/// Distinct coupons, in a table with linear probing that is about half full at most. A free slot holds 0.
 #[derive(Clone, Debug, Default)]
 pub(super) struct CouponSet {
     slots: Box<[u32]>,
@@ -101,11 +101,11 @@ impl CouponSet {
     #[inline]
     pub(super) fn fill(&mut self, coupons: &mut impl ExactSizeIterator<Item = u32>, limit: usize) {
         while coupons.len() > 0 && self.len <= limit {
-            if self.len >= self.slots.len() / 2 && self.slots.len() < 4 * limit {
+            if self.len >= self.slots.len() / 2 && self.slots.len() < 2 * limit {
                 let wanted = 4 * self.len.max(coupons.len().min(Self::MOST_PRESUMED)).max(2);
-                self.resize(wanted.next_power_of_two().min(4 * limit));
+                self.resize(wanted.next_power_of_two().min(2 * limit));
             }
-            let room = (self.slots.len() / 2).min(limit + 1) - self.len;
+            let room = if self.slots.len() < 2 * limit { self.slots.len() / 2 } else { limit + 1 } - self.len;
             // Repeats take no room, so count what was added instead of what was offered.
             let (slots, mut added) = (&mut *self.slots, 0);
             for coupon in coupons.by_ref() {

@@ -137,7 +137,9 @@ impl Hll {
     fn raise_to(&mut self, others: &[u8]) {
         self.switch_to_registers();
         if let State::Registers(registers) = &mut self.state {
-            registers.iter_mut().zip(others).for_each(|(register, &other)| *register = other.max(*register));
+            crate::vectorized!(for (register, &other) in registers.iter_mut().zip(others) {
+                *register = other.max(*register);
+            });
         }
     }
 
@@ -174,23 +176,25 @@ impl Sketch for Hll {
         self.extend(coupons.iter().copied());
     }
 
-    #[inline]
     fn fold(&mut self, stored: &[u8]) -> Result<()> {
+        let mut coupons = Vec::new();
+        self.fold_or_list(stored, &mut coupons)?;
+        if !coupons.is_sorted_by(|left, right| left < right)
+            || coupons.first().is_some_and(|&first| coupon::rank(first) == 0)
+        {
+            return Err(Error::damaged("the coupons of an HLL sketch are out of order"));
+        }
+        self.add_all(&coupons);
+        Ok(())
+    }
+
+    /// The order of the coupons is not checked, since it changes nothing.
+    #[inline]
+    fn fold_or_list(&mut self, stored: &[u8], waiting: &mut Vec<u32>) -> Result<()> {
         let list = stored.split_first().map(|(&header, rest)| (header == self.precision, rest.as_chunks()));
         let Some((true, (coupons, []))) = list else { return self.fold_registers(stored) };
-        let coupons = coupons.iter().map(|&bytes| u32::from_le_bytes(bytes));
-        // A coupon has a rank, so the first is above every bare address.
-        let (mut previous, mut ascending) = ((1 << ADDRESS_BITS) - 1, true);
-        let check = |&coupon: &u32| ascending &= std::mem::replace(&mut previous, coupon) < coupon;
-        // Most lists are short, so for registers a second loop would cost as much as the first.
-        if let State::Registers(registers) = &mut self.state {
-            coupon::raise(registers, coupons.inspect(check));
-        } else {
-            let has_rank = coupons.clone().next().is_none_or(|first| previous < first);
-            ascending = coupons.clone().zip(coupons.clone().skip(1)).fold(has_rank, |all, (a, b)| all & (a < b));
-            self.extend(coupons);
-        }
-        if ascending { Ok(()) } else { Err(Error::damaged("the coupons of an HLL sketch are out of order")) }
+        waiting.extend(coupons.iter().map(|&bytes| u32::from_le_bytes(bytes)));
+        Ok(())
     }
 
     fn store(&mut self, out: &mut Vec<u8>) {

@@ -39,6 +39,12 @@ pub trait Sketch: Clone + Send {
     /// have been added by then.
     fn fold(&mut self, stored: &[u8]) -> Result<()>;
 
+    /// As [`Self::fold`], but it may append items to `waiting`, for the caller to [add](Self::add_all) with those of
+    /// other sketches. One long loop is much faster than many of a length that cannot be predicted.
+    fn fold_or_list(&mut self, stored: &[u8], _waiting: &mut Vec<Self::Item>) -> Result<()> {
+        self.fold(stored)
+    }
+
     /// Appends the sketch to `out`. The bytes depend only on what was added, never on its order or how it was split.
     fn store(&mut self, out: &mut Vec<u8>);
 

@@ -96,9 +96,14 @@ impl<O: Operator> Shared<O> {
         read_all().map(|()| thread.frames).inspect_err(|_| work.abandoned.store(true, Relaxed))
     }
 
+    /// Each thread reduces its own frames, so that little is left for one to do alone.
+    fn condense(&self, frames: Vec<Frame>) -> Result<Vec<Frame>> {
+        if frames.len() > 2 { Ok(vec![self.operator.reduce(frames)?]) } else { Ok(frames) }
+    }
+
     fn help(&self) {
         let Some(results) = self.results.lock().clone() else { return };
-        let frames = catch_unwind(AssertUnwindSafe(|| self.take_part(|_| ())));
+        let frames = catch_unwind(AssertUnwindSafe(|| self.condense(self.take_part(|_| ())?)));
         // The caller may have failed and gone.
         let _ = results.send(frames.unwrap_or_else(|_| Err(Error::Panicked("in a thread of a query".into()))));
     }
@@ -126,7 +131,7 @@ pub(crate) fn run<O: Operator>(
         }
     });
     shared.results.lock().take();
-    let mut frames = own?;
+    let mut frames = if helpers > 0 { shared.condense(own?)? } else { own? };
     for theirs in results {
         frames.extend(theirs?);
     }

@@ -8,6 +8,9 @@ use furldb_codecs::{Column, Error, Lane, Result, Strings};
 use super::{Cells, Heap, State, StatePlan};
 use crate::fold::grouper::Groups;
 
+/// The stored sketches whose items are added in one loop.
+const SKETCHES_AT_ONCE: usize = 32;
+
 /// What a sketch takes for each string of a dictionary, so that each is hashed once.
 pub(super) enum Hashes {
     None,
@@ -91,15 +94,17 @@ fn of_runs<'a, S: Sketch + 'a>(
     add: impl FnMut(&mut S, &[i64]) -> Result<()> + 'a,
 ) -> Box<dyn Cells + 'a> {
     let heaps = plan.inputs().first().filter(|_| plan.stored).map(|input| &input.heaps[..]);
-    Box::new(Sketches { empty, cells: Vec::new(), heap_bytes: 0, heaps, add })
+    Box::new(Sketches { empty, cells: Vec::new(), heap_bytes: 0, heaps, waiting: Vec::new(), add })
 }
 
-struct Sketches<'a, S, F> {
+struct Sketches<'a, S: Sketch, F> {
     empty: S,
     cells: Vec<S>,
     heap_bytes: usize,
     /// Set if the input is stored sketches.
     heaps: Option<&'a [Heap]>,
+    /// Items of stored sketches that have not been added yet.
+    waiting: Vec<S::Item>,
     add: F,
 }
 
@@ -111,7 +116,14 @@ impl<S: Sketch, F: FnMut(&mut S, &[i64]) -> Result<()>> Cells for Sketches<'_, S
             let (sketch, codes) = (&mut self.cells[group], &lanes[0].codes()[rows]);
             self.heap_bytes -= sketch.heap_bytes();
             let added = match self.heaps {
-                Some(heaps) => codes.iter().try_for_each(|&code| Heap::read(heaps, code, |stored| sketch.fold(stored))),
+                Some(heaps) => codes.chunks(SKETCHES_AT_ONCE).try_for_each(|codes| {
+                    self.waiting.clear();
+                    for &code in codes {
+                        Heap::read(heaps, code, |stored| sketch.fold_or_list(stored, &mut self.waiting))?;
+                    }
+                    sketch.add_all(&self.waiting);
+                    Ok(())
+                }),
                 None => (self.add)(sketch, codes),
             };
             self.heap_bytes += sketch.heap_bytes();

@@ -1,12 +1,12 @@
 //! Drops the records of a text file that cannot be wanted, before they are parsed.
 //!
-//! Searching for bytes is many times faster than parsing. Where records are not laid out in the plain way, so that it is
+//! Searching for bytes is many times faster than parsing. Where records are not plain lines, so that it is
 //! unsure where they end or how a value is spelled, the rest of the file passes whole.
 
 use std::io::{self, BufRead, Read};
 
 use memchr::memmem::Finder;
-use memchr::{memchr_iter, memchr3_iter};
+use memchr::{memchr_iter, memchr2, memrchr2};
 
 use super::needles::Needles;
 use super::text::Text;
@@ -52,14 +52,22 @@ impl Sieve {
 
     /// Whether a record ends where `start`, the first bytes of a file, does.
     pub fn can_follow(&self, start: &[u8]) -> bool {
-        self.record_ends(start).is_some_and(|ends| ends.last() == Some(&start.len()))
+        self.whole_records(start) == Some(start)
     }
 
-    fn record_ends(&self, chunk: &[u8]) -> Option<Vec<usize>> {
-        match self.encoding {
-            Encoding::Csv(options) => csv_record_ends(chunk, options.delimiter),
-            _ => json_record_ends(chunk),
-        }
+    fn line_breaks(&self) -> (u8, u8) {
+        (b'\n', if matches!(self.encoding, Encoding::Csv(_)) { b'\r' } else { b'\n' })
+    }
+
+    /// The whole lines of `chunk`, if it has any and each is a record.
+    fn whole_records<'a>(&self, chunk: &'a [u8]) -> Option<&'a [u8]> {
+        let (one, other) = self.line_breaks();
+        let lines = &chunk[..=memrchr2(one, other, chunk)?];
+        let are_records = match self.encoding {
+            Encoding::Csv(options) => is_plainly_quoted(lines, options.delimiter),
+            _ => is_an_object_a_line(lines),
+        };
+        are_records.then_some(lines)
     }
 
     /// What is left of `text`, which is at the start of a record.
@@ -67,47 +75,40 @@ impl Sieve {
         Box::new(Sieved { sieve: self.clone(), text, unsieved: Some(Vec::new()), kept: io::Cursor::default() })
     }
 
-    /// Adds the whole records of `chunk` that may be wanted to `kept`. Returns where the last of all ends, or `None`.
-    fn sift(&self, chunk: &[u8], kept: &mut Vec<u8>) -> Option<usize> {
-        let ends = self.record_ends(chunk)?;
-        let (whole, mut is_wanted) = (&chunk[..*ends.last()?], vec![false; ends.len()]);
+    /// Those of some whole `lines` that may be wanted.
+    fn sift(&self, lines: &[u8]) -> Vec<u8> {
+        let ((one, other), mut wanted) = (self.line_breaks(), Vec::new());
         for finder in &self.finders {
-            let (mut record, mut start) = (0, 0);
-            while let Some(found) = finder.find(&whole[start..]) {
-                record += ends[record..].iter().take_while(|&&end| end <= start + found).count();
-                (is_wanted[record], start) = (true, ends[record]);
+            let mut end = 0;
+            while let Some(found) = finder.find(&lines[end..]).map(|found| end + found) {
+                let start = memrchr2(one, other, &lines[..found]).map_or(0, |before| before + 1);
+                end = memchr2(one, other, &lines[found..]).map_or(lines.len(), |rest| found + rest + 1);
+                wanted.push((start, end));
             }
         }
-        for record in (0..ends.len()).filter(|&record| is_wanted[record]) {
-            kept.extend_from_slice(&whole[record.checked_sub(1).map_or(0, |before| ends[before])..ends[record]]);
-        }
-        Some(whole.len())
+        wanted.sort_unstable();
+        wanted.dedup();
+        Vec::from_iter(wanted.into_iter().map(|(start, end)| &lines[start..end])).concat()
     }
 }
 
-/// One past the line break of each record; `None` if a quote stands elsewhere than around a field or doubled in one.
-fn csv_record_ends(chunk: &[u8], delimiter: u8) -> Option<Vec<usize>> {
+/// Whether every quote stands around a field or doubled in one, and no such field has a line break.
+fn is_plainly_quoted(lines: &[u8], delimiter: u8) -> bool {
     let borders_quote = |byte: Option<&u8>| byte.is_none_or(|byte| [delimiter, b'\n', b'\r', b'"'].contains(byte));
-    let (mut ends, mut is_quoted) = (Vec::new(), false);
-    for at in memchr3_iter(b'"', b'\n', b'\r', chunk) {
-        if chunk[at] == b'"' {
-            let outside = if is_quoted { chunk.get(at + 1) } else { chunk[..at].last() };
-            is_quoted = borders_quote(outside).then_some(!is_quoted)?;
-        } else if !is_quoted {
-            ends.push(at + 1);
-        }
-    }
-    Some(ends)
+    let mut quotes = memchr_iter(b'"', lines);
+    std::iter::from_fn(|| Some((quotes.next()?, quotes.next()))).all(|(open, close)| {
+        close.is_some_and(|close| {
+            borders_quote(lines[..open].last())
+                && borders_quote(lines.get(close + 1))
+                && memchr2(b'\n', b'\r', &lines[open..close]).is_none()
+        })
+    })
 }
 
-/// One past the line break of each record; `None` if a line is neither blank nor between braces.
-fn json_record_ends(chunk: &[u8]) -> Option<Vec<usize>> {
+fn is_an_object_a_line(lines: &[u8]) -> bool {
     let mut start = 0;
-    let end_of = |at: usize| {
-        let line = chunk[std::mem::replace(&mut start, at + 1)..at].trim_ascii();
-        matches!(line, [] | [b'{', .., b'}']).then_some(at + 1)
-    };
-    memchr_iter(b'\n', chunk).map(end_of).collect()
+    memchr_iter(b'\n', lines)
+        .all(|end| matches!(lines[std::mem::replace(&mut start, end)..end].trim_ascii(), [] | [b'{', .., b'}']))
 }
 
 impl BufRead for Sieved {
@@ -116,15 +117,15 @@ impl BufRead for Sieved {
             let Some(mut chunk) = self.unsieved.take() else { return self.text.fill_buf() };
             chunk.reserve(CHUNK_BYTES as usize);
             (&mut self.text).take(CHUNK_BYTES).read_to_end(&mut chunk)?;
-            let mut kept = Vec::new();
-            match self.sieve.sift(&chunk, &mut kept) {
-                Some(end) => {
-                    chunk.drain(..end);
+            self.kept = io::Cursor::new(match self.sieve.whole_records(&chunk) {
+                Some(lines) => {
+                    let (kept, length) = (self.sieve.sift(lines), lines.len());
+                    chunk.drain(..length);
                     self.unsieved = Some(chunk);
+                    kept
                 }
-                None => kept = chunk,
-            }
-            self.kept = io::Cursor::new(kept);
+                None => chunk,
+            });
         }
         self.kept.fill_buf()
     }
