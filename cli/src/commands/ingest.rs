@@ -17,7 +17,7 @@ use crate::terminal::{counted, note, progress_bar};
 /// A load of this many rows makes segments that are quick to query as they are, and would take as long again to merge.
 /// So it leaves them until this many have gathered.
 const LARGE_ROWS: u64 = 1 << 20;
-const OVERDUE_SEGMENTS: usize = 64;
+const OVERDUE_SEGMENTS: usize = furldb::limits::BACKLOG_SEGMENTS / 2;
 
 /// Load CSV, TSV, JSON, Parquet or Arrow files into a table, as one commit
 #[derive(Args)]

@@ -9,8 +9,9 @@ use furldb_codecs::{BLOCK_ROWS, vectorized};
 
 use crate::key::WordBlock;
 
-/// The fewest slots for each key.
-const SLOTS_PER_KEY: usize = 4;
+/// A table has four slots or more for each of this many keys, and two for each of the rest: past the cache, a miss there
+/// costs more than a key in the way does.
+const CACHED_KEYS: usize = 64 << 10;
 /// 2^64 over the golden ratio. The top bits of a product with it depend on all bits of the other factor.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -68,10 +69,11 @@ impl KeyTable {
 
     fn make_room_for(&mut self, more: usize) {
         let groups = self.len() + more;
-        if groups * SLOTS_PER_KEY <= self.slots.len() {
+        let slots_for = |groups: usize| 2 * (groups + groups.min(CACHED_KEYS));
+        if slots_for(groups) <= self.slots.len() {
             return;
         }
-        self.slots = vec![0; (groups.max(self.expected) * SLOTS_PER_KEY).next_power_of_two()];
+        self.slots = vec![0; slots_for(groups.max(self.expected)).next_power_of_two()];
         let (mask, mut places) = (self.slots.len() - 1, [0; BLOCK_ROWS]);
         for start in (0..self.len()).step_by(BLOCK_ROWS) {
             let places = &mut places[..BLOCK_ROWS.min(self.len() - start)];
