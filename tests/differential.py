@@ -144,6 +144,20 @@ class Generator:
         theirs = f"timezone('UTC', timezone('{zone}', date_trunc('{unit}', timezone('{zone}', timezone('UTC', ts)))))"
         return f"«date_trunc('{unit}', ts, '{zone}')|{theirs}»"
 
+    def computed(self) -> str:
+        """A group that the engine cannot make itself."""
+        pick, table = self.rng.choice, self.table
+        part, zone = pick(["hour", "dow", "month"]), pick(ZONES)
+        return pick(
+            [
+                f"lower({pick(table.strings)})",
+                f"{pick(table.integers)} % 3",
+                f"extract({part} FROM ts)",
+                f"extract({part} FROM «ts AT TIME ZONE '{zone}'|timezone('{zone}', timezone('UTC', ts))»)",
+                f"CASE WHEN {self.condition(table.dimensions, 0)} THEN 'in' ELSE 'out' END",
+            ]
+        )
+
     def aggregate(self) -> str:
         pick = self.rng.choice
         number, column = pick(self.numbers), pick(self.columns)
@@ -152,6 +166,9 @@ class Generator:
             * 3
             + [f"count(DISTINCT {column})", f"{pick(['stddev', 'var_pop'])}({number})", f"sum({number} * 2)"]
         )
+        if self.rng.random() < 0.15:
+            then, otherwise = pick([number, "1"]), pick(["", " ELSE 0", f" ELSE {pick(self.numbers)}"])
+            call = f"{pick(['sum', 'avg', 'count', 'max'])}(CASE WHEN {self.test(column)} THEN {then}{otherwise} END)"
         if self.rng.random() < 0.08:
             ours, theirs = pick([("first", "min"), ("last", "max")])
             return f"«{ours}({column}, ts)|({theirs}({{'t': ts, 'v': {column}}}) FILTER ({column} IS NOT NULL)).v»"
@@ -165,7 +182,7 @@ class Generator:
         if rng.random() < 0.15:
             keys, metrics, tail = rng.sample(["ts", *self.columns], 3), [], ""
         else:
-            keys = rng.sample([self.bucket(), *columns], rng.randint(0, 2))
+            keys = rng.sample([self.bucket(), self.computed(), *columns], rng.randint(0, 2))
             metrics = ["count(*)"] + [self.aggregate() for _ in range(rng.randint(0, 2))]
             tail = f" GROUP BY {', '.join(str(at + 1) for at in range(len(keys)))}" if keys else ""
             tail += " HAVING count(*) > 3" if rng.random() < 0.1 else ""

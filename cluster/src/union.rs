@@ -10,7 +10,7 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use furldb::{ColumnDef, Rollup, SplitQuery, TableDef, Timestamp};
+use furldb::{ColumnDef, Extent, Rollup, SplitQuery, TableDef, Timestamp};
 use furldb_sql::Source;
 use furldb_sql::translate::Request;
 
@@ -152,6 +152,10 @@ impl Source for Union {
     fn view_start(&self, table: &str, rollup: &str) -> Result<Timestamp> {
         let starts = self.table(table)?.shards.iter().filter_map(|(_, shard)| shard.view_starts.get(rollup));
         Ok(starts.max().map_or(Timestamp::MIN, |&start| Timestamp::from_micros(start)))
+    }
+
+    fn extents(&self, table: &str) -> Result<Vec<Extent>> {
+        Ok(self.table(table)?.shards.iter().map(|(_, shard)| shard.extent.clone()).collect())
     }
 
     fn plan(&self, request: &Request, schema: SchemaRef, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {

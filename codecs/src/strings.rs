@@ -13,6 +13,15 @@ impl Default for Strings {
     }
 }
 
+/// Appends a string of `N` to `2 * N` bytes by two copies of fixed size, which is faster than a call.
+#[inline(always)]
+fn extend_by_ends<const N: usize>(bytes: &mut Vec<u8>, string: &[u8]) {
+    let last = string.len() - N;
+    bytes.extend_from_slice(&string[..N]);
+    bytes.truncate(bytes.len() - N + last);
+    bytes.extend_from_slice(&string[last..][..N]);
+}
+
 impl Strings {
     /// The number of strings.
     #[inline]
@@ -42,7 +51,11 @@ impl Strings {
     /// Adds a string.
     #[inline]
     pub fn push(&mut self, string: &[u8]) {
-        self.push_with(|bytes| bytes.extend_from_slice(string));
+        self.push_with(|bytes| match string.len() {
+            8..16 => extend_by_ends::<8>(bytes, string),
+            16..=32 => extend_by_ends::<16>(bytes, string),
+            _ => bytes.extend_from_slice(string),
+        });
     }
 
     /// Adds the string that `write` appends. It must leave the bytes before it alone.
@@ -50,6 +63,18 @@ impl Strings {
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         write(&mut self.bytes);
         self.offsets.push(self.bytes.len());
+    }
+
+    /// An empty list with room for this many strings, and bytes in all.
+    pub fn with_capacity(strings: usize, bytes: usize) -> Self {
+        let mut offsets = Vec::with_capacity(strings + 1);
+        offsets.push(0);
+        Self { offsets, bytes: Vec::with_capacity(bytes) }
+    }
+
+    /// Where each string starts and the last ends, and the bytes.
+    pub fn into_parts(self) -> (Vec<usize>, Vec<u8>) {
+        (self.offsets, self.bytes)
     }
 
     /// Removes all strings and keeps the memory.

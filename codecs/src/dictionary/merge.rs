@@ -30,8 +30,8 @@ struct Cursor {
 /// A string of the current stretch.
 #[derive(Clone, Copy)]
 struct Item<'a> {
-    /// Its first eight bytes, which settle most comparisons.
-    prefix: u64,
+    /// Its first sixteen bytes, which settle most comparisons.
+    prefix: u128,
     string: &'a [u8],
     /// Its place among the strings of all inputs in the stretch.
     number: u32,
@@ -107,8 +107,11 @@ pub fn merge(inputs: &[Entries], mut emit: impl FnMut(&[u8]) -> Result<()>) -> R
         let ends: Vec<_> = cursors.iter().map(|cursor| cursor.end_at(bound)).collect();
         let (mut lists, mut count) = (Vec::new(), 0);
         for (cursor, &end) in cursors.iter().zip(&ends).filter(|(cursor, end)| cursor.taken < **end) {
-            let item =
-                |(at, number)| Item { prefix: cursor.strings.prefix(at, 0), string: cursor.strings.get(at), number };
+            let item = |(at, number)| Item {
+                prefix: u128::from(cursor.strings.prefix(at, 0)) << 64 | u128::from(cursor.strings.prefix(at, 8)),
+                string: cursor.strings.get(at),
+                number,
+            };
             lists.push(Vec::from_iter((cursor.taken..end).zip(count..).map(item)));
             count += (end - cursor.taken) as u32;
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
 use regex::bytes::RegexBuilder;
 
 use super::{Check, Spans, Values};
@@ -43,7 +44,16 @@ pub fn like(pattern: &str, ignore_case: bool) -> Result<Values> {
     let whole = format!("^{}{rest}$", regex::escape(&literal));
     let whole = whole.strip_prefix("^(.*)").unwrap_or(&whole);
     let whole = whole.strip_suffix("(.*)$").unwrap_or(whole);
-    matching(&format!("(?s{}){whole}", if ignore_case { "i" } else { "" }), within)
+    let expression = format!("(?s{}){whole}", if ignore_case { "i" } else { "" });
+    let inner = pattern.strip_prefix('%').and_then(|rest| rest.strip_suffix('%'));
+    match inner.filter(|inner| !ignore_case && !inner.contains(['%', '_', '\\'])) {
+        // Threads that share a regular expression take turns at its scratch space, which costs more than this search.
+        Some(inner) => {
+            let finder = Finder::new(inner).into_owned();
+            Ok(checked(&expression, within, move |string| finder.find(string).is_some()))
+        }
+        None => matching(&expression, within),
+    }
 }
 
 /// The strings in which `expression`, in the syntax of the `regex` crate, finds a match.
@@ -54,6 +64,9 @@ pub fn regex(expression: &str) -> Result<Values> {
 fn matching(expression: &str, within: Spans<Vec<u8>>) -> Result<Values> {
     let regex =
         RegexBuilder::new(expression).build().map_err(|error| Error::Invalid(format!("bad pattern: {error}")))?;
-    let passes = Arc::new(move |string: &[u8]| regex.is_match(string));
-    Ok(Values::Checked(Check { identity: Some(expression.into()), within, passes }, true))
+    Ok(checked(expression, within, move |string| regex.is_match(string)))
+}
+
+fn checked(identity: &str, within: Spans<Vec<u8>>, passes: impl Fn(&[u8]) -> bool + Send + Sync + 'static) -> Values {
+    Values::Checked(Check { identity: Some(identity.into()), within, passes: Arc::new(passes) }, true)
 }

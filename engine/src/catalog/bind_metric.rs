@@ -73,6 +73,10 @@ impl Schema {
             Function::CountDistinct if metric.filter.is_none() => (vec![], Reading::Value),
             Function::Count | Function::CountDistinct => (vec![State::Count], Reading::Value),
             Function::Sum => (vec![State::Sum(of)], Reading::Value),
+            Function::DecimalSum if matches!(of, ColumnType::Int64 | ColumnType::UInt64) => {
+                (vec![State::Sum(of)], Reading::Decimal)
+            }
+            Function::DecimalSum => invalid!("{metric} needs integers, and its column has type {of}"),
             Function::Avg => (vec![State::Sum(of), State::Count], Reading::Mean),
             Function::Min => (vec![State::Min(of)], Reading::Value),
             Function::Max => (vec![State::Max(of)], Reading::Value),

@@ -66,6 +66,8 @@ pub enum Function {
         /// What is read from it.
         reading: BloomReading,
     },
+    /// [`Metric::decimal_sum`]
+    DecimalSum,
 }
 
 /// What a metric reads from a bloom filter.
@@ -114,6 +116,8 @@ impl Metric {
         count_distinct => Function::CountDistinct;
         /// The sum, in the column's type, or for a decimal with 38 digits. One that does not fit is an error.
         sum => Function::Sum;
+        /// The sum of integers as a decimal of 38 digits, which it always fits.
+        decimal_sum => Function::DecimalSum;
         /// The mean, as a float.
         avg => Function::Avg;
         /// The least value.
@@ -200,6 +204,7 @@ impl Function {
             Self::Count => "count",
             Self::CountDistinct => "count_distinct",
             Self::Sum => "sum",
+            Self::DecimalSum => "decimal_sum",
             Self::Avg => "avg",
             Self::Min => "min",
             Self::Max => "max",

@@ -121,8 +121,8 @@ impl Operator for Aggregate {
         // The groups are counted each time that the rows have doubled.
         let (mut counted_at, mut known) = (0, 0);
         // A dense array is quick to fill. It costs much only if it has to be folded into those of other segments.
-        let dense_bytes = open.prepared.dense_bytes();
-        let may_crowd = dense_bytes.is_none_or(|bytes| bytes > MANY && thread.work.segments() > 1);
+        let is_dense = open.prepared.dense_bytes().is_some();
+        let may_crowd = !is_dense || thread.work.segments() > 1;
         while let Some(rows) = thread.reader.next(thread.work, open, |_| true)? {
             folder.add(thread.reader.lanes(), rows)?;
             thread.hold(folder.heap_bytes().next_multiple_of(16 << 10))?;
@@ -130,9 +130,9 @@ impl Operator for Aggregate {
             let is_due = folded >= (2 * counted_at).max(FIRST_COUNT_ROWS / self.weight());
             if let Some(crowding) = self.crowding.as_ref().filter(|_| is_due && may_crowd) {
                 let groups = folder.count_groups();
-                let is_crowded = match dense_bytes {
-                    Some(_) => groups * self.weight() > MANY / 4,
-                    None => self.will_have_many(groups, groups - known, folded - counted_at),
+                let is_crowded = match is_dense {
+                    true => groups * self.weight() > MANY / 4,
+                    false => self.will_have_many(groups, groups - known, folded - counted_at),
                 };
                 if is_crowded {
                     crowding.get_or_init(|| groups as f64 / folded as f64);

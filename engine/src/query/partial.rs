@@ -139,19 +139,34 @@ impl SplitQuery {
         Some(self.bound.limit).filter(|&limit| limit < usize::MAX)
     }
 
-    /// A guess at the bytes of the partial of a database with this extent. It takes no account of filters but the time.
+    /// A guess at the rows that it reads in a database with this extent. It takes no account of filters but the time.
+    pub fn expected_rows(&self, extent: &Extent) -> f64 {
+        let whole = extent.times.map_or(1.0, |(first, last)| last.abs_diff(first) as f64 + 1.0);
+        extent.rows as f64 * self.span_in(extent) / whole
+    }
+
+    /// A guess at the groups that those rows have.
+    pub fn expected_groups(&self, extent: &Extent) -> f64 {
+        let values = self.bound.demand.keys.iter().map(|key| match &key.buckets {
+            Some(buckets) => (self.span_in(extent) / buckets.typical_micros() as f64).ceil(),
+            None => extent.distinct.get(self.schema.name_of(key.column)).map_or(1.0, |&values| values as f64),
+        });
+        values.product::<f64>().min(self.expected_rows(extent))
+    }
+
+    /// A guess at the bytes of their partial.
     pub fn expected_bytes(&self, extent: &Extent) -> f64 {
         /// Most are far smaller, and a full HLL is far larger.
         const SKETCH_BYTES: f64 = 512.0;
-        let Some((first, last)) = extent.times.filter(|(first, last)| first <= last) else { return 0.0 };
-        let span = self.bound.demand.predicate.possible_codes(self.schema.time).count_within(first, last) as f64;
-        let rows = extent.rows as f64 * span / (last.abs_diff(first) as f64 + 1.0);
-        let values = self.bound.demand.keys.iter().map(|key| match &key.buckets {
-            Some(buckets) => (span / buckets.typical_micros() as f64).ceil(),
-            None => extent.distinct.get(self.schema.name_of(key.column)).map_or(1.0, |&values| values as f64),
-        });
         let bytes = self.layouts.iter().map(|&layout| if layout == Layout::Blobs { SKETCH_BYTES } else { 8.0 });
-        values.product::<f64>().min(rows) * bytes.sum::<f64>()
+        self.expected_groups(extent) * bytes.sum::<f64>()
+    }
+
+    /// The microseconds of the extent that it asks for.
+    fn span_in(&self, extent: &Extent) -> f64 {
+        let wanted = self.bound.demand.predicate.possible_codes(self.schema.time);
+        let times = extent.times.filter(|(first, last)| first <= last);
+        times.map_or(0.0, |(first, last)| wanted.count_within(first, last) as f64)
     }
 
     /// Starts to combine the partials of an aggregate. Fails for a listing.
@@ -272,7 +287,7 @@ impl Snapshot {
         Ok(RowStream::finished(Answer { batches, reads, origin: Arc::new(origin) }))
     }
 
-    /// How much of a table this database has, for [`SplitQuery::expected_bytes`].
+    /// How much of a table this database has, for [`SplitQuery::expected_groups`] and its kin.
     pub fn extent(&self, table: &str) -> Result<Extent> {
         let table = self.manifest.table(table)?;
         let mut extent = Extent { times: table.times, ..Extent::default() };

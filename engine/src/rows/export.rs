@@ -8,9 +8,9 @@ use arrow_array::{
 use arrow_array::{StringArray, TimestampMicrosecondArray, UInt64Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema, TimeUnit};
-use furldb_codecs::Column;
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::value::{code_to_float, code_to_unsigned};
+use furldb_codecs::{Column, Strings};
 use furldb_merge::Finished;
 
 use crate::{ColumnType, Error, Result};
@@ -110,11 +110,9 @@ fn bytes(mut column: Column, nulls: Option<NullBuffer>, memory_limit: usize) -> 
     if total > most {
         return Err(Error::OutOfMemory(most));
     }
-    let (mut offsets, mut values) = (Vec::with_capacity(column.rows() + 1), Vec::with_capacity(total));
-    offsets.push(0);
-    for row in 0..column.rows() {
-        values.extend_from_slice(string(row));
-        offsets.push(values.len() as i32);
-    }
+    let mut gathered = Strings::with_capacity(column.rows(), total);
+    (0..column.rows()).for_each(|row| gathered.push(string(row)));
+    let (offsets, values) = gathered.into_parts();
+    let offsets = Vec::from_iter(offsets.iter().map(|&offset| offset as i32));
     BinaryArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), nulls).map_err(malformed)
 }

@@ -13,6 +13,8 @@ pub enum Reading {
     /// Its plain meaning: the count, sum, extreme, first or last value, or estimated distinct count. For a bloom set,
     /// its stored bytes.
     Value,
+    /// A sum of integers as a decimal.
+    Decimal,
     /// A sum over a count, whose column follows those of the sum.
     Mean,
     /// The variance of moments.
@@ -113,8 +115,8 @@ impl State {
             (Self::Sum(of @ ColumnType::Float64) | Self::Min(of) | Self::Max(of), _) => {
                 Finished::Plain(of, first.clone())
             }
-            (Self::Sum(ColumnType::Decimal { scale, .. }), _) => Finished::Wide {
-                scale,
+            (Self::Sum(of @ ColumnType::Decimal { .. }), _) | (Self::Sum(of), Reading::Decimal) => Finished::Wide {
+                scale: if let ColumnType::Decimal { scale, .. } = of { scale } else { 0 },
                 high: (0..rows).map(|row| Some((sum(row)? >> 64) as i64)).collect(),
                 low: (0..rows).map(|row| Some(unsigned_to_code(sum(row)? as u64))).collect(),
             },

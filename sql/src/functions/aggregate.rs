@@ -8,7 +8,7 @@ use datafusion::functions_aggregate::{average, min_max, sum};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, ReversedUDAF, Signature, Volatility,
 };
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::scalar::ScalarValue;
@@ -32,7 +32,7 @@ enum Kind {
     Bloom,
 }
 
-/// Each has its name and then its aliases.
+/// In the order of [`Kind`]. Each has its name and then its aliases.
 const NAMES: [(Kind, &[&str]); 8] = [
     (Kind::Sum, &["sum"]),
     (Kind::Avg, &["avg", "mean"]),
@@ -45,10 +45,17 @@ const NAMES: [(Kind, &[&str]); 8] = [
 ];
 
 pub(super) fn all() -> impl Iterator<Item = AggregateUDF> {
-    NAMES.into_iter().map(|(kind, names)| {
-        let aliases = names[1..].iter().map(ToString::to_string).collect();
-        Aggregate { kind, name: names[0], aliases, signature: Signature::user_defined(Volatility::Immutable) }.into()
-    })
+    NAMES.into_iter().map(function)
+}
+
+fn function((kind, names): (Kind, &[&'static str])) -> AggregateUDF {
+    let aliases = names[1..].iter().map(ToString::to_string).collect();
+    Aggregate { kind, name: names[0], aliases, signature: Signature::user_defined(Volatility::Immutable) }.into()
+}
+
+/// A call of furl's `sum`.
+pub(crate) fn sum(value: Expr) -> Expr {
+    function(NAMES[Kind::Sum as usize]).call(vec![value])
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

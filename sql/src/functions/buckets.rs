@@ -20,7 +20,7 @@ use crate::translate::value_of;
 const DAY_MICROS: i64 = 86_400_000_000;
 const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
-pub(super) static DATE_TRUNC: Scalar = Scalar {
+pub(crate) static DATE_TRUNC: Scalar = Scalar {
     name: "date_trunc",
     usage: "date_trunc('day', time) or date_trunc('day', time, 'Zone/Name')",
     coerce: |types| match types {

@@ -2,8 +2,10 @@
 //! depend on where the NaNs come.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type, i256};
 use datafusion::error::Result;
 use datafusion::scalar::ScalarValue;
@@ -11,6 +13,7 @@ use furldb::sketch::{Error, Sketch};
 
 use super::canonical;
 use super::folder::{Folder, Folding, Targets};
+use super::scalar::{Scalar, argument};
 use crate::error::refuse;
 
 type Folded = std::result::Result<(), Error>;
@@ -74,10 +77,30 @@ impl Total {
         };
         match narrowed() {
             Some(value) => Ok(value),
-            None => refuse!("the sum {} does not fit {}", self.sum, of.to_string().to_lowercase()),
+            None => too_large(self.sum, of),
         }
     }
 }
+
+fn too_large<T>(sum: impl Display, of: &DataType) -> Result<T> {
+    refuse!("the sum {sum} does not fit {}", of.to_string().to_lowercase())
+}
+
+/// A sum of integers that was taken as a decimal, in the type of the second argument.
+pub(crate) static NARROW_SUM: Scalar = Scalar {
+    name: "furl_narrow_sum",
+    usage: "furl_narrow_sum(sum, integer)",
+    coerce: |types| matches!(types, [DataType::Decimal128(_, 0), _]).then(|| types.to_vec()),
+    returns: |types| types[1].clone(),
+    run: |call| {
+        let sums = argument(&call, 0)?;
+        let narrow = cast(&sums, call.return_type())?;
+        match (0..sums.len()).find(|&row| sums.is_valid(row) && narrow.is_null(row)) {
+            Some(row) => too_large(sums.as_primitive::<Decimal128Type>().value(row), call.return_type()),
+            None => Ok(narrow),
+        }
+    },
+};
 
 impl Sketch for Total {
     type Item = i128;

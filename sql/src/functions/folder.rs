@@ -31,11 +31,25 @@ impl<S: Sketch> Targets<'_, S> {
     #[inline]
     pub fn try_each(self, mut visit: impl FnMut(&mut S, usize) -> Result<()>) -> Result<()> {
         let Self { rows, passing, groups, cells, empty } = self;
-        let row =
-            |row: usize| visit(cells[groups.map_or(0, |groups| groups[row])].get_or_insert_with(|| empty.clone()), row);
-        match passing {
-            Some(passing) => passing.set_indices().try_for_each(row),
-            None => (0..rows).try_for_each(row),
+        #[inline(always)]
+        fn each(rows: usize, passing: Option<BooleanBuffer>, visit: impl FnMut(usize) -> Result<()>) -> Result<()> {
+            match passing {
+                Some(passing) => passing.set_indices().try_for_each(visit),
+                None => (0..rows).try_for_each(visit),
+            }
+        }
+        match groups {
+            Some(groups) => {
+                each(rows, passing, |row| visit(cells[groups[row]].get_or_insert_with(|| empty.clone()), row))
+            }
+            None if passing.as_ref().map_or(rows, BooleanBuffer::count_set_bits) == 0 => Ok(()),
+            None => {
+                // A state of its own can stay in registers.
+                let mut cell = cells[0].take().unwrap_or_else(|| empty.clone());
+                let outcome = each(rows, passing, |row| visit(&mut cell, row));
+                cells[0] = Some(cell);
+                outcome
+            }
         }
     }
 

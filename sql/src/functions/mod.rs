@@ -18,10 +18,12 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
+pub(crate) use self::aggregate::sum;
 pub(crate) use self::bloom::with_type_tag;
-pub(crate) use self::buckets::bin_grain;
+pub(crate) use self::buckets::{DATE_TRUNC, bin_grain};
 pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_type};
 pub(crate) use self::edge::Edge;
+pub(crate) use self::exact::NARROW_SUM;
 pub(crate) use self::parameters::Parameters;
 pub(crate) use self::zones::{FROM_WALL_CLOCK, WALL_CLOCK, ZONED_FORMAT, ZONED_SUM, ZONED_TEXT, is_utc};
 
@@ -30,7 +32,7 @@ pub(crate) const INTERNAL: &str = "furl_";
 
 pub(crate) fn scalar_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
     let public = [&buckets::DATE_TRUNC, &buckets::DATE_BIN, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
-    let internal = [&CANONICAL, &WALL_CLOCK, &FROM_WALL_CLOCK, &ZONED_TEXT, &ZONED_SUM, &ZONED_FORMAT];
+    let internal = [&CANONICAL, &NARROW_SUM, &WALL_CLOCK, &FROM_WALL_CLOCK, &ZONED_TEXT, &ZONED_SUM, &ZONED_FORMAT];
     public.into_iter().chain(internal).map(|function| function.udf()).chain([now::now()]).map(Arc::new)
 }
 

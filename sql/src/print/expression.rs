@@ -80,6 +80,7 @@ pub(crate) fn metric(table: &TableDef, metric: &Metric) -> String {
         Function::Count => format!("count({column})"),
         Function::CountDistinct => format!("count(DISTINCT {column})"),
         Function::Sum => format!("sum({column})"),
+        Function::DecimalSum => format!("sum(CAST({column} AS DECIMAL(38, 0)))"),
         Function::Avg => format!("avg({column})"),
         Function::Min => format!("min({column})"),
         Function::Max => format!("max({column})"),

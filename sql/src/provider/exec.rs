@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::{Precision, Statistics};
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -14,11 +16,16 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use furldb::{Cancel, Explanation, Query, RowStream, Snapshot, TableDef};
+use futures::TryStreamExt;
 use parking_lot::Mutex;
 
 use super::unblock;
 use crate::error::from_engine;
 use crate::translate::{EngineQuery, Request};
+
+/// A trip to a blocking thread costs more than reading a batch of numbers, so each but the first brings back several.
+const LOAD_BYTES: usize = 2 << 20;
+const LOAD_TIME: Duration = Duration::from_millis(2);
 
 pub(super) struct FurlExec {
     snapshot: Snapshot,
@@ -50,6 +57,19 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         self.0.cancel();
     }
+}
+
+/// One batch or more, until they have `bytes` or have taken [`LOAD_TIME`]; none at the end.
+fn load(next: &mut impl FnMut() -> Result<Option<RecordBatch>>, bytes: usize) -> Result<Vec<RecordBatch>> {
+    let (start, mut batches, mut held) = (Instant::now(), Vec::new(), 0);
+    while let Some(batch) = next()? {
+        held += batch.get_array_memory_size().max(batch.num_rows());
+        batches.push(batch);
+        if held >= bytes || start.elapsed() >= LOAD_TIME {
+            break;
+        }
+    }
+    Ok(batches)
 }
 
 /// The table's rows, of which a filter is taken to leave a fifth and an aggregate a hundredth.
@@ -171,10 +191,13 @@ impl ExecutionPlan for FurlExec {
             let batch = own.get_or_insert_with(|| shared.lock().share()).next().transpose().map_err(from_engine)?;
             batch.map(|batch| query.shape.conform(&batch)).transpose()
         };
-        let batches = futures::stream::try_unfold((next, ticket), |(mut next, ticket)| async move {
-            let (batch, next) = unblock(move || (next(), next)).await?;
-            Ok(batch?.map(|batch| (batch, (next, ticket))))
+        let loads = futures::stream::try_unfold((next, ticket, 0), |(mut next, ticket, bytes)| async move {
+            let (load, next) = unblock(move || (load(&mut next, bytes), next)).await?;
+            let batches = Some(load?).filter(|batches| !batches.is_empty());
+            let batches = batches.map(|batches| futures::stream::iter(batches.into_iter().map(Ok)));
+            Result::<_>::Ok(batches.map(|batches| (batches, (next, ticket, LOAD_BYTES))))
         });
+        let batches = loads.try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
-use furldb::{Database, Snapshot, TableDef, Timestamp};
+use furldb::{Database, Extent, Snapshot, TableDef, Timestamp};
 
 use super::exec::FurlExec;
 use crate::error::from_engine;
@@ -22,6 +22,9 @@ pub trait Source: Any + fmt::Debug + Send + Sync {
 
     /// The time from which a rollup has buckets, which is where its view starts.
     fn view_start(&self, table: &str, rollup: &str) -> Result<Timestamp>;
+
+    /// How much of a table each of its databases has.
+    fn extents(&self, table: &str) -> Result<Vec<Extent>>;
 
     /// The plan that gives the [outputs](Request::outputs) of `request` as batches of `schema`. It need not keep the
     /// request's order, and may give more rows than its limit.
@@ -61,6 +64,10 @@ impl Source for Local {
 
     fn view_start(&self, table: &str, rollup: &str) -> Result<Timestamp> {
         self.snapshot.rollup_start(table, rollup).map_err(from_engine)
+    }
+
+    fn extents(&self, table: &str) -> Result<Vec<Extent>> {
+        Ok(vec![self.snapshot.extent(table).map_err(from_engine)?])
     }
 
     fn plan(&self, request: &Request, schema: SchemaRef, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {

@@ -2,6 +2,8 @@
 
 mod bind_scans;
 mod dialect;
+mod fold_first;
+mod inline;
 mod push_down;
 
 pub(crate) use self::bind_scans::BindScans;

@@ -10,6 +10,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, Sort};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::fold_first::fold_first;
 use crate::FurlTable;
 use crate::setup::pushes_down;
 use crate::translate::{Translation, translate};
@@ -30,7 +31,8 @@ impl OptimizerRule for PushDownQueries {
         let pushed = match &plan {
             _ if !pushes_down(&config.options()) => None,
             LogicalPlan::Aggregate(aggregate) => match as_scan(&plan)? {
-                None => filtered_afterwards(aggregate)?,
+                // Whatever that cannot plan, DataFusion still can.
+                None => filtered_afterwards(aggregate)?.or_else(|| fold_first(aggregate).ok()?),
                 scan => scan,
             },
             // The sort stays, since only it tells the rest of the plan that the few rows are in order.
@@ -44,7 +46,7 @@ impl OptimizerRule for PushDownQueries {
 }
 
 /// A scan of the engine's answer to `plan`, with the same columns.
-fn as_scan(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+pub(super) fn as_scan(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let Ok(Translation { source, request }) = translate(plan, None) else { return Ok(None) };
     let (table, name) = (request.table.name.clone(), |at: usize| format!("#{at}"));
     let fields = plan.schema().fields().iter().enumerate().map(|(at, field)| (**field).clone().with_name(name(at)));

@@ -40,6 +40,12 @@ impl Scope<'_> {
                 self.request.table.time
             ));
         }
+        if let ("sum", false, Expr::Cast(cast)) = (name, distinct, first)
+            && matches!(cast.field.data_type(), DataType::Decimal128(20.., 0))
+            && let Ok((column, ColumnType::Int64 | ColumnType::UInt64)) = self.column(&cast.expr)
+        {
+            return Ok((Metric::decimal_sum(column), None));
+        }
         // These read every number as a float, as coercion makes DataFusion's do.
         let reads_floats = matches!(name, "var" | "var_pop" | "stddev" | "stddev_pop" | "approx_quantile");
         let (column, of) = self

@@ -48,4 +48,4 @@ macro_rules! files {
     )+};
 }
 
-files!(aggregates, expiry, filters, queries, sketches, statements, times, views, writes);
+files!(aggregates, computed, expiry, filters, queries, sketches, statements, times, views, writes);

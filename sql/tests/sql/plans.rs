@@ -29,6 +29,9 @@ async fn aggregates_read_the_rollup_wherever_they_stand() {
         "WITH days AS (SELECT CAST(ts AS DATE) AS d, sum(v) AS s FROM t GROUP BY 1) SELECT sum(s) OVER (ORDER BY d) FROM days",
         "SELECT date_bin(INTERVAL '6 hours', ts), count(DISTINCT k) FROM t GROUP BY 1",
         "SELECT DISTINCT k FROM t",
+        "SELECT upper(k), extract(hour FROM ts), sum(v) FROM t GROUP BY 1, 2",
+        "SELECT sum(CASE WHEN k = 'k0' THEN v ELSE 0 END), avg(length(k)) FROM t WHERE lower(k) <> 'x'",
+        "SELECT day, count(*) FROM (SELECT extract(dow FROM ts) AS day FROM t) GROUP BY ROLLUP (day)",
         "SELECT max(s) FROM hourly WHERE upper(k) <> 'X' AND date_part('hour', h) < 24",
     ] {
         let plan = harness.text(&format!("EXPLAIN ANALYZE {sql}")).await;
@@ -38,6 +41,8 @@ async fn aggregates_read_the_rollup_wherever_they_stand() {
             "{plan}"
         );
     }
+    let plan = harness.text("EXPLAIN SELECT v % 7, count(*) FROM t GROUP BY 1").await;
+    assert!(plan.contains("columns=[v]"), "a column with a value for each row is not folded first: {plan}");
     let plan = harness.text("SET furl.pushdown = false; EXPLAIN ANALYZE SELECT k, sum(v) FROM t GROUP BY 1").await;
     assert_eq!(
         (counts(&plan, "raw_rows_read="), counts(&plan, "rollup_rows_read=")),

@@ -1,0 +1,252 @@
+//! Has the engine fold rows before DataFusion computes with them.
+//!
+//! The engine groups only by columns and buckets, and aggregates only columns. But if all that a query computes comes
+//! from a few of these, as in `GROUP BY lower(city)` or `sum(CASE WHEN status >= 500 THEN 1 ELSE 0 END)`, the engine
+//! can group by them, from a rollup if there is one. DataFusion then computes once for each group, and aggregates again.
+
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::functions::core::expr_fn::coalesce;
+use datafusion::functions_aggregate::count::count;
+use datafusion::logical_expr::expr::{AggregateFunction, Case};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
+use furldb::{SplitQuery, TableDef};
+
+use super::inline::Inlined;
+use super::push_down::as_scan;
+use crate::functions::{CANONICAL, DATE_TRUNC, NARROW_SUM, WALL_CLOCK, sum};
+use crate::translate::{Scope, Translation, translate};
+
+/// Folding first pays if it is expected to leave one group for this many rows, or this few in any case.
+const ROWS_PER_GROUP: f64 = 4.0;
+const FEW_GROUPS: f64 = 4096.0;
+/// More groups than this would cost memory that reading the rows does not.
+const MOST_GROUPS: f64 = 1e6;
+/// The most branches of a `CASE` that become metrics of their own.
+const MOST_BRANCHES: usize = 8;
+
+/// A plan with the rows and columns of `aggregate` in which the engine folds first, if there is one that pays.
+pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
+    let Some(Inlined { rows, filters, groups, aggregates }) = Inlined::of(aggregate) else { return Ok(None) };
+    let Ok(Translation { request, .. }) = translate(rows, None) else { return Ok(None) };
+    let mut stages =
+        Stages { rows, scope: Scope::new(&request, rows.schema()), keys: vec![], metrics: vec![], again: vec![] };
+    let (Some(filters), Some(groups)) = (stages.all_on_keys(filters), stages.all_on_keys(groups)) else {
+        return Ok(None);
+    };
+    let Some(results) = aggregates.iter().map(|call| stages.result(call)).collect::<Option<Vec<_>>>() else {
+        return Ok(None);
+    };
+    // With no key the engine gives a row even for no rows, which must not become a group.
+    if stages.keys.is_empty() && (stages.metrics.is_empty() || !groups.is_empty()) {
+        return Ok(None);
+    }
+    let named = |prefix: &str, exprs: Vec<Expr>| {
+        Vec::from_iter((0..).zip(exprs).map(|(at, expr)| expr.alias(name(prefix, at))))
+    };
+    let folded = Aggregate::try_new(rows.clone().into(), named(KEY, stages.keys), named(METRIC, stages.metrics));
+    let folded = LogicalPlan::Aggregate(folded?);
+    let Some(scan) = as_scan(&folded)?.filter(|_| leaves_few_groups(&folded)) else { return Ok(None) };
+
+    let filtered =
+        conjunction(filters).into_iter().try_fold(LogicalPlanBuilder::from(scan), LogicalPlanBuilder::filter)?;
+    let again = Aggregate::try_new(filtered.build()?.into(), groups, named(AGAIN, stages.again))?;
+    let groups = again.schema.columns().into_iter().take(aggregate.schema.fields().len() - results.len());
+    let outputs =
+        groups.map(Expr::Column).chain(results).zip(aggregate.schema.iter()).map(|(output, (table, field))| {
+            Ok(output.cast_to(field.data_type(), &again.schema)?.alias_qualified(table.cloned(), field.name()))
+        });
+    let outputs = outputs.collect::<Result<Vec<_>>>()?;
+    LogicalPlanBuilder::from(LogicalPlan::Aggregate(again)).project(outputs)?.build().map(Some)
+}
+
+fn leaves_few_groups(folded: &LogicalPlan) -> bool {
+    let expected = || {
+        let Translation { source, request } = translate(folded, None).ok()?;
+        let mut columns = TableDef::new(&request.table.name, &request.table.time);
+        columns.columns.clone_from(&request.table.columns);
+        let split = SplitQuery::new(columns, request.to_query(Schema::empty().into()).query).ok()?;
+        let extents = source.extents(&request.table.name).ok()?;
+        let each = extents.iter().map(|extent| (split.expected_groups(extent), split.expected_rows(extent)));
+        each.reduce(|all, one| (all.0 + one.0, all.1 + one.1))
+    };
+    expected().is_some_and(|(groups, rows)| groups <= (rows / ROWS_PER_GROUP).clamp(FEW_GROUPS, MOST_GROUPS))
+}
+
+const KEY: &str = "key";
+const METRIC: &str = "metric";
+const AGAIN: &str = "again";
+
+fn name(prefix: &str, at: usize) -> String {
+    format!("#{prefix}{at}")
+}
+
+/// The column of a stage that has `expr`, which is added to its `exprs` if need be.
+fn column_for(prefix: &str, exprs: &mut Vec<Expr>, expr: Expr) -> Expr {
+    let at = exprs.iter().position(|known| *known == expr).unwrap_or_else(|| {
+        exprs.push(expr);
+        exprs.len() - 1
+    });
+    ident(name(prefix, at))
+}
+
+fn only_where(mut call: Expr, filter: Option<Expr>) -> Expr {
+    if let Expr::AggregateFunction(call) = &mut call {
+        call.params.filter = filter.map(Box::new);
+    }
+    call
+}
+
+/// What adds up over groups.
+#[derive(Clone, Copy)]
+enum Total {
+    Sum,
+    Count,
+}
+
+/// The two aggregates that take the place of one. Its methods give `None` for what cannot be split so.
+struct Stages<'a> {
+    rows: &'a LogicalPlan,
+    scope: Scope<'a>,
+    /// Of the engine's.
+    keys: Vec<Expr>,
+    metrics: Vec<Expr>,
+    /// The aggregates of DataFusion's.
+    again: Vec<Expr>,
+}
+
+impl Stages<'_> {
+    fn all_on_keys(&mut self, exprs: Vec<Expr>) -> Option<Vec<Expr>> {
+        exprs.into_iter().map(|expr| self.on_keys(expr)).collect()
+    }
+
+    /// An expression over rows as one over the engine's groups.
+    fn on_keys(&mut self, expr: Expr) -> Option<Expr> {
+        let rewritten = expr.transform_down(|mut expr| {
+            if self.scope.term(&expr).is_ok() {
+                let key = column_for(KEY, &mut self.keys, expr.unalias());
+                return Ok(Transformed::new(key, true, TreeNodeRecursion::Jump));
+            }
+            self.truncate_time(&mut expr);
+            Ok(Transformed::yes(expr))
+        });
+        Some(rewritten.ok()?.data)
+    }
+
+    /// A part of a time, such as its hour, is the same for the start of a bucket that is no longer than that part.
+    fn truncate_time(&self, expr: &mut Expr) -> Option<()> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        let ("date_part", [part, time]) = (call.func.name(), &mut call.args[..]) else { return None };
+        let part = part.as_literal()?.try_as_str()??.to_ascii_lowercase();
+        let grain = match &*part {
+            "week" | "day" | "dow" | "isodow" | "doy" | "isoyear" => "day",
+            "year" | "quarter" | "month" | "hour" | "minute" => &part,
+            _ => return None,
+        };
+        let time = match time {
+            Expr::ScalarFunction(call) if call.name() == WALL_CLOCK.name => call.args.first_mut()?,
+            time => time,
+        };
+        *time = Some(DATE_TRUNC.call(vec![lit(grain), time.clone()])).filter(|start| self.scope.term(start).is_ok())?;
+        Some(())
+    }
+
+    /// The value of an aggregate, from the columns of the second stage.
+    fn result(&mut self, call: &Expr) -> Option<Expr> {
+        let call = call.clone().unalias();
+        let Expr::AggregateFunction(AggregateFunction { func, params }) = &call else { return None };
+        let (value, filter) = (params.args.first()?, params.filter.as_deref());
+        if !params.order_by.is_empty() || filter.is_some_and(|filter| self.scope.filter(filter).is_err()) {
+            return None;
+        }
+        let is_plain = !params.distinct && params.args.len() == 1;
+        let mut total = |total| self.total(total, value, filter.cloned(), MOST_BRANCHES);
+        match func.name() {
+            "count" if is_plain => Some(coalesce(vec![total(Total::Count)?, lit(0i64)])),
+            "sum" if is_plain => {
+                let sum = total(Total::Sum)?;
+                Some(match value.get_type(self.rows.schema()).ok()? {
+                    DataType::Float64 => CANONICAL.call(vec![sum]),
+                    of if of.is_integer() => NARROW_SUM.call(vec![sum, cast(lit(0), of)]),
+                    _ => sum,
+                })
+            }
+            "avg" if is_plain => {
+                let [sum, count] =
+                    [total(Total::Sum)?, total(Total::Count)?].map(|total| cast(total, DataType::Float64));
+                Some(CANONICAL.call(vec![sum / count]))
+            }
+            "min" | "max" if self.scope.metric(&call).is_ok() => {
+                let extremes = column_for(METRIC, &mut self.metrics, call.clone());
+                Some(column_for(AGAIN, &mut self.again, func.call(vec![extremes])))
+            }
+            name if params.distinct || matches!(name, "min" | "max" | "approx_count_distinct" | "hll_sketch") => {
+                // Repeats do not count, so one row can stand for a group.
+                let (mut params, has_rows) = (params.clone(), self.rows_where(filter.cloned()).gt(lit(0i64)));
+                params.args = self.all_on_keys(params.args)?;
+                let call = Expr::AggregateFunction(AggregateFunction { func: func.clone(), params });
+                Some(column_for(AGAIN, &mut self.again, only_where(call, Some(has_rows))))
+            }
+            _ => None,
+        }
+    }
+
+    /// How many rows of each of the engine's groups pass `filter`.
+    fn rows_where(&mut self, filter: Option<Expr>) -> Expr {
+        column_for(METRIC, &mut self.metrics, only_where(count(lit(1i64)), filter))
+    }
+
+    /// The total of `value` over the rows that pass `filter`. It may be NULL where there are none. Integers are summed
+    /// as decimals, since a part of a sum may not fit where the whole does.
+    fn total(&mut self, total: Total, value: &Expr, filter: Option<Expr>, branches: usize) -> Option<Expr> {
+        let and = |condition: Expr| conjunction(filter.iter().cloned().chain([condition]));
+        if let Some((when, then, otherwise)) = self.first_branch(value).filter(|_| branches > 0) {
+            let first = self.total(total, then, and(when.clone()), 0)?;
+            let Some(otherwise) = otherwise else { return Some(first) };
+            let rest = self.total(total, &otherwise, and(when.clone().is_not_true()), branches - 1)?;
+            return Some(coalesce(vec![first.clone() + rest.clone(), first, rest]));
+        }
+        let of = value.get_type(self.rows.schema()).ok()?;
+        let exact = |value: Expr, digits: u8| {
+            if of.is_integer() { cast(value, DataType::Decimal128(digits, 0)) } else { value }
+        };
+        let whole = match total {
+            Total::Sum => only_where(sum(exact(value.clone(), 38)), filter.clone()),
+            Total::Count => only_where(count(value.clone()), filter.clone()),
+        };
+        let of_groups = if self.scope.metric(&whole).is_ok() {
+            column_for(METRIC, &mut self.metrics, whole)
+        } else {
+            let (value, rows) = (self.on_keys(value.clone())?, self.rows_where(filter));
+            let weighted = match (total, &of) {
+                (Total::Count, _) => when(value.is_not_null(), rows.clone()),
+                (_, DataType::Float64) => value * cast(rows.clone(), DataType::Float64),
+                (_, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..=20, _)) => {
+                    exact(value, 20) * cast(rows.clone(), DataType::Decimal128(18, 0))
+                }
+                _ => return None,
+            };
+            // The value is computed only where a row would have had it computed, since that may fail.
+            when(rows.gt(lit(0i64)), weighted)
+        };
+        Some(column_for(AGAIN, &mut self.again, sum(of_groups)))
+    }
+
+    /// For a `CASE` whose first condition the engine can test: that, its value, and the value otherwise.
+    fn first_branch<'e>(&self, value: &'e Expr) -> Option<(&'e Expr, &'e Expr, Option<Expr>)> {
+        let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = value else { return None };
+        let ((when, then), rest) =
+            when_then_expr.split_first().filter(|((when, _), _)| self.scope.filter(when).is_ok())?;
+        let otherwise = match rest {
+            [] => else_expr.as_deref().cloned(),
+            _ => Some(Expr::Case(Case::new(None, rest.to_vec(), else_expr.clone()))),
+        };
+        Some((when, then, otherwise))
+    }
+}
+
+fn when(condition: Expr, value: Expr) -> Expr {
+    Expr::Case(Case::new(None, vec![(condition.into(), value.into())], None))
+}
