@@ -91,14 +91,18 @@ def cost(engine: Furl, query: Toml) -> tuple[float, float]:
     return (many[0] - once[0]) / repeats * 1e3, (many[1] - once[1]) / repeats * 1e3
 
 
-def measure(name: str, engine: Furl, workload: Toml, answers: dict[str, Rows]) -> None:
-    print(f"\n{name:30}{'rows':>8}{'ms':>10}{'own CPU ms':>12}{'bytes a worker':>16}")
+def measure(name: str, engine: Furl, parts: list[Furl], workload: Toml, answers: dict[str, Rows]) -> None:
+    """`parts` are the workers' databases. Their times without a cluster, one after another, are what no cluster on
+    one machine can beat."""
+    print(f"\n{name:30}{'rows':>8}{'ms':>10}{'own CPU ms':>12}{'bytes a worker':>16}{'shards ms':>12}")
     for query in workload["query"]:
         answer = answers[query["name"]]
         if wrong := difference(engine.rows(query), answer, query.get("approximate", False)):
             raise SystemExit(f"{name}: wrong on {query['name']}: {wrong}")
         time, cpu = cost(engine, query)
-        sent = f"{engine.bytes_sent(query):16.0f}" if isinstance(engine, Coordinator) else ""
+        sent = ""
+        if isinstance(engine, Coordinator):
+            sent = f"{engine.bytes_sent(query):16.0f}{sum(cost(part, query)[0] for part in parts):12.2f}"
         print(f"{query['kind'] + ': ' + query['name']:30}{len(answer):8}{time:10.2f}{cpu:12.2f}{sent}", flush=True)
 
 
@@ -123,12 +127,12 @@ def main() -> None:
     os.environ["FURL_TOKEN"] = secrets.token_hex()
     with tempfile.TemporaryDirectory() as folder:
         whole = loaded(workload, parquet, Path(folder) / "whole")
-        measure("one database", whole, workload, answers)
+        measure("one database", whole, [], workload, answers)
         for count in args.workers:
             databases = [whole] if count == 1 else list(shards(workload, parquet, count, args.shard_by, Path(folder)))
             with ExitStack() as running:
                 addresses = [running.enter_context(worker(database)) for database in databases]
-                measure(f"workers: {count}", Coordinator(addresses), workload, answers)
+                measure(f"workers: {count}", Coordinator(addresses), databases, workload, answers)
 
 
 if __name__ == "__main__":

@@ -24,8 +24,7 @@ pub use lane::Lane;
 pub use mask::Mask;
 pub use scan::{LiveRows, ScanPlan, Scanner};
 pub use segment::{
-    Bytes, ColumnId, ColumnReader, ColumnSpec, ColumnStats, FORMAT_VERSION, Layout, MAX_SEGMENT_ROWS, Segment,
-    SegmentWriter, Shape,
+    Bytes, ColumnId, ColumnReader, ColumnSpec, ColumnStats, Layout, MAX_SEGMENT_ROWS, Segment, SegmentWriter, Shape,
 };
 pub use strings::Strings;
 pub use value::{ColumnType, Value};

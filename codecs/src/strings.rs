@@ -83,11 +83,6 @@ impl Strings {
         self.bytes.clear();
     }
 
-    /// The length of all strings together.
-    pub fn total_len(&self) -> usize {
-        self.bytes.len()
-    }
-
     /// The memory in use.
     pub fn heap_bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&self.offsets[..])

@@ -3,19 +3,18 @@
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use furldb_merge::scheduler::{Jobs, Scheduler};
 
 use crate::engine::Engine;
-use crate::jobs::{self, EngineJobs};
-use crate::storage::manifest::{Edit, TableId};
-use crate::write::{Committer, Request};
+use crate::jobs::EngineJobs;
+use crate::storage;
+use crate::storage::manifest::Edit;
+use crate::write::Committer;
 use crate::{
-    Access, Answer, Commit, Error, Explanation, Options, Query, Result, RowStream, Snapshot, StartedJob, Table,
-    TableDef, Transaction,
+    Access, Answer, Error, Explanation, Options, Query, Result, RowStream, Snapshot, StartedJob, Table, TableDef,
+    Transaction,
 };
-use crate::{limits, storage};
 
 /// An open database: a folder of tables. It is `Send + Sync` and cheap to clone.
 ///
@@ -131,6 +130,7 @@ impl Database {
     }
 
     /// The position after the last that was [committed](Transaction::add_positions) for a source: where to resume.
+    /// If commits of one source can overtake each other, resume at the first gap in [`Snapshot::positions`] instead.
     pub fn position(&self, source: &str) -> Result<Option<u64>> {
         Ok(self.snapshot()?.positions(source).last().map(|range| range.end))
     }
@@ -144,14 +144,14 @@ impl Database {
     /// Runs background jobs, on this thread too, until none is due: rollups then hold all that was committed before,
     /// and what has expired is purged as far as that pays. Returns the error of a job that fails.
     pub fn wait_for_merges(&self) -> Result<()> {
-        self.eager_scheduler()?.run_until_idle()
+        self.eager_scheduler()?.run_until_idle(None)
     }
 
     /// Does the work of the next background job on this thread, if one is due, and leaves it to be committed. This is
     /// for driving a database that has [no threads of its own](Options::background_merges) step by step.
     pub fn start_job(&self) -> Result<Option<StartedJob>> {
         self.eager_scheduler()?;
-        let Some(mut job) = EngineJobs(self.engine().clone()).next(true) else { return Ok(None) };
+        let Some(mut job) = EngineJobs(self.engine().clone()).next(Some(None)) else { return Ok(None) };
         Ok(Some(StartedJob { edits: job.execute()?, job, _database: self.clone() }))
     }
 
@@ -198,52 +198,10 @@ impl Database {
         self.0.scheduler.get_or_init(start).as_ref().map_err(Error::clone)
     }
 
-    fn eager_scheduler(&self) -> Result<&Scheduler<EngineJobs>> {
+    pub(crate) fn eager_scheduler(&self) -> Result<&Scheduler<EngineJobs>> {
         let scheduler = self.scheduler()?;
         self.engine().board.be_eager_below(self.engine().store.next_id());
         scheduler.wake();
         Ok(scheduler)
-    }
-
-    pub(crate) fn commit(&self, request: Request) -> Result<Commit> {
-        self.commit_all(vec![request]).swap_remove(0)
-    }
-
-    pub(crate) fn commit_all(&self, requests: Vec<Request>) -> Vec<Result<Commit>> {
-        let outcomes = self.engine().commit(requests);
-        self.engine().board.note_commit();
-        self.scheduler().iter().for_each(|scheduler| scheduler.wake());
-        outcomes
-    }
-
-    /// Holds a writer back while `table` has too many segments that await merging.
-    pub(crate) fn wait_for_room(&self, table: TableId, deadline: Option<Instant>) -> Result<()> {
-        let engine = self.engine();
-        loop {
-            let (seen, manifest) = (engine.board.jobs_ended(), engine.store.current());
-            let Some(table) = manifest
-                .tables
-                .get(&table)
-                .filter(|table| jobs::backlog(table, &engine.options) > limits::BACKLOG_SEGMENTS)
-            else {
-                return Ok(());
-            };
-            let busy = || Error::Busy(table.schema.def().name.clone());
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(busy());
-            }
-            // A writer that may wait does a job itself, and so learns if jobs are failing.
-            if deadline.is_none() || !engine.options.background {
-                match self.scheduler()?.run_one() {
-                    Some(outcome) => outcome?,
-                    None if engine.board.is_busy() && engine.options.background => {
-                        _ = engine.board.wait_for_job(seen, Instant::now() + Duration::from_secs(1))
-                    }
-                    None => return Ok(()),
-                }
-            } else if deadline.is_some_and(|deadline| !engine.board.wait_for_job(seen, deadline)) {
-                return Err(busy());
-            }
-        }
     }
 }

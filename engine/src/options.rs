@@ -51,7 +51,8 @@ impl Options {
         Self { memory: bytes.max(1 << 20), ..self }
     }
 
-    /// The threads that one query may use; by default, one for each core. Merges use half as many.
+    /// The threads that one query may use; by default, one for each core. The background merges on half as many, and
+    /// on two at most; a compaction uses up to four.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: threads.max(1), ..self }
     }

@@ -7,11 +7,10 @@ use furldb_codecs::filter::Predicate;
 use furldb_codecs::{LiveRows, ScanPlan, Scanner, SegmentWriter, Shape};
 use furldb_merge::fold::{self, Folder, SegmentFold, StateFeed};
 use furldb_merge::policy::Size;
-use furldb_merge::{Buffer, Direction, Frame, Sorter, sorted_rows};
+use furldb_merge::{Buffer, Collector, Frame, Sorter};
 
 use crate::catalog::{Schema, Sidecar};
 use crate::engine::Engine;
-use crate::execute::Collector;
 use crate::storage::manifest::Entry;
 use crate::storage::{SegmentId, SegmentSink};
 use crate::{Result, limits};
@@ -74,9 +73,7 @@ impl Engine {
             let folded = fold::combine(std::mem::take(partials), keys.len(), &states)?;
             if folded.rows > 0 {
                 entries.extend(self.write_segment(schema, &rollup.shape, folded.rows, |writer| {
-                    let order: Vec<_> =
-                        folded.columns[..keys.len()].iter().map(|key| (key, Direction::default())).collect();
-                    let order = sorted_rows(&order, folded.rows, usize::MAX);
+                    let order = folded.order_by_keys(keys.len());
                     Ok(folded
                         .columns
                         .into_iter()
@@ -97,12 +94,12 @@ impl Engine {
                 self.check_open()?;
                 folder.read(&mut scanner, &plan.scan, block)?;
                 if folder.heap_bytes() > room {
-                    partials.push(folder.take(false));
+                    partials.push(folder.take());
                     write(&mut partials)?;
                     room = memory;
                 }
             }
-            partials.push(folder.take(false));
+            partials.push(folder.take());
         }
         write(&mut partials)?;
         Ok(entries)

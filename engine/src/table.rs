@@ -162,6 +162,11 @@ impl Table {
         self.change("index on column", column, |def| remove(&mut def.indexes, |index| index.column == column))
     }
 
+    /// Adds and drops any skipping indexes in one commit.
+    pub fn change_indexes(&self, change: impl FnOnce(&mut Vec<SkippingIndex>)) -> Result<()> {
+        self.add(|def| change(&mut def.indexes))
+    }
+
     /// Adds a covering index, which the background fills.
     pub fn add_covering_index(&self, index: CoveringIndex) -> Result<()> {
         self.add(|def| def.covering_indexes.push(index))

@@ -1,6 +1,9 @@
 //! Rows in memory, as columns.
 
-use furldb_codecs::{Column, Result};
+use furldb_codecs::dictionary::Words;
+use furldb_codecs::{Column, ColumnId, Lane, Result, ScanPlan};
+
+use crate::{Direction, sorted_rows};
 
 /// Columns of one length.
 #[derive(Clone, Default)]
@@ -22,6 +25,12 @@ impl Frame {
         Self { columns: self.columns.iter().map(|column| column.take(rows)).collect(), rows: rows.len() }
     }
 
+    /// The numbers of the rows, in the ascending order of the first `keys` columns with nulls first, as in a segment.
+    pub fn order_by_keys(&self, keys: usize) -> Vec<u32> {
+        let order: Vec<_> = self.columns[..keys].iter().map(|key| (key, Direction::default())).collect();
+        sorted_rows(&order, self.rows, usize::MAX)
+    }
+
     /// The memory in use.
     pub fn heap_bytes(&self) -> usize {
         self.columns.iter().map(Column::heap_bytes).sum()
@@ -37,5 +46,36 @@ impl Frame {
     pub(crate) fn by_column(frames: Vec<Self>, width: usize) -> impl Iterator<Item = Vec<Column>> {
         let mut frames: Vec<_> = frames.into_iter().map(|frame| frame.columns.into_iter()).collect();
         (0..width).map(move |_| frames.iter_mut().filter_map(Iterator::next).collect())
+    }
+}
+
+/// Copies columns of one segment from lanes into a frame.
+pub struct Collector(Vec<(usize, Option<Words>)>);
+
+impl Collector {
+    /// Makes `columns` outputs of `scan`.
+    pub fn new(scan: &mut ScanPlan, columns: &[ColumnId]) -> Result<Self> {
+        let column = |&id: &ColumnId| Ok((scan.output(id)?, scan.segment().dictionary(id)?.map(Words::Stored)));
+        columns.iter().map(column).collect::<Result<_>>().map(Self)
+    }
+
+    /// A frame with its columns and no rows.
+    pub fn empty(&self) -> Frame {
+        Frame {
+            columns: self.0.iter().map(|(_, words)| Column::default().with_words(words.clone())).collect(),
+            rows: 0,
+        }
+    }
+
+    /// Adds the `rows` that a scanner has just read to `frame`.
+    pub fn push(&self, lanes: &[Lane], rows: usize, frame: &mut Frame) {
+        if rows > 0 {
+            frame
+                .columns
+                .iter_mut()
+                .zip(&self.0)
+                .for_each(|(column, &(lane, _))| column.push_block(lanes[lane].codes(), lanes[lane].valid));
+            frame.rows += rows;
+        }
     }
 }

@@ -14,7 +14,7 @@ mod sort;
 mod state;
 
 pub use buffer::{Buffer, BufferColumn};
-pub use frame::Frame;
+pub use frame::{Collector, Frame};
 pub use key::{Direction, sorted_rows};
 pub use merge::Merge;
 pub use sort::Sorter;

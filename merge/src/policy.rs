@@ -14,7 +14,7 @@ const MOST_OUTPUTS: u64 = 4;
 /// What a segment, or a merge of several, takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Size {
-    /// Rows that have not been deleted.
+    /// Rows.
     pub rows: u64,
     /// Strings in dictionaries. A merge needs memory for each.
     pub strings: u64,
@@ -40,7 +40,7 @@ impl Size {
 /// What the policy knows of a segment.
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
-    /// Its size.
+    /// Its size, without the rows that were deleted.
     pub size: Size,
     /// Its earliest and latest time.
     pub times: (i64, i64),

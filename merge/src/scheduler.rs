@@ -17,10 +17,12 @@ pub trait Jobs: Send + Sync + 'static {
     type Job;
     /// What a job can fail with.
     type Error;
+    /// Which jobs a caller waits for.
+    type Focus: Copy;
 
-    /// The most urgent job that can start. With `eager`, also those that usually wait for a quiet moment or for the
-    /// pause after a failure, which is what keeps a failing job from spinning.
-    fn next(&self, eager: bool) -> Option<Self::Job>;
+    /// The most urgent job that can start. For a caller that is `waiting`, only one in its focus, but also one that
+    /// usually waits for a quiet moment or for the pause after a failure, which keeps a failing job from spinning.
+    fn next(&self, waiting: Option<Self::Focus>) -> Option<Self::Job>;
 
     /// Does a job.
     fn run(&self, job: Self::Job) -> Result<(), Self::Error>;
@@ -46,10 +48,10 @@ struct Shared<J> {
 
 impl<J: Jobs> Shared<J> {
     /// Runs the next job, if there is one.
-    fn step(&self, eager: bool) -> Option<Result<(), J::Error>> {
+    fn step(&self, waiting: Option<J::Focus>) -> Option<Result<(), J::Error>> {
         let job = {
             let mut counts = self.counts.lock();
-            let job = self.jobs.next(eager)?;
+            let job = self.jobs.next(waiting)?;
             counts.0 += 1;
             job
         };
@@ -70,7 +72,7 @@ pub struct Scheduler<J> {
 }
 
 impl<J: Jobs> Scheduler<J> {
-    /// Starts this many threads; with none, jobs run only in [`Self::run_until_idle`].
+    /// Starts this many threads; with none, jobs run only on the threads of callers.
     pub fn start(jobs: J, threads: usize) -> std::io::Result<Self> {
         let shared = Arc::new(Shared { jobs, counts: Mutex::new((0, 0)), ended: Condvar::new() });
         let (wake, woken) = channel::bounded(threads.max(1));
@@ -79,7 +81,7 @@ impl<J: Jobs> Scheduler<J> {
             let (shared, woken) = (scheduler.shared.clone(), woken.clone());
             scheduler.threads.push(std::thread::Builder::new().name("furl-merge".into()).spawn(move || {
                 while woken.recv_timeout(TICK) != Err(RecvTimeoutError::Disconnected) {
-                    while shared.step(false).is_some() {}
+                    while shared.step(None).is_some() {}
                 }
             })?);
         }
@@ -95,15 +97,15 @@ impl<J: Jobs> Scheduler<J> {
     }
 
     /// Runs one job on this thread. `None` if none can start.
-    pub fn run_one(&self) -> Option<Result<(), J::Error>> {
-        self.shared.step(true)
+    pub fn run_one(&self, focus: J::Focus) -> Option<Result<(), J::Error>> {
+        self.shared.step(Some(focus))
     }
 
     /// Runs jobs on this thread too, until none is due and none is running, or until one of its own fails.
-    pub fn run_until_idle(&self) -> Result<(), J::Error> {
+    pub fn run_until_idle(&self, focus: J::Focus) -> Result<(), J::Error> {
         loop {
             let ended = self.shared.counts.lock().1;
-            if let Some(outcome) = self.run_one() {
+            if let Some(outcome) = self.run_one(focus) {
                 outcome?;
                 continue;
             }

@@ -10,7 +10,7 @@ use furldb::Database;
 use crate::error::refuse;
 use crate::functions::INTERNAL;
 use crate::statement::{self, Context};
-use crate::{FurlOptions, FurlSchema, Interrupt, Local, Outcome, Result, Source, external, with_furl};
+use crate::{FurlSchema, Interrupt, Local, Outcome, Result, Source, external, with_furl};
 
 /// Runs SQL on a database. It needs a Tokio runtime, and starts in about a millisecond.
 ///
@@ -22,6 +22,16 @@ pub struct Session {
     catalog: Arc<MemoryCatalogProvider>,
     interrupt: Interrupt,
     has_written: bool,
+}
+
+/// A statement's schema. It goes even if the statement is dropped midway: an idle session must not keep a snapshot's files.
+struct Registered<'a>(&'a MemoryCatalogProvider, &'a str);
+
+impl Drop for Registered<'_> {
+    fn drop(&mut self) {
+        // With `cascade` this cannot fail.
+        let _ = self.0.deregister_schema(self.1, true);
+    }
 }
 
 impl Session {
@@ -61,12 +71,10 @@ impl Session {
         let statement = statement::parse(sql)?;
         let schema = self.state.config_options().catalog.default_schema.clone();
         self.catalog.register_schema(&schema, Arc::new(FurlSchema::pinned(source.clone())))?;
+        let _registered = Registered(&self.catalog, &schema);
         self.state.mark_start_execution();
         let context = Context { source, state: &mut self.state, signal, has_written: &mut self.has_written };
-        let outcome = statement(context).await;
-        // An idle session must not keep the snapshot's files.
-        self.catalog.deregister_schema(&schema, true)?;
-        outcome
+        statement(context).await
     }
 
     /// The handle that cancels this session's statements from another thread.
@@ -77,13 +85,6 @@ impl Session {
     /// Has `observer` told, from any thread, how far each refresh of an index over files has come.
     pub fn on_progress(&mut self, observer: impl Fn(external::Progress) + Send + Sync + 'static) {
         self.state.config_mut().set_extension(Arc::new(external::Observer(Box::new(observer))));
-    }
-
-    /// Turns pushdown on or off, as `SET furl.pushdown = ...` does.
-    pub fn set_pushdown(&mut self, pushdown: bool) {
-        if let Some(options) = self.state.config_mut().options_mut().extensions.get_mut::<FurlOptions>() {
-            options.pushdown = pushdown;
-        }
     }
 
     /// Whether a statement has set out to change the database.

@@ -19,6 +19,13 @@ pages! {
     writing: "docs/writing.md",
     queries: "docs/queries.md",
     lifecycle: "docs/lifecycle.md",
+    durability: "docs/durability.md",
+}
+
+#[cfg(feature = "sql")]
+pages! {
+    sql: "docs/sql.md",
+    cluster: "docs/cluster.md",
 }
 
 /// A database whose table `readings` has three days of minute readings from three devices, and its folder.

@@ -11,6 +11,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::explain::ExplainExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -132,6 +133,14 @@ async fn distribute(
     };
     if plan.exists(repeats_scan)? {
         return Err(failure("the recursive part of WITH RECURSIVE cannot read a table of a cluster"));
+    }
+    // A plan's bytes do not keep such sets, and a worker would give no row for them.
+    let has_only_empty_sets = |node: &Arc<dyn ExecutionPlan>| {
+        let groups = node.downcast_ref::<AggregateExec>().map(AggregateExec::group_expr);
+        Ok(groups.is_some_and(|groups| groups.has_grouping_set() && groups.expr().is_empty()))
+    };
+    if plan.exists(has_only_empty_sets)? {
+        return Err(failure("a query over a cluster cannot group only by empty sets; leave out its GROUP BY"));
     }
     // datafusion-distributed offers its planner only as a wrapper around another.
     let mut builder = SessionStateBuilder::new().with_query_planner(Arc::new(Planned(plan))).with_distributed_planner();

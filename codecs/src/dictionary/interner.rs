@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use crate::Strings;
+use crate::{Column, Strings};
 
 /// After this many strings, a column that has hardly repeated one is taken to be nearly unique.
 const TRIAL: usize = 32_768;
@@ -89,6 +89,13 @@ impl Interner {
         self.strings.clear();
         self.table.clear();
         self.repeats = 0;
+    }
+
+    /// A column of its ids as one of ordinals, with the sorted strings that they stand for.
+    pub fn resolve(&self, mut ids: Column) -> Column {
+        let (distinct, ordinals) = self.sorted();
+        ids.remap(&ordinals);
+        ids.with_words(Some(Strings::from_iter(distinct.iter().map(|&id| self.strings.get(id as usize))).into()))
     }
 
     /// One id of each distinct string, in the strings' order; and the ordinal of each id.

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Spans;
-use crate::ColumnId;
+use crate::{Column, ColumnId, Layout, Result};
 
 /// A condition on rows.
 #[derive(Clone, Debug, PartialEq)]
@@ -210,6 +210,26 @@ impl Predicate {
             Self::All(parts) | Self::Any(parts) => parts.iter().find_map(|part| part.find_column(wanted)),
             Self::Column(column, _) => wanted(*column).then_some(*column),
         }
+    }
+
+    /// That `column` has one of the `values`, NULL too if one is.
+    pub fn one_of(column: ColumnId, layout: Layout, mut values: Column) -> Result<Self> {
+        let set = match layout {
+            Layout::Text => Values::Text(Spans::of(values.list_words()?.iter().map(<[u8]>::to_vec).collect())),
+            _ => Values::Codes(Spans::of((0..values.rows()).filter_map(|row| values.get(row)).collect())),
+        };
+        Ok(Self::column(column, values.has_nulls(), set))
+    }
+
+    /// Every code of a fixed-width `column` at which it can change its mind; `None` if that cannot be known.
+    pub fn cuts_of(&self, column: ColumnId) -> Option<Vec<i64>> {
+        let mut cuts = Some(Vec::new());
+        self.for_each_test(&mut |tested, test| match (&test.values, &mut cuts) {
+            _ if tested != column => {}
+            (Values::Codes(codes), Some(cuts)) => cuts.extend(codes.cuts()),
+            _ => cuts = None,
+        });
+        cuts
     }
 
     /// The codes of a fixed-width `column` that a row which passes can have, if it is not null there.

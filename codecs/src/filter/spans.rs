@@ -52,7 +52,7 @@ impl<T: Cut> Spans<T> {
 
     /// Flips membership from `cut` on. It is not below any cut so far.
     #[inline]
-    pub fn flip_at(&mut self, cut: T) {
+    pub(crate) fn flip_at(&mut self, cut: T) {
         if cut.is_least() {
             self.starts_inside ^= true;
         } else if self.cuts.last() == Some(&cut) {

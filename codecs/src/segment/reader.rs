@@ -216,7 +216,7 @@ impl Segment {
     }
 
     /// Checks every page against its checksum, anew.
-    pub fn verify_checksums(&self) -> Result<()> {
+    pub(crate) fn verify_checksums(&self) -> Result<()> {
         self.pages.verify_all().map_err(|error| self.damage(error.within("a page")))
     }
 

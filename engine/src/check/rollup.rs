@@ -5,7 +5,7 @@ use furldb_codecs::filter::{Predicate, Spans, Values};
 use furldb_codecs::value::code_to_float;
 use furldb_codecs::{Column, ColumnId, ColumnType, Layout, LiveRows, Scanner, Strings};
 use furldb_merge::fold::{self, Feed, Folder, GroupKey, SegmentFold, StateFeed};
-use furldb_merge::{Direction, Frame, State, sorted_rows};
+use furldb_merge::{Frame, State};
 
 use crate::catalog::{Need, Sidecar};
 use crate::storage::manifest::TableState;
@@ -95,7 +95,7 @@ impl Side {
             for &block in &plan.blocks {
                 folder.read(&mut scanner, &plan.scan, block)?;
                 if folder.heap_bytes() + held > memory {
-                    partials.push(folder.take(false));
+                    partials.push(folder.take());
                     let groups = fold::combine(std::mem::take(&mut partials), keys, &states)?;
                     held = groups.heap_bytes();
                     if let Some(halves) = self.halves(&groups).filter(|_| held > memory / 2) {
@@ -104,11 +104,10 @@ impl Side {
                     partials.push(groups);
                 }
             }
-            partials.push(folder.take(false));
+            partials.push(folder.take());
         }
         let groups = fold::combine(partials, keys, &states)?;
-        let order: Vec<_> = groups.columns[..keys].iter().map(|key| (key, Direction::default())).collect();
-        Ok(Folded::Whole(groups.take(&sorted_rows(&order, groups.rows, usize::MAX))))
+        Ok(Folded::Whole(groups.take(&groups.order_by_keys(keys))))
     }
 
     /// Two conditions that each hold for some of `groups`, unless there is just one. The time is cut if it can be,

@@ -164,7 +164,8 @@ impl TableDef {
             }
         }
         self.retention = longer(self.retention, declared.retention);
-        (self.accept_past, self.accept_future) = (declared.accept_past, declared.accept_future);
+        self.accept_past = declared.accept_past.or(self.accept_past);
+        self.accept_future = declared.accept_future.or(self.accept_future);
     }
 
     /// Where `declared` contradicts this definition, which has [absorbed](Self::absorb) it.

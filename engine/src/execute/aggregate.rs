@@ -141,7 +141,7 @@ impl Operator for Aggregate {
                 (counted_at, known) = (folded, groups);
             }
         }
-        thread.keep(folder.take(false))
+        thread.keep(folder.take())
     }
 
     fn reduce(&self, partials: Vec<Frame>) -> Result<Frame> {

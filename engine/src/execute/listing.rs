@@ -2,46 +2,17 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use furldb_codecs::dictionary::Words;
-use furldb_codecs::{Column, ColumnId, ColumnReader, Lane, ScanPlan, Segment};
-use furldb_merge::{Direction, Frame, sorted_rows};
+use furldb_codecs::{ColumnId, ColumnReader, ScanPlan, Segment};
+use furldb_merge::{Collector, Direction, Frame, sorted_rows};
 
 use super::Open;
 use super::parallel::{Operator, Thread};
 use crate::Result;
 use crate::plan::Task;
 
-/// Copies columns of one segment from lanes into a frame.
-pub(crate) struct Collector(Vec<(usize, Option<Words>)>);
-
-impl Collector {
-    pub fn new(scan: &mut ScanPlan, columns: &[ColumnId]) -> Result<Self> {
-        let column = |&id: &ColumnId| Ok((scan.output(id)?, scan.segment().dictionary(id)?.map(Words::Stored)));
-        columns.iter().map(column).collect::<Result<_>>().map(Self)
-    }
-
-    pub fn empty(&self) -> Frame {
-        Frame {
-            columns: self.0.iter().map(|(_, words)| Column::default().with_words(words.clone())).collect(),
-            rows: 0,
-        }
-    }
-
-    pub fn push(&self, lanes: &[Lane], rows: usize, frame: &mut Frame) {
-        if rows > 0 {
-            frame
-                .columns
-                .iter_mut()
-                .zip(&self.0)
-                .for_each(|(column, &(lane, _))| column.push_block(lanes[lane].codes(), lanes[lane].valid));
-            frame.rows += rows;
-        }
-    }
-}
-
 pub(crate) struct SortedListing {
     columns: Vec<ColumnId>,
-    /// Places in `columns`. Those that the caller did not name break ties.
+    /// Places in `columns`.
     order: Vec<(usize, Direction)>,
     limit: usize,
     use_indexes: bool,
@@ -51,10 +22,8 @@ pub(crate) struct SortedListing {
 }
 
 impl SortedListing {
-    /// `order` is not empty.
-    pub fn new(columns: Vec<ColumnId>, mut order: Vec<(usize, Direction)>, limit: usize, use_indexes: bool) -> Self {
-        let ties: Vec<_> = (0..columns.len()).filter(|at| order.iter().all(|(named, _)| named != at)).collect();
-        order.extend(ties.into_iter().map(|at| (at, crate::query::ASCENDING)));
+    /// `order` is not empty, and names every column.
+    pub fn new(columns: Vec<ColumnId>, order: Vec<(usize, Direction)>, limit: usize, use_indexes: bool) -> Self {
         Self { columns, order, limit, use_indexes, bar: i64::MAX.into() }
     }
 

@@ -12,7 +12,7 @@ mod work;
 pub(crate) use aggregate::{Aggregate, Narrow};
 pub use control::{Cancel, Reads};
 pub(crate) use control::{Control, Tally};
-pub(crate) use listing::{Collector, SortedListing};
+pub(crate) use listing::SortedListing;
 pub(crate) use parallel::run;
 pub(crate) use pool::{Pool, in_parallel};
 pub(crate) use work::{Open, Reader, Work};

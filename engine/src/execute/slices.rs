@@ -101,7 +101,7 @@ impl Pieces<'_> {
                     folder.add(reader.lanes(), rows)?;
                 }
             }
-            partials.push(folder.take(false));
+            partials.push(folder.take());
             reads.push(work.reads());
         }
         let (partial, read) = run(&Pool::new(0), self.aggregate.clone(), tasks(apart), self.control.part(threads))?;

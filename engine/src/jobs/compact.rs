@@ -61,7 +61,7 @@ fn round(
 impl Database {
     /// Compacts what a table holds when this is called. What other threads commit meanwhile is left to the background.
     pub(crate) fn compact_table(&self, table: TableId) -> Result<()> {
-        self.wait_for_merges()?;
+        self.eager_scheduler()?.run_until_idle(Some(table))?;
         let engine = self.engine();
         let (now, newer, mut made) = (engine.options.now(), engine.store.next_id(), HashSet::new());
         for untangle in [true].into_iter().chain(std::iter::repeat(false)) {
@@ -71,7 +71,7 @@ impl Database {
             }
             let run = |job: Job| EngineJobs(engine.clone()).caught(|| job.run());
             made.extend(in_parallel(engine.options.merge_threads(), jobs, run)?.concat());
-            self.wait_for_merges()?;
+            self.eager_scheduler()?.run_until_idle(Some(table))?;
         }
         // The manifest file still has the bytes of the small segments that are gone.
         engine.store.writer()?.checkpoint()

@@ -61,10 +61,7 @@ impl Job {
     /// Does the work and commits it. Returns the segments that it added, none if it was overtaken.
     pub fn run(mut self) -> Result<Vec<SegmentId>> {
         let edits = self.execute()?;
-        let added = edits
-            .iter()
-            .filter_map(|edit| if let Edit::Put(.., entry) = edit { Some(entry.id) } else { None })
-            .collect();
+        let added = edits.iter().filter_map(Edit::entry).map(|entry| entry.id).collect();
         Ok(if self.commit(edits)? { added } else { Vec::new() })
     }
 
@@ -185,9 +182,7 @@ impl Job {
     pub fn commit(mut self, mut edits: Vec<Edit>) -> Result<bool> {
         let commit = || {
             // The commit would wait too, but in its turn, where it holds up others.
-            edits.iter().try_for_each(|edit| {
-                if let Edit::Put(.., entry) = edit { entry.file.wait_for_sync() } else { Ok(()) }
-            })?;
+            edits.iter().filter_map(Edit::entry).try_for_each(|entry| entry.file.wait_for_sync())?;
             let _structure = self.engine.structure.lock();
             let mut writer = self.engine.store.writer()?;
             let manifest = writer.manifest();

@@ -16,7 +16,7 @@ pub(crate) use job::Job;
 pub(crate) use pick::backlog;
 
 use crate::engine::Engine;
-use crate::storage::manifest::Edit;
+use crate::storage::manifest::{Edit, TableId};
 use crate::{Database, Error, Result};
 
 /// The engine as the scheduler sees it.
@@ -25,9 +25,11 @@ pub(crate) struct EngineJobs(pub Arc<Engine>);
 impl Jobs for EngineJobs {
     type Job = Job;
     type Error = Error;
+    /// One table, so that its callers never get the failures of another, or all.
+    type Focus = Option<TableId>;
 
-    fn next(&self, eager: bool) -> Option<Job> {
-        pick::next(&self.0, eager)
+    fn next(&self, waiting: Option<Self::Focus>) -> Option<Job> {
+        pick::next(&self.0, waiting.is_some(), waiting.flatten())
     }
 
     fn run(&self, job: Job) -> Result<()> {

@@ -12,7 +12,7 @@ use super::job::{Job, Work};
 use crate::Options;
 use crate::engine::Engine;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Entry, SourceId, TableState};
+use crate::storage::manifest::{Entry, SourceId, TableId, TableState};
 use crate::timestamp::micros_of;
 
 /// After this long without a commit, the segments that no merge has taken are rolled up by themselves.
@@ -131,7 +131,7 @@ fn is_clock_stale(table: &TableState, now: i64) -> bool {
     step.is_some_and(|step| now.saturating_sub(table.trusted_clock) > step) && table.clock_edit(now).is_some()
 }
 
-pub(super) fn next(engine: &Arc<Engine>, eager: bool) -> Option<Job> {
+pub(super) fn next(engine: &Arc<Engine>, eager: bool, only: Option<TableId>) -> Option<Job> {
     if engine.is_closing.load(Relaxed) || (!eager && engine.store.folder.check_healthy().is_err()) {
         return None;
     }
@@ -143,7 +143,8 @@ pub(super) fn next(engine: &Arc<Engine>, eager: bool) -> Option<Job> {
         !reserved.contains(&id) && (eager || paused.get(&id).is_none_or(|&(until, _)| until <= instant))
     };
     let is_quiet = last_commit.is_none_or(|last| instant - last >= QUIET);
-    let sources = manifest.tables.values().flat_map(|table| table.sources().map(move |(source, _)| (table, source)));
+    let tables = manifest.tables.values().filter(|table| only.is_none_or(|only| only == table.id));
+    let sources = tables.flat_map(|table| table.sources().map(move |(source, _)| (table, source)));
     let mut views: Vec<_> = sources.map(|(table, source)| View::new(engine, table, source, now, is_free)).collect();
     views.sort_by_key(|view| std::cmp::Reverse(view.free.len()));
     let clock = |view: &View| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use furldb_codecs::ColumnId;
-use furldb_codecs::filter::{Predicate, Spans, Values};
+use furldb_codecs::filter::{Predicate, Spans};
 use furldb_merge::calendar::Buckets;
 use furldb_merge::fold::{Feed, StateFeed};
 
@@ -98,7 +98,7 @@ pub(crate) fn admit(schema: &Schema, family: Range<usize>, demand: &Demand) -> R
     };
     let tests_time = || predicate.find_column(&|column| column == schema.time).is_some();
     if demand.keys.iter().any(|key| key.column == schema.time && is_too_fine(&key.buckets))
-        || time_cuts(&predicate, schema.time).is_none()
+        || predicate.cuts_of(schema.time).is_none()
         || (!head.has_time() && tests_time())
     {
         return Err(Refusal::Grain);
@@ -140,17 +140,6 @@ fn find_feed(schema: &Schema, family: Range<usize>, need: &Need) -> Option<(Opti
     }
     let from_dimension = need.state.ignores_repeats() && need.inputs.iter().all(|input| dimensions.contains(input));
     (from_dimension && is_on_dimensions(&need.filter)).then(|| (None, need.feed_from_rows()))
-}
-
-/// Every time at which `predicate` can change its mind; `None` if that cannot be known.
-pub(crate) fn time_cuts(predicate: &Predicate, time: ColumnId) -> Option<Vec<i64>> {
-    let mut cuts = Some(Vec::new());
-    predicate.for_each_test(&mut |column, test| match (&test.values, &mut cuts) {
-        _ if column != time => {}
-        (Values::Codes(times), Some(cuts)) => cuts.extend(times.cuts()),
-        _ => cuts = None,
-    });
-    cuts
 }
 
 impl Admitted {
@@ -198,7 +187,7 @@ impl Admitted {
             whole = whole.into_iter().flat_map(|range| buckets.nested_in(Some(output), range)).collect();
         }
         let mut times = Spans::from_cuts(false, whole.iter().flat_map(|range| [range.start, range.end]));
-        let mut split = time_cuts(&self.predicate, table.schema.time).unwrap_or_default();
+        let mut split = self.predicate.cuts_of(table.schema.time).unwrap_or_default();
         split.retain(|cut| times.contains(cut) && buckets.floor(*cut) != *cut);
         if !split.is_empty() {
             split.iter_mut().for_each(|cut| *cut = buckets.floor(*cut));

@@ -118,6 +118,8 @@ pub(super) fn outranked() -> Why {
 }
 
 pub(super) fn costlier(cost: f64, raw_cost: f64) -> Why {
+    // A sum of no floats is -0.
+    let raw_cost = raw_cost.abs();
     (Check::Cost, format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"), "force rollups".into())
 }
 
@@ -273,8 +275,7 @@ impl Route {
         let mut steps = Vec::new();
         for piece in &self.pieces {
             let head = &schema.sidecars[piece.source.first];
-            let touched =
-                table.raw().iter().filter(|entry| piece.times.covers(entry.times.0, entry.times.1) != Some(false));
+            let touched = table.raw().iter().filter(|entry| entry.touches(&piece.times));
             let stand_ins =
                 touched.filter(|entry| piece.source.sidecars(schema).any(|part| !entry.is_covered_by(part.id))).count();
             steps.push(Step {

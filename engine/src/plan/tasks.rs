@@ -53,10 +53,6 @@ fn totals<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> [u64; 3] {
     })
 }
 
-fn touches(times: &Spans<i64>, entry: &Entry) -> bool {
-    times.covers(entry.times.0, entry.times.1) != Some(false)
-}
-
 impl Route {
     pub fn tasks(&self, table: &TableState, demand: &Demand) -> Result<Tasks> {
         let schema = &*table.schema;
@@ -70,7 +66,7 @@ impl Route {
                 if head.has_time() { within(&source.predicate, times) } else { Arc::new(source.predicate.clone()) };
             let segments = |part: usize| &table.source(Some(schema.sidecars[part].id)).segments;
             for (part, feeds) in &source.parts {
-                for entry in segments(*part).iter().filter(|entry| touches(times, entry)) {
+                for entry in segments(*part).iter().filter(|entry| entry.touches(times)) {
                     tasks.push(entry, tasks.sources.len(), &predicate, feeds)?;
                 }
             }
@@ -83,7 +79,7 @@ impl Route {
         let mut last: Option<(Spans<i64>, Arc<Predicate>)> = None;
         for entry in table.raw() {
             let mut times = std::borrow::Cow::Borrowed(&self.raw);
-            for piece in self.pieces.iter().filter(|piece| touches(&piece.times, entry)) {
+            for piece in self.pieces.iter().filter(|piece| entry.touches(&piece.times)) {
                 let uncovered =
                     || piece.source.parts.iter().filter(|(part, _)| !entry.is_covered_by(schema.sidecars[*part].id));
                 if uncovered().count() == piece.source.parts.len() {
@@ -103,7 +99,7 @@ impl Route {
                     )?;
                 }
             }
-            if touches(&times, entry) {
+            if entry.touches(&times) {
                 last = last.filter(|(known, _)| *known == *times);
                 let (_, predicate) = last.get_or_insert_with(|| ((*times).clone(), within(&demand.predicate, &times)));
                 tasks.push(entry, 0, predicate, &all_feeds)?;

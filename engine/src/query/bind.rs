@@ -1,7 +1,6 @@
 //! Resolves a query against its table: what the planner must find, and how to make the result from that.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_merge::calendar::Buckets;
@@ -13,7 +12,6 @@ use super::builder::Group;
 use crate::catalog::Schema;
 use crate::define::metric::Function;
 use crate::error::invalid;
-use crate::execute::Control;
 use crate::plan::{Demand, checks};
 use crate::{ColumnType, Result, Routing, limits};
 
@@ -149,13 +147,5 @@ impl Bound {
         if let Some(buckets) = own.or_else(|| theirs.min_by_key(|buckets| buckets.typical_micros())) {
             self.times = buckets.floor(self.times.start)..buckets.ceil(self.times.end);
         }
-    }
-}
-
-impl Query {
-    /// The limits of one run that starts now.
-    pub(super) fn control(&self) -> Control {
-        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Control { cancel: self.cancel.clone(), deadline, memory_limit: self.memory_limit, memory: 0.into() }
     }
 }

@@ -1,11 +1,12 @@
 //! A query as a value.
 
 use std::ops::{Bound, Range, RangeBounds};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use furldb_merge::Direction;
 use serde::{Deserialize, Serialize};
 
+use crate::execute::Control;
 use crate::{Cancel, Filter, Grain, Metric, Routing, Timestamp, limits};
 
 /// SQL's order: nulls come after all values.
@@ -196,5 +197,13 @@ impl Query {
     /// Lets `cancel` stop the query.
     pub fn cancel_with(self, cancel: &Cancel) -> Self {
         Self { cancel: Some(cancel.clone()), ..self }
+    }
+}
+
+impl Query {
+    /// The limits of one run that starts now.
+    pub(super) fn control(&self) -> Control {
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        Control { cancel: self.cancel.clone(), deadline, memory_limit: self.memory_limit, memory: 0.into() }
     }
 }

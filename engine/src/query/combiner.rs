@@ -87,11 +87,8 @@ fn column(batches: &[RecordBatch], at: usize, layout: Layout) -> Column {
     match layout {
         Layout::Text => {
             let mut interner = Interner::default();
-            let mut column: Column = strings().map(|string| Some(interner.intern(string?).into())).collect();
-            let (distinct, ordinals) = interner.sorted();
-            column.remap(&ordinals);
-            let sorted: Strings = distinct.iter().map(|&id| interner.strings().get(id as usize)).collect();
-            column.with_words(Some(sorted.into()))
+            let ids = strings().map(|string| Some(interner.intern(string?).into())).collect();
+            interner.resolve(ids)
         }
         Layout::Blobs => {
             let mut blobs = Strings::default();

@@ -1,12 +1,14 @@
-//! Makes the result of an aggregate from its partial: metrics, order and limit.
+//! Makes a result from rows or from a partial: metrics, order and limit.
 
+use arrow_array::RecordBatch;
 use furldb_codecs::Column;
 use furldb_merge::fold::{combine, join_disjoint, regroup};
-use furldb_merge::{Finished, Frame, Reading, State, sorted_rows};
+use furldb_merge::{Direction, Finished, Frame, Reading, State, sorted_rows};
 
 use super::ASCENDING;
 use super::bind::{Bound, Output};
 use crate::error::invalid;
+use crate::rows::export;
 use crate::{ColumnType, Error, Result};
 
 impl Bound {
@@ -107,7 +109,7 @@ impl Bound {
     }
 
     /// The columns of the result, and its number of rows. Distinct values have been [counted](Self::count_distinct).
-    pub fn finish(&self, mut partial: Frame) -> Result<(Vec<Finished>, usize)> {
+    fn finish(&self, mut partial: Frame) -> Result<(Vec<Finished>, usize)> {
         if self.groups == 0 && partial.rows == 0 {
             partial = Frame { columns: vec![Column::of_nulls(1); partial.columns.len()], rows: 1 };
         }
@@ -134,5 +136,40 @@ impl Bound {
         };
         keys.extend((0..self.groups).filter(|&key| !is_ordered(key)).map(|key| (&partial.columns[key], ASCENDING)));
         Ok(sorted_rows(&keys, partial.rows, self.limit))
+    }
+
+    /// The columns of the result that it is sorted by, and then those that break ties.
+    pub fn whole_order(&self) -> Vec<(usize, Direction)> {
+        let breaks_ties = |at: &usize| {
+            matches!(self.outputs[*at].1, Output::Column(..)) && self.order.iter().all(|(named, _)| named != at)
+        };
+        let ties = (0..self.outputs.len()).filter(breaks_ties).map(|at| (at, ASCENDING));
+        self.order.iter().copied().chain(ties).collect()
+    }
+
+    pub fn can_stream(&self) -> bool {
+        self.demand.listed.is_some() && self.order.is_empty()
+    }
+
+    /// The result that a listing's rows, or an aggregate's [joined](Self::join) groups, give.
+    pub fn batch(&self, frame: Frame, memory_limit: usize) -> Result<RecordBatch> {
+        let (columns, rows) = match self.demand.listed {
+            None => self.finish(frame)?,
+            Some(_) => {
+                let typed = self.outputs.iter().zip(frame.columns).filter_map(|((_, output), column)| match output {
+                    Output::Column(_, of) => Some(Finished::Plain(*of, column)),
+                    _ => None,
+                });
+                (typed.collect(), frame.rows)
+            }
+        };
+        export::batch(self.outputs.iter().map(|(name, _)| &**name).zip(columns), rows, memory_limit)
+    }
+
+    pub fn empty_batch(&self) -> Result<RecordBatch> {
+        let states = self.demand.needs.iter().map(|need| need.state.layouts().len()).sum::<usize>();
+        let width = self.demand.listed.as_ref().map_or(self.demand.keys.len() + states, Vec::len);
+        let empty = Frame::empty(width);
+        self.batch(if self.demand.listed.is_some() { empty } else { self.count_distinct(empty)? }, usize::MAX)
     }
 }

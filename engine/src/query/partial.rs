@@ -3,7 +3,6 @@
 //! The part of an aggregate is a partial. It has a column for each key, and then the columns of each state. Strings and
 //! sketches travel as `Binary` and all else as `Int64` codes, so only the same release of furl can read it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -11,10 +10,9 @@ use arrow_schema::SchemaRef;
 use furldb_codecs::{Column, ColumnId, Layout};
 use furldb_merge::fold::join_disjoint;
 use furldb_merge::{Direction, Finished, Frame};
-use serde::{Deserialize, Serialize};
 
 use super::bind::{Bound, Output};
-use super::{ASCENDING, Answer, Combiner, Query, RowStream, Snapshot};
+use super::{Answer, Combiner, Query, RowStream, Snapshot};
 use crate::catalog::Schema;
 use crate::error::invalid;
 use crate::rows::export;
@@ -24,8 +22,6 @@ use crate::{ColumnDef, ColumnType, Result, TableDef};
 /// A batch of a partial ends at this many rows, or once its strings and sketches reach this many bytes.
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
-/// A column whose values repeat less often than this within a segment is taken to have other values in each.
-const FEW_REPEATS: u64 = 32;
 
 /// A query over the union of one table in several databases. Making one needs no database.
 ///
@@ -61,20 +57,11 @@ const FEW_REPEATS: u64 = 32;
 pub struct SplitQuery {
     pub(super) query: Query,
     pub(super) bound: Arc<Bound>,
-    schema: Arc<Schema>,
+    pub(super) schema: Arc<Schema>,
     /// Of the columns of a partial.
     pub(super) layouts: Vec<Layout>,
     partial_schema: SchemaRef,
     result_schema: SchemaRef,
-}
-
-/// How much of a table one database has, roughly. It is read from a few footers.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Extent {
-    rows: u64,
-    times: Option<(i64, i64)>,
-    /// Judged by the largest segment.
-    distinct: BTreeMap<String, u64>,
 }
 
 impl SplitQuery {
@@ -125,48 +112,12 @@ impl SplitQuery {
     /// The columns of the result that it is sorted by, with those that break ties; none if its order is not fixed.
     /// With [`Self::limit`], this makes one result from those of several listings or combiners.
     pub fn order(&self) -> Vec<(usize, Direction)> {
-        let Bound { order, outputs, demand, .. } = &*self.bound;
-        if demand.listed.is_some() && order.is_empty() {
-            return Vec::new();
-        }
-        let breaks_ties =
-            |at: &usize| matches!(outputs[*at].1, Output::Column(..)) && order.iter().all(|(named, _)| named != at);
-        order.iter().copied().chain((0..outputs.len()).filter(breaks_ties).map(|at| (at, ASCENDING))).collect()
+        if self.bound.can_stream() { Vec::new() } else { self.bound.whole_order() }
     }
 
     /// The most rows of the result.
     pub fn limit(&self) -> Option<usize> {
         Some(self.bound.limit).filter(|&limit| limit < usize::MAX)
-    }
-
-    /// A guess at the rows that it reads in a database with this extent. It takes no account of filters but the time.
-    pub fn expected_rows(&self, extent: &Extent) -> f64 {
-        let whole = extent.times.map_or(1.0, |(first, last)| last.abs_diff(first) as f64 + 1.0);
-        extent.rows as f64 * self.span_in(extent) / whole
-    }
-
-    /// A guess at the groups that those rows have.
-    pub fn expected_groups(&self, extent: &Extent) -> f64 {
-        let values = self.bound.demand.keys.iter().map(|key| match &key.buckets {
-            Some(buckets) => (self.span_in(extent) / buckets.typical_micros() as f64).ceil(),
-            None => extent.distinct.get(self.schema.name_of(key.column)).map_or(1.0, |&values| values as f64),
-        });
-        values.product::<f64>().min(self.expected_rows(extent))
-    }
-
-    /// A guess at the bytes of their partial.
-    pub fn expected_bytes(&self, extent: &Extent) -> f64 {
-        /// Most are far smaller, and a full HLL is far larger.
-        const SKETCH_BYTES: f64 = 512.0;
-        let bytes = self.layouts.iter().map(|&layout| if layout == Layout::Blobs { SKETCH_BYTES } else { 8.0 });
-        self.expected_groups(extent) * bytes.sum::<f64>()
-    }
-
-    /// The microseconds of the extent that it asks for.
-    fn span_in(&self, extent: &Extent) -> f64 {
-        let wanted = self.bound.demand.predicate.possible_codes(self.schema.time);
-        let times = extent.times.filter(|(first, last)| first <= last);
-        times.map_or(0.0, |(first, last)| wanted.count_within(first, last) as f64)
     }
 
     /// Starts to combine the partials of an aggregate. Fails for a listing.
@@ -285,26 +236,5 @@ impl Snapshot {
         let partial = join_disjoint(pieces, origin.bound.demand.keys.len(), &origin.bound.states())?;
         let batches = split.batches(split.arrange(&origin.bound, partial))?;
         Ok(RowStream::finished(Answer { batches, reads, origin: Arc::new(origin) }))
-    }
-
-    /// How much of a table this database has, for [`SplitQuery::expected_groups`] and its kin.
-    pub fn extent(&self, table: &str) -> Result<Extent> {
-        let table = self.manifest.table(table)?;
-        let mut extent = Extent { times: table.times, ..Extent::default() };
-        for (_, source) in table.sources() {
-            let rows = source.segments.iter().map(|entry| entry.size.rows).sum();
-            extent.rows = extent.rows.max(rows);
-            let largest = source.segments.iter().max_by_key(|entry| entry.size.rows);
-            let Some(Ok(segment)) = largest.map(|entry| entry.file.segment()) else { continue };
-            for column in &table.schema.shape.columns {
-                let Some((min, max)) = segment.stats(column.id).and_then(|stats| stats.bounds()) else { continue };
-                let sampled = segment.rows().max(1) as u64;
-                let values = max.abs_diff(min).saturating_add(1).min(sampled);
-                let segments = if sampled / values < FEW_REPEATS { rows.div_ceil(sampled) } else { 1 };
-                let distinct = extent.distinct.entry(column.name.clone()).or_default();
-                *distinct = values.saturating_mul(segments).max(*distinct);
-            }
-        }
-        Ok(extent)
     }
 }

@@ -3,17 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use furldb_merge::{Finished, Frame};
+use furldb_merge::Frame;
 
 use super::answer::Origin;
-use super::bind::{Bound, Output};
+use super::bind::Bound;
 use super::{Answer, Query, RowStream};
 use crate::engine::Engine;
 use crate::execute::{self, Aggregate, Narrow, SortedListing};
 use crate::plan::Route;
-use crate::rows::export;
 use crate::storage::manifest::{Manifest, TableState};
 use crate::{Explanation, Reads, Result, TableDef, Timestamp};
 
@@ -117,7 +115,7 @@ impl Snapshot {
         let bound = &origin.bound;
         let (frame, reads) = match &bound.demand.listed {
             Some(columns) => {
-                let listing = SortedListing::new(columns.clone(), bound.order.clone(), bound.limit, query.use_indexes);
+                let listing = SortedListing::new(columns.clone(), bound.whole_order(), bound.limit, query.use_indexes);
                 let mut tasks = origin.route.tasks(&origin.table, &bound.demand)?;
                 listing.arrange(&mut tasks.list);
                 execute::run(&self.engine.pool, listing, tasks, query.control())?
@@ -152,33 +150,5 @@ impl Snapshot {
         } else {
             self.run(origin, query).map(RowStream::finished)
         }
-    }
-}
-
-impl Bound {
-    fn can_stream(&self) -> bool {
-        self.demand.listed.is_some() && self.order.is_empty()
-    }
-
-    /// The result that a listing's rows, or an aggregate's [joined](Self::join) groups, give.
-    pub(super) fn batch(&self, frame: Frame, memory_limit: usize) -> Result<RecordBatch> {
-        let (columns, rows) = match self.demand.listed {
-            None => self.finish(frame)?,
-            Some(_) => {
-                let typed = self.outputs.iter().zip(frame.columns).filter_map(|((_, output), column)| match output {
-                    Output::Column(_, of) => Some(Finished::Plain(*of, column)),
-                    _ => None,
-                });
-                (typed.collect(), frame.rows)
-            }
-        };
-        export::batch(self.outputs.iter().map(|(name, _)| &**name).zip(columns), rows, memory_limit)
-    }
-
-    pub(super) fn empty_batch(&self) -> Result<RecordBatch> {
-        let states = self.demand.needs.iter().map(|need| need.state.layouts().len()).sum::<usize>();
-        let width = self.demand.listed.as_ref().map_or(self.demand.keys.len() + states, Vec::len);
-        let empty = Frame::empty(width);
-        self.batch(if self.demand.listed.is_some() { empty } else { self.count_distinct(empty)? }, usize::MAX)
     }
 }

@@ -7,11 +7,11 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use furldb_codecs::ScanPlan;
 use furldb_codecs::dictionary::Words;
-use furldb_merge::Frame;
+use furldb_merge::{Collector, Frame};
 
 use super::answer::Origin;
 use super::{Answer, Query};
-use crate::execute::{Collector, Open, Reader, Work};
+use crate::execute::{Open, Reader, Work};
 use crate::plan::Task;
 use crate::{Explanation, Reads, Result};
 

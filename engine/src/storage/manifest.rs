@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use furldb_codecs::LiveRows;
+use furldb_codecs::filter::Spans;
 use furldb_merge::policy::{Candidate, Size};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -99,6 +100,11 @@ pub(crate) enum Edit {
 }
 
 impl Edit {
+    /// The segment that it stores, if any.
+    pub fn entry(&self) -> Option<&Entry> {
+        if let Self::Put(.., entry) = self { Some(entry) } else { None }
+    }
+
     /// Whether it can leave a segment unused.
     pub fn may_free(&self) -> bool {
         matches!(self, Self::Remove(..) | Self::Drop(_) | Self::Define(..))
@@ -122,6 +128,11 @@ impl Entry {
 
     pub fn candidate(&self) -> Candidate {
         Candidate { size: Size { rows: self.live_rows(), ..self.size }, times: self.times, middle: self.middle }
+    }
+
+    /// Whether it may have rows at any of these `times`.
+    pub fn touches(&self, times: &Spans<i64>) -> bool {
+        times.covers(self.times.0, self.times.1) != Some(false)
     }
 
     pub fn is_covered_by(&self, sidecar: SidecarId) -> bool {

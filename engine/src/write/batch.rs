@@ -87,16 +87,16 @@ impl<'a> Batch<'a> {
     /// Drops the repeats of event keys, writes the shared segments, and returns all edits.
     pub fn finish(&mut self) -> Result<Vec<Edit>> {
         for Share { mut pending, segment_owners, row_owners } in std::mem::take(&mut self.shares) {
-            let table = pending.table;
+            let (table, horizon) = (pending.table, pending.horizon);
             self.edits.extend(self.manifest.tables[&table].clock_edit(self.now));
             if let Some(sieve) = Sieve::of(&pending.schema)? {
                 for (mut flushed, owner) in std::mem::take(&mut pending.flushed).into_iter().zip(segment_owners) {
-                    let repeats = sieve.repeats_in_segment(&flushed.raw, &self.manifest.tables[&table])?;
-                    self.count_repeats(owner, repeats.len());
-                    flushed.raw = flushed.raw.without(repeats);
+                    let repeats = sieve.repeats_in_segment(&flushed.raw, &self.manifest.tables[&table], horizon)?;
+                    self.count_repeats(owner, repeats.counted.len());
+                    flushed.raw = flushed.raw.without(repeats.rows);
                     self.put(table, flushed)?;
                 }
-                for row in sieve.sift_buffer(&mut pending.buffer, &self.manifest.tables[&table])? {
+                for row in sieve.sift_buffer(&mut pending.buffer, &self.manifest.tables[&table], horizon)?.counted {
                     self.count_repeats(row_owners[row as usize], 1);
                 }
             }

@@ -21,7 +21,7 @@ pub struct Commit {
     pub rows: u64,
     /// Those of them that are older than anything the table keeps, which no query sees.
     pub too_old: u64,
-    /// Those of them that were dropped as repeats of an [event key](crate::TableDef::event_key).
+    /// The others of them that were dropped as repeats of an [event key](crate::TableDef::event_key).
     pub duplicates: u64,
     /// The raw rows that it deleted, not counting those that had expired.
     pub deleted: u64,

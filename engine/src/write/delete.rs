@@ -5,13 +5,12 @@
 
 use std::sync::Arc;
 
-use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{Column, ColumnId, Layout, LiveRows, ScanPlan, Scanner};
+use furldb_codecs::filter::{Predicate, Spans};
+use furldb_codecs::{Column, LiveRows, ScanPlan, Scanner};
 use furldb_merge::fold::{Folder, GroupKey, SegmentFold};
 
 use crate::catalog::Sidecar;
 use crate::engine::Engine;
-use crate::plan::checks::time_cuts;
 use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
 use crate::{Error, Filter, Result, Timestamp};
 
@@ -109,7 +108,7 @@ impl Deletion<'_> {
             .predicate
             .find_column(&|column| (column != time || !sidecar.has_time()) && !sidecar.dimensions.contains(&column));
         // The first bucket with rows that a condition on the time cuts through.
-        let first_split = sidecar.buckets.as_ref().and_then(|buckets| match time_cuts(&self.predicate, time) {
+        let first_split = sidecar.buckets.as_ref().and_then(|buckets| match self.predicate.cuts_of(time) {
             Some(cuts) => {
                 let splits = cuts.into_iter().map(|cut| (buckets.floor(cut), cut)).filter(|(start, cut)| start != cut);
                 splits
@@ -147,7 +146,7 @@ impl Deletion<'_> {
     fn mark(&mut self, source: SourceId, predicate: &Predicate) -> Result<Vec<Arc<Entry>>> {
         let (table, times) = (self.table, predicate.possible_codes(self.table.schema.time));
         let mut remaining = table.source(source).segments.clone();
-        for entry in remaining.iter_mut().filter(|entry| times.covers(entry.times.0, entry.times.1) != Some(false)) {
+        for entry in remaining.iter_mut().filter(|entry| entry.touches(&times)) {
             let rows = ScanPlan::new(entry.rows()?, predicate, true)?.row_numbers()?;
             if !rows.is_empty() {
                 *entry = Arc::new(entry.without(rows));
@@ -176,7 +175,7 @@ impl Deletion<'_> {
                 (None, Some((first, last))) if column.id == time => {
                     Predicate::codes(time, Spans::range(first, last + 1))
                 }
-                (None, _) => is_one_of(column.id, column.layout, values)?,
+                (None, _) => Predicate::one_of(column.id, column.layout, values)?,
             });
         }
         Ok(Predicate::all(conditions))
@@ -189,13 +188,5 @@ fn distinct_values(rows: &LiveRows, predicate: &Predicate, key: &GroupKey) -> Re
     };
     let (mut folder, mut scanner) = (Folder::new(&plan.fold)?, Scanner::default());
     plan.blocks.iter().try_for_each(|&block| folder.read(&mut scanner, &plan.scan, block))?;
-    Ok(folder.take(false).columns.swap_remove(0))
-}
-
-pub(super) fn is_one_of(column: ColumnId, layout: Layout, mut values: Column) -> Result<Predicate> {
-    let set = match layout {
-        Layout::Text => Values::Text(Spans::of(values.list_words()?.iter().map(<[u8]>::to_vec).collect())),
-        _ => Values::Codes(Spans::of((0..values.rows()).filter_map(|row| values.get(row)).collect())),
-    };
-    Ok(Predicate::column(column, values.has_nulls(), set))
+    Ok(folder.take().columns.swap_remove(0))
 }

@@ -4,17 +4,16 @@
 //! row. The stored rows that pass it are then compared exactly.
 
 use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{Column, ColumnId, Layout, LiveRows, ScanPlan, Scanner, Strings};
+use furldb_codecs::{Column, ColumnId, Layout, LiveRows, ScanPlan, Scanner};
 use furldb_merge::{Buffer, Direction, Frame, sorted_rows};
 use roaring::RoaringBitmap;
 
-use super::delete::is_one_of;
 use super::pending::Pending;
 use crate::catalog::Schema;
-use crate::execute::Collector;
 use crate::storage::manifest::{Entry, TableState};
 use crate::timestamp::micros_of;
 use crate::{Error, Result, Timestamp};
+use furldb_merge::Collector;
 
 /// With more new rows than this, the filter has only the range of their keys.
 const LISTED_KEYS: usize = 16 << 10;
@@ -24,6 +23,14 @@ pub(super) struct Sieve {
     /// Where each of these is among the columns of the schema, its id and its layout.
     columns: Vec<(usize, ColumnId, Layout)>,
     window: i64,
+}
+
+/// The rows of a commit that repeat an event.
+#[derive(Default)]
+pub(super) struct Repeats {
+    pub rows: RoaringBitmap,
+    /// Those of them that do not count as too old already.
+    pub counted: RoaringBitmap,
 }
 
 impl Sieve {
@@ -64,30 +71,27 @@ impl Sieve {
     }
 
     /// The rows of a new segment that are repeats.
-    pub fn repeats_in_segment(&self, segment: &Entry, table: &TableState) -> Result<RoaringBitmap> {
-        self.repeats(self.events(segment.rows()?, &Predicate::TRUE)?, table)
+    pub fn repeats_in_segment(&self, segment: &Entry, table: &TableState, horizon: i64) -> Result<Repeats> {
+        self.repeats(self.events(segment.rows()?, &Predicate::TRUE)?, table, horizon)
     }
 
     /// Takes the repeats out of a buffer, and returns the places that they had.
-    pub fn sift_buffer(&self, buffer: &mut Buffer, table: &TableState) -> Result<RoaringBitmap> {
+    pub fn sift_buffer(&self, buffer: &mut Buffer, table: &TableState, horizon: i64) -> Result<Repeats> {
         let column = |&(at, _, layout): &(usize, ColumnId, Layout)| {
-            let (mut values, interner) = (buffer.columns[at].values.clone(), &buffer.columns[at].interner);
-            if layout == Layout::Text {
-                let (distinct, ordinals) = interner.sorted();
-                values.remap(&ordinals);
-                values.words =
-                    Some(distinct.iter().map(|&id| interner.strings().get(id as usize)).collect::<Strings>().into());
-            }
-            values
+            let (values, interner) = (buffer.columns[at].values.clone(), &buffer.columns[at].interner);
+            if layout == Layout::Text { interner.resolve(values) } else { values }
         };
-        let repeats =
-            self.repeats(Frame { columns: self.columns.iter().map(column).collect(), rows: buffer.rows() }, table)?;
-        if !repeats.is_empty() {
+        let repeats = self.repeats(
+            Frame { columns: self.columns.iter().map(column).collect(), rows: buffer.rows() },
+            table,
+            horizon,
+        )?;
+        if !repeats.rows.is_empty() {
             // The strings are interned again, so that the segment has no trace of the repeats.
             let mut kept = Buffer::new(buffer.columns.len());
             for (to, from) in kept.columns.iter_mut().zip(&buffer.columns) {
                 let strings = from.interner.strings();
-                for row in (0..buffer.rows()).filter(|&row| !repeats.contains(row as u32)) {
+                for row in (0..buffer.rows()).filter(|&row| !repeats.rows.contains(row as u32)) {
                     let intern =
                         |id| if strings.is_empty() { id } else { to.interner.intern(strings.get(id as usize)).into() };
                     let code = from.values.get(row).map(intern);
@@ -115,23 +119,23 @@ impl Sieve {
     }
 
     /// Those of the `new` events that repeat a row of `table`, or an earlier one of themselves that is not a repeat.
-    fn repeats(&self, new: Frame, table: &TableState) -> Result<RoaringBitmap> {
+    fn repeats(&self, new: Frame, table: &TableState, horizon: i64) -> Result<Repeats> {
         let (mut is_repeat, keys) = (vec![false; new.rows], self.columns.len() - 1);
         let Some((earliest, latest)) = new.columns.get(keys).and_then(Column::bounds) else {
-            return Ok(RoaringBitmap::new());
+            return Ok(Repeats::default());
         };
         let times =
             Spans::range(earliest.saturating_sub(self.window), latest.saturating_add(self.window).saturating_add(1));
         let mut conditions = vec![Predicate::codes(table.schema.time, times.clone())];
         for (&(_, id, layout), values) in self.columns.iter().zip(&new.columns).take(keys) {
             conditions.push(if new.rows <= LISTED_KEYS {
-                is_one_of(id, layout, values.clone())?
+                Predicate::one_of(id, layout, values.clone())?
             } else {
                 is_within(id, values)?
             });
         }
         let predicate = Predicate::all(conditions);
-        for entry in table.raw().iter().filter(|entry| times.covers(entry.times.0, entry.times.1) != Some(false)) {
+        for entry in table.raw().iter().filter(|entry| entry.touches(&times)) {
             let stored = self.events(entry.rows()?, &predicate)?;
             if stored.rows > 0 {
                 self.mark_stored(&Frame::concat(vec![new.clone(), stored], keys + 1)?, &mut is_repeat);
@@ -142,7 +146,9 @@ impl Sieve {
             is_repeat[row] |= last_kept.is_some_and(|kept| self.is_same_event(&new, kept, row));
             last_kept = if is_repeat[row] { last_kept } else { Some(row) };
         }
-        Ok((0..new.rows as u32).filter(|&row| is_repeat[row as usize]).collect())
+        let rows: RoaringBitmap = (0..new.rows as u32).filter(|&row| is_repeat[row as usize]).collect();
+        let counted = rows.iter().filter(|&row| new.columns[keys].codes[row as usize] >= horizon).collect();
+        Ok(Repeats { rows, counted })
     }
 
     /// `events` are new ones, one for each of `is_repeat`, and then stored ones.

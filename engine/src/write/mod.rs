@@ -1,5 +1,6 @@
 //! The way in: transactions, their memory, and commits.
 
+mod admission;
 mod appender;
 mod batch;
 mod budget;

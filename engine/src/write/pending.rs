@@ -27,7 +27,7 @@ pub(super) struct Pending {
     /// As it was when the first row came.
     pub schema: Arc<Schema>,
     /// Nothing keeps rows before this time.
-    horizon: i64,
+    pub horizon: i64,
     pub buffer: Buffer,
     known: KnownStrings,
     pub flushed: Vec<Flushed>,

@@ -225,7 +225,8 @@ impl Transaction {
 
     /// As [`Self::commit`], but it waits no longer than `patience` for merges, and then fails with [`Error::Busy`]. The
     /// transaction then still holds everything and can be tried again. After a commit it is empty and can be used
-    /// again. With [`Duration::ZERO`] it never waits.
+    /// again. With [`Duration::ZERO`] it never waits. [With no background](crate::Options::background_merges) it runs
+    /// merges itself while time is left, and finishes one that it has begun.
     pub fn commit_within(&mut self, patience: Duration) -> Result<Commit> {
         let request = self.prepare(Instant::now().checked_add(patience))?;
         self.database.commit(request).inspect_err(|error| self.failure = Some(error.clone()))

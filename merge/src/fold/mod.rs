@@ -165,9 +165,9 @@ impl<'a> Folder<'a> {
         self.grouper.heap_bytes() + self.accumulators.iter().map(Accumulator::heap_bytes).sum::<usize>()
     }
 
-    /// The partial of all rows so far, in the order of its keys if `sorted` is set. The folder starts afresh.
-    pub fn take(&mut self, sorted: bool) -> Frame {
-        let (groups, mut columns) = self.grouper.take(sorted);
+    /// The partial of all rows so far. The folder starts afresh.
+    pub fn take(&mut self) -> Frame {
+        let (groups, mut columns) = self.grouper.take(false);
         for (column, key) in columns.iter_mut().zip(&self.plan.keys) {
             column.words = key.words.clone();
             if let Some(bucketer) = &key.bucketer {

@@ -25,7 +25,7 @@ pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_typ
 pub(crate) use self::edge::Edge;
 pub(crate) use self::exact::NARROW_SUM;
 pub(crate) use self::parameters::Parameters;
-pub(crate) use self::zones::{FROM_WALL_CLOCK, WALL_CLOCK, ZONED_FORMAT, ZONED_SUM, ZONED_TEXT, is_utc};
+pub(crate) use self::zones::{FROM_WALL_CLOCK, WALL_CLOCK, ZONED_FORMAT, ZONED_SUM, ZONED_TEXT, is_utc, steady_grain};
 
 /// How the names of functions start that only furl's own rewrites call.
 pub(crate) const INTERNAL: &str = "furl_";

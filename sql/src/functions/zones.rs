@@ -52,6 +52,18 @@ pub(super) fn offset_at(zone: &TimeZone, micros: i64) -> i64 {
     i64::from(zone.to_offset(instant(micros)).seconds()) * 1_000_000
 }
 
+/// The longest grain such that, between two times, no bucket in UTC has a change of the zone's offset or of its hour.
+pub(crate) fn steady_grain(name: &str, (first, last): (furldb::Timestamp, furldb::Timestamp)) -> Option<&'static str> {
+    /// Five centuries of summer time.
+    const MOST_CHANGES: usize = 1_000;
+    let (zone, first, last) = (zone(name).ok()?, instant(first.micros()), instant(last.micros()));
+    let changes = zone.following(first).take_while(|change| change.timestamp() <= last).take(MOST_CHANGES);
+    let seconds = changes.flat_map(|change| [change.timestamp().as_second(), change.offset().seconds().into()]);
+    let seconds: Vec<i64> = seconds.chain([zone.to_offset(first).seconds().into()]).collect();
+    let fits = |length: i64| seconds.len() < 2 * MOST_CHANGES && seconds.iter().all(|second| second % length == 0);
+    [("hour", 3_600), ("15 minutes", 900), ("minute", 60)].into_iter().find(|grain| fits(grain.1)).map(|grain| grain.0)
+}
+
 /// The type that a time is cast to: microseconds, in the zone that it is shown in.
 pub(super) fn in_micros(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
@@ -151,7 +163,7 @@ pub(crate) static ZONED_SUM: Scalar = Scalar {
     },
 };
 
-/// A format of `to_char`, with what it would print of a time's zone filled in.
+/// A format of `to_char`, with what it would print of a time's zone and instant filled in.
 pub(crate) static ZONED_FORMAT: Scalar = Scalar {
     name: "furl_zoned_format",
     usage: "furl_zoned_format(time, format)",
@@ -160,9 +172,9 @@ pub(crate) static ZONED_FORMAT: Scalar = Scalar {
     run: |call| {
         let ((times, zone), formats) = (zoned(&call)?, argument(&call, 1)?);
         let fill = |(time, format): (Option<i64>, Option<&str>)| {
-            let time = instant(time?).to_zoned_datetime(zone.clone());
+            let (seconds, time) = (time?.div_euclid(1_000_000), instant(time?).to_zoned_datetime(zone.clone()));
             let fill = |piece: &str| {
-                let piece = piece.replace("%+", "%Y-%m-%dT%H:%M:%S%.f%:z");
+                let piece = piece.replace("%+", "%Y-%m-%dT%H:%M:%S%.f%:z").replace("%s", &seconds.to_string());
                 let specifiers = ["%z", "%:z", "%::z", "%:::z", "%Z"].into_iter();
                 specifiers
                     .fold(piece, |piece, specifier| piece.replace(specifier, &time.strftime(specifier).to_string()))

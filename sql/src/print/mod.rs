@@ -31,7 +31,7 @@ pub(crate) fn quoted(text: &str, quote: char) -> String {
 }
 
 /// A string literal.
-pub fn string(text: &str) -> String {
+pub(crate) fn string(text: &str) -> String {
     quoted(text, '\'')
 }
 

@@ -15,7 +15,7 @@ use datafusion::physical_plan::StatisticsArgs;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
-use furldb::{Cancel, Explanation, Query, RowStream, Snapshot, TableDef};
+use furldb::{Cancel, Explanation, RowStream, Snapshot, TableDef};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
@@ -74,8 +74,8 @@ fn load(next: &mut impl FnMut() -> Result<Option<RecordBatch>>, bytes: usize) ->
 
 /// The table's rows, of which a filter is taken to leave a fifth and an aggregate a hundredth.
 fn guess_rows(snapshot: &Snapshot, request: &Request) -> Option<usize> {
-    let unread = snapshot.stream(&Query::on(&request.table.name).select([""; 0]).limit(0)).ok()?.reads();
-    let rows = unread.first()?.rows_skipped as usize / if request.filters.is_empty() { 1 } else { 5 };
+    let rows =
+        snapshot.extent(&request.table.name).ok()?.rows() as usize / if request.filters.is_empty() { 1 } else { 5 };
     let rows = request.groups.as_ref().map_or(rows, |groups| if groups.is_empty() { 1 } else { rows / 100 });
     Some(rows.min(request.limit.unwrap_or(rows)).max(1))
 }

@@ -1,5 +1,5 @@
 //! Makes DataFusion read types and expressions as the engine does. The rewrites come before its coercion, and keep
-//! the type and the name of what they change.
+//! the name of what they change. They keep its type too, but for times in a zone, which stay in microseconds.
 
 use std::sync::Arc;
 
@@ -29,6 +29,7 @@ impl TypePlanner for Dialect {
                 arrow_type(ColumnType::Timestamp)
             }
             ast::DataType::Timestamp(None, _) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            ast::DataType::UBigInt | ast::DataType::UInt64 => DataType::UInt64,
             ast::DataType::Blob(_) => DataType::Binary,
             _ => return Ok(None),
         };
@@ -55,6 +56,10 @@ struct Types<'a>(&'a DFSchema);
 
 fn replace(expr: &mut Expr, change: impl FnOnce(Expr) -> Expr) {
     *expr = change(std::mem::take(expr));
+}
+
+fn text(argument: &Expr) -> Option<&str> {
+    argument.as_literal()?.try_as_str()?
 }
 
 /// The decimal that a float literal stands for, if it can be compared with any column in 38 digits.
@@ -117,10 +122,15 @@ impl Types<'_> {
     fn use_engine_zones(&self, expr: &mut Expr) {
         use DataType::*;
         let wall_clock = |time: &mut Expr| replace(time, |time| WALL_CLOCK.call(vec![time]));
-        let says = |argument: &Expr, words: &[&str]| {
-            let text = argument.as_literal().and_then(|text| text.try_as_str()?);
-            text.is_some_and(|text| words.iter().any(|word| text.to_ascii_lowercase().contains(word)))
-        };
+        let is_epoch = |part: &Expr| text(part).is_some_and(|part| part.eq_ignore_ascii_case("epoch"));
+        // `AT TIME ZONE` casts to nanoseconds, which do not reach every year that a table can hold.
+        if let Expr::Cast(conversion) = expr
+            && let Timestamp(TimeUnit::Nanosecond, zone @ Some(_)) = conversion.field.data_type()
+            && matches!(self.of(&conversion.expr), Timestamp(TimeUnit::Microsecond, _) | Date32)
+        {
+            let micros = Timestamp(TimeUnit::Microsecond, zone.clone());
+            *expr = cast(std::mem::take(&mut *conversion.expr), micros);
+        }
         match expr {
             Expr::Cast(conversion) => match (self.of(&conversion.expr), conversion.field.data_type()) {
                 // As in DataFusion's own dialect, a number counts seconds.
@@ -144,13 +154,19 @@ impl Types<'_> {
                 if self.has_named_zone(time) && matches!(self.of(interval), Interval(_)) {
                     let interval =
                         if *op == Operator::Minus { Expr::Negative(interval.clone()) } else { *interval.clone() };
-                    *expr = cast(ZONED_SUM.call(vec![*time.clone(), interval]), self.of(time));
+                    *expr = ZONED_SUM.call(vec![*time.clone(), interval]);
                 }
             }
             Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
-                ("date_part", [part, time]) if self.has_named_zone(time) && !says(part, &["epoch"]) => wall_clock(time),
-                ("to_char", [time, format]) if self.has_named_zone(time) => {
-                    if format.as_literal().is_none() || says(format, &["%z", "%:", "%+"]) {
+                ("date_part", [part, time]) if self.has_named_zone(time) && !is_epoch(part) => wall_clock(time),
+                // With a zone, even that of UTC, it would take only the years that nanoseconds reach.
+                ("to_char", [time, format])
+                    if self.has_named_zone(time)
+                        || matches!(self.of(time), Timestamp(TimeUnit::Microsecond, Some(_))) =>
+                {
+                    if text(format)
+                        .is_none_or(|text| ["%z", "%Z", "%:", "%+", "%s"].iter().any(|part| text.contains(part)))
+                    {
                         replace(format, |format| ZONED_FORMAT.call(vec![time.clone(), format]));
                     }
                     wall_clock(time)

@@ -12,12 +12,12 @@ use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::{AggregateFunction, Case};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
-use furldb::{SplitQuery, TableDef};
+use furldb::{Extent, Rollup, SplitQuery, TableDef, Timestamp};
 
 use super::inline::Inlined;
 use super::push_down::as_scan;
-use crate::functions::{CANONICAL, DATE_TRUNC, NARROW_SUM, WALL_CLOCK, sum};
-use crate::translate::{Scope, Translation, translate};
+use crate::functions::{CANONICAL, DATE_TRUNC, NARROW_SUM, WALL_CLOCK, steady_grain, sum};
+use crate::translate::{Scope, Term, Translation, translate};
 
 /// Folding first pays if it is expected to leave one group for this many rows, or this few in any case.
 const ROWS_PER_GROUP: f64 = 4.0;
@@ -30,9 +30,18 @@ const MOST_BRANCHES: usize = 8;
 /// A plan with the rows and columns of `aggregate` in which the engine folds first, if there is one that pays.
 pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let Some(Inlined { rows, filters, groups, aggregates }) = Inlined::of(aggregate) else { return Ok(None) };
-    let Ok(Translation { request, .. }) = translate(rows, None) else { return Ok(None) };
-    let mut stages =
-        Stages { rows, scope: Scope::new(&request, rows.schema()), keys: vec![], metrics: vec![], again: vec![] };
+    let Ok(Translation { source, request }) = translate(rows, None) else { return Ok(None) };
+    let extents = source.extents(&request.table.name)?;
+    // Workers may have rows of other times by the time that they run the query.
+    let times = source.as_local().and_then(|_| extents.first()?.times());
+    let mut stages = Stages {
+        rows,
+        times,
+        scope: Scope::new(&request, rows.schema()),
+        keys: vec![],
+        metrics: vec![],
+        again: vec![],
+    };
     let (Some(filters), Some(groups)) = (stages.all_on_keys(filters), stages.all_on_keys(groups)) else {
         return Ok(None);
     };
@@ -48,7 +57,7 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     };
     let folded = Aggregate::try_new(rows.clone().into(), named(KEY, stages.keys), named(METRIC, stages.metrics));
     let folded = LogicalPlan::Aggregate(folded?);
-    let Some(scan) = as_scan(&folded)?.filter(|_| leaves_few_groups(&folded)) else { return Ok(None) };
+    let Some(scan) = as_scan(&folded)?.filter(|_| is_worthwhile(&folded, &extents)) else { return Ok(None) };
 
     let filtered =
         conjunction(filters).into_iter().try_fold(LogicalPlanBuilder::from(scan), LogicalPlanBuilder::filter)?;
@@ -62,17 +71,23 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     LogicalPlanBuilder::from(LogicalPlan::Aggregate(again)).project(outputs)?.build().map(Some)
 }
 
-fn leaves_few_groups(folded: &LogicalPlan) -> bool {
-    let expected = || {
-        let Translation { source, request } = translate(folded, None).ok()?;
-        let mut columns = TableDef::new(&request.table.name, &request.table.time);
-        columns.columns.clone_from(&request.table.columns);
-        let split = SplitQuery::new(columns, request.to_query(Schema::empty().into()).query).ok()?;
-        let extents = source.extents(&request.table.name).ok()?;
-        let each = extents.iter().map(|extent| (split.expected_groups(extent), split.expected_rows(extent)));
-        each.reduce(|all, one| (all.0 + one.0, all.1 + one.1))
+/// Whether the engine's aggregate leaves few groups, or may be the only way to rows that have expired.
+fn is_worthwhile(folded: &LogicalPlan, extents: &[Extent]) -> bool {
+    let Ok(Translation { request, .. }) = translate(folded, None) else { return false };
+    let (table, keys) = (&request.table, request.groups.iter().flatten());
+    let has_keys = |rollup: &Rollup| {
+        keys.clone().all(|key| if let Term::Column(name) = key { rollup.dimensions.contains(name) } else { true })
     };
-    expected().is_some_and(|(groups, rows)| groups <= (rows / ROWS_PER_GROUP).clamp(FEW_GROUPS, MOST_GROUPS))
+    if (table.retention.is_some() || !table.keep_raw) && table.rollups.iter().any(has_keys) {
+        return true;
+    }
+    let mut columns = TableDef::new(&table.name, &table.time);
+    columns.columns.clone_from(&table.columns);
+    SplitQuery::new(columns, request.to_query(Schema::empty().into()).query).is_ok_and(|split| {
+        let groups: f64 = extents.iter().map(|extent| split.expected_groups(extent)).sum();
+        let rows: f64 = extents.iter().map(|extent| split.expected_rows(extent)).sum();
+        groups <= (rows / ROWS_PER_GROUP).clamp(FEW_GROUPS, MOST_GROUPS)
+    })
 }
 
 const KEY: &str = "key";
@@ -109,6 +124,8 @@ enum Total {
 /// The two aggregates that take the place of one. Its methods give `None` for what cannot be split so.
 struct Stages<'a> {
     rows: &'a LogicalPlan,
+    /// The earliest and latest time of those, if that is known.
+    times: Option<(Timestamp, Timestamp)>,
     scope: Scope<'a>,
     /// Of the engine's.
     keys: Vec<Expr>,
@@ -135,20 +152,29 @@ impl Stages<'_> {
         Some(rewritten.ok()?.data)
     }
 
-    /// A part of a time, such as its hour, is the same for the start of a bucket that is no longer than that part.
+    /// A part of a time, such as its hour, is the same for the start of a bucket in which that part cannot change.
     fn truncate_time(&self, expr: &mut Expr) -> Option<()> {
         let Expr::ScalarFunction(call) = expr else { return None };
         let ("date_part", [part, time]) = (call.func.name(), &mut call.args[..]) else { return None };
         let part = part.as_literal()?.try_as_str()??.to_ascii_lowercase();
-        let grain = match &*part {
+        let mut grain = match &*part {
             "week" | "day" | "dow" | "isodow" | "doy" | "isoyear" => "day",
             "year" | "quarter" | "month" | "hour" | "minute" => &part,
             _ => return None,
         };
         let time = match time {
-            Expr::ScalarFunction(call) if call.name() == WALL_CLOCK.name => call.args.first_mut()?,
+            Expr::ScalarFunction(call) if call.name() == WALL_CLOCK.name => {
+                let Expr::Cast(shown) = call.args.first_mut()? else { return None };
+                let DataType::Timestamp(_, Some(zone)) = shown.field.data_type() else { return None };
+                let steady = steady_grain(zone, self.times?)?;
+                grain = if grain == "minute" { grain } else { steady };
+                &mut *shown.expr
+            }
             time => time,
         };
+        if !matches!(time, Expr::Column(_)) {
+            return None;
+        }
         *time = Some(DATE_TRUNC.call(vec![lit(grain), time.clone()])).filter(|start| self.scope.term(start).is_ok())?;
         Some(())
     }
@@ -161,6 +187,7 @@ impl Stages<'_> {
         if !params.order_by.is_empty() || filter.is_some_and(|filter| self.scope.filter(filter).is_err()) {
             return None;
         }
+        let ignores_repeats = !matches!(func.name(), "count" | "sum" | "avg");
         let is_plain = !params.distinct && params.args.len() == 1;
         let mut total = |total| self.total(total, value, filter.cloned(), MOST_BRANCHES);
         match func.name() {
@@ -182,7 +209,9 @@ impl Stages<'_> {
                 let extremes = column_for(METRIC, &mut self.metrics, call.clone());
                 Some(column_for(AGAIN, &mut self.again, func.call(vec![extremes])))
             }
-            name if params.distinct || matches!(name, "min" | "max" | "approx_count_distinct" | "hll_sketch") => {
+            "count" | "sum" | "avg" | "min" | "max" | "approx_count_distinct" | "hll_sketch"
+                if params.distinct || ignores_repeats =>
+            {
                 // Repeats do not count, so one row can stand for a group.
                 let (mut params, has_rows) = (params.clone(), self.rows_where(filter.cloned()).gt(lit(0i64)));
                 params.args = self.all_on_keys(params.args)?;

@@ -43,18 +43,18 @@ pub(super) fn create_skipping(parser: &mut DFParser) -> Result<Command> {
     let kind = |parser: &mut DFParser| if words(parser, "PARTITION") { Ok(None) } else { kind(parser).map(Some) };
     let entries = bracketed(parser, |parser| Ok((name(parser)?, kind(parser)?)))?;
     Ok(external::create_skipping(&table, entries.clone(), if_absent).or(change(move |local| {
-        let mut table = (*local.snapshot.table(&table)?).clone();
+        let (def, mut new) = (local.snapshot.table(&table)?, Vec::new());
         for (column, kind) in entries {
             let Some(kind) = kind else { refuse!("only an external table has partitions; use MIN_MAX for {column:?}") };
             let index = SkippingIndex { column, kind };
             let (column, kind) = (&index.column, index.kind.name());
-            match table.indexes.iter().any(|other| other.column == *column && other.kind.name() == kind) {
+            match def.indexes.iter().chain(&new).any(|other| other.column == *column && other.kind.name() == kind) {
                 true if if_absent => {}
                 true => refuse!("column {column:?} already has a {kind} index"),
-                false => table.indexes.push(index),
+                false => new.push(index),
             }
         }
-        Ok(local.database.evolve(table).map(drop)?)
+        Ok(local.database.table(&table)?.change_indexes(|indexes| indexes.extend(new))?)
     })))
 }
 
@@ -74,10 +74,7 @@ pub(super) fn drop_skipping(parser: &mut DFParser) -> Result<Command> {
             None => {}
         }
         let is_named = |column: &String| named.as_ref().is_none_or(|named| named.contains(column));
-        let mut columns =
-            def.columns.iter().map(|column| &column.name).filter(|name| is_indexed(name) && is_named(name));
-        let table = local.database.table(&table)?;
-        Ok(columns.try_for_each(|column| table.drop_indexes(column))?)
+        Ok(local.database.table(&table)?.change_indexes(|indexes| indexes.retain(|index| !is_named(&index.column)))?)
     })))
 }
 

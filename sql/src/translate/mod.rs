@@ -15,22 +15,22 @@ use datafusion::logical_expr::Expr;
 
 pub(crate) use self::constant::value_of;
 pub(crate) use self::filter::Wanted;
-pub use self::plan::{Translation, translate};
+pub(crate) use self::plan::{Translation, translate};
 pub use self::request::{EngineQuery, Request, Shape, Term};
 
 /// A translation, or why there is none.
-pub type Translated<T> = Result<T, String>;
+pub(crate) type Translated<T> = Result<T, String>;
 
 /// What expressions are read against: a request, and the schema that names its outputs.
 #[derive(Clone, Copy)]
-pub struct Scope<'a> {
+pub(crate) struct Scope<'a> {
     request: &'a Request,
     schema: &'a DFSchema,
     fold: Option<&'a Fold<'a>>,
 }
 
 /// Gives the value of an expression without columns, such as `now() - INTERVAL '1 day'`.
-pub type Fold<'a> = dyn Fn(&Expr) -> Option<datafusion::scalar::ScalarValue> + 'a;
+pub(crate) type Fold<'a> = dyn Fn(&Expr) -> Option<datafusion::scalar::ScalarValue> + 'a;
 
 impl<'a> Scope<'a> {
     /// The scope in which field `n` of `schema` is output `n` of `request`.

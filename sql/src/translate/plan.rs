@@ -11,7 +11,7 @@ use crate::{FurlTable, Source};
 
 /// A plan as one request. Its outputs are the plan's columns.
 #[derive(Clone, Debug)]
-pub struct Translation {
+pub(crate) struct Translation {
     /// Whom to ask.
     pub source: Arc<dyn Source>,
     /// What to ask.
@@ -19,7 +19,7 @@ pub struct Translation {
 }
 
 /// The one request that gives the rows of `plan`. `fold` evaluates the constants that an optimiser has not.
-pub fn translate(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<Translation> {
+pub(crate) fn translate(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<Translation> {
     let translation = read(plan, fold)?;
     let request = &translation.request;
     let is_key = |term: &Term| match &request.groups {

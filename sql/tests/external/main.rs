@@ -2,6 +2,7 @@
 
 mod formats;
 mod indexes;
+mod manual;
 mod model;
 mod needles;
 mod refresh;

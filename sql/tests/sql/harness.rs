@@ -57,7 +57,8 @@ impl Harness {
     fn open(way: Way, folder: TempDir) -> Self {
         let database = Database::open(folder.path().join("db")).unwrap();
         let mut session = Session::new(database.clone());
-        session.set_pushdown(way != Way::NoPushdown);
+        let set = format!("SET furl.pushdown = {}", way != Way::NoPushdown);
+        futures::executor::block_on(session.execute(&set)).unwrap();
         Self { session, database, way, folder }
     }
 

@@ -29,6 +29,7 @@ async fn aggregates_read_the_rollup_wherever_they_stand() {
         "WITH days AS (SELECT CAST(ts AS DATE) AS d, sum(v) AS s FROM t GROUP BY 1) SELECT sum(s) OVER (ORDER BY d) FROM days",
         "SELECT date_bin(INTERVAL '6 hours', ts), count(DISTINCT k) FROM t GROUP BY 1",
         "SELECT DISTINCT k FROM t",
+        "SELECT extract(dow FROM ts AT TIME ZONE 'America/New_York'), count(*) FROM t GROUP BY 1",
         "SELECT upper(k), extract(hour FROM ts), sum(v) FROM t GROUP BY 1, 2",
         "SELECT sum(CASE WHEN k = 'k0' THEN v ELSE 0 END), avg(length(k)) FROM t WHERE lower(k) <> 'x'",
         "SELECT day, count(*) FROM (SELECT extract(dow FROM ts) AS day FROM t) GROUP BY ROLLUP (day)",

@@ -145,3 +145,10 @@ fn one_handle_writes_and_others_read_along() {
     refused(reader.table("t").unwrap().append(&batch_of(&history(1))), &["not open for writing"]);
     refused(Database::open_with(scene.path().join("missing"), read_only()), &["there is no database"]);
 }
+
+#[test]
+fn evolve_keeps_the_bounds_on_times_that_a_declaration_omits() {
+    let scene = Scene::new(t().accept_past(DAY).accept_future(HOUR));
+    let stored = scene.evolve(t().accept_future(MINUTE)).unwrap().definition().unwrap();
+    assert_eq!((stored.accept_past, stored.accept_future), (Some(DAY), Some(MINUTE)));
+}

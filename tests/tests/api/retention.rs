@@ -141,3 +141,11 @@ fn a_year_of_hourly_commits_stays_bounded() {
     assert!(scene.stats_of("hourly").rows <= 2 * 30 * 24);
     assert!(scene.reopen().disk_bytes() < 100_000);
 }
+
+#[test]
+fn a_repeat_that_is_too_old_is_counted_once() {
+    let scene = Scene::new(t().retention(DAY).event_key(["k"], HOUR));
+    let (old, fresh) = (event(START - DAY * 9, "a", 1), event(START, "b", 1));
+    let commit = scene.t().append(&batch_of(&[old.clone(), old, fresh.clone(), fresh])).unwrap();
+    assert_eq!((commit.rows, commit.too_old, commit.duplicates), (4, 2, 1));
+}

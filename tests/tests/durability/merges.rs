@@ -112,3 +112,14 @@ fn a_merge_that_fails_or_panics_reaches_the_caller_and_leaves_no_file() {
         }
     }
 }
+
+#[test]
+fn a_job_that_keeps_failing_in_one_table_does_not_fail_the_compaction_of_another() {
+    let disk = SimulatedDisk::default();
+    let database = open_with_files(&disk);
+    let other = database.declare(furldb::TableDef::new("other", "ts")).unwrap();
+    commit(&database, 0..1).unwrap();
+    disk.set_hook(|_, call, path| if call == Call::Write && is_segment(path) { Fate::Fail } else { Fate::Proceed });
+    assert!(database.wait_for_merges().is_err());
+    other.compact().unwrap();
+}

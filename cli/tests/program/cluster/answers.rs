@@ -54,8 +54,9 @@ const TIES: &[&str] = &[
 
 async fn assert_same(folder: &Folder, cluster: &Cluster, pushdown: bool) {
     let (mut one, mut many) = (Session::new(folder.open("db")), cluster.session());
-    one.set_pushdown(pushdown);
-    many.set_pushdown(pushdown);
+    let set = format!("SET furl.pushdown = {pushdown}");
+    one.execute(&set).await.expect("a setting");
+    cluster.execute(&mut many, &set).await.expect("a setting");
     let mut wrong = Vec::new();
     for sql in QUERIES.iter().chain(TIES.iter().filter(|_| pushdown)) {
         match (shown(one.execute(sql).await).await, shown(cluster.execute(&mut many, sql).await).await) {

@@ -6,6 +6,7 @@
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -35,15 +36,8 @@ fn since_epoch(time: io::Result<SystemTime>) -> Duration {
 }
 
 /// What tells a file from another put in its place, and when it last changed. No program can set that time back.
-#[cfg(unix)]
 fn identity(metadata: &Metadata) -> (u64, Duration) {
-    use std::os::unix::fs::MetadataExt;
     (metadata.ino(), Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32))
-}
-
-#[cfg(not(unix))]
-fn identity(metadata: &Metadata) -> (u64, Duration) {
-    (since_epoch(metadata.created()).as_nanos() as u64, since_epoch(metadata.modified()))
 }
 
 fn version(metadata: &Metadata) -> Version {
