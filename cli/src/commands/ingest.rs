@@ -13,6 +13,7 @@ use furldb_sql::print::create_table;
 use crate::error::{Error, Result, fail};
 use crate::read::{self, Input, Reader, Rejects, Sink, Target};
 use crate::terminal::{counted, note, progress_bar};
+use crate::threads;
 
 /// A load of this many rows makes segments that are quick to query as they are, and would take as long again to merge.
 /// So it leaves them until this many have gathered.
@@ -157,10 +158,6 @@ impl Ingest {
         let note = |text: String| progress.suspend(|| note(&text));
         pass(&Reader { options: &self.options, rejects, progress: &progress, note: &note }, inputs)
     }
-}
-
-fn threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn sink<'a>(transaction: &'a mut Transaction, table: &'a str) -> Sink<'a> {

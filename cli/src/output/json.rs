@@ -10,20 +10,15 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::WriterBuilder;
 use datafusion::arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder};
 
-use super::Printer;
 use super::values::Times;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::terminal::is_unsafe;
 
-pub struct Json<'a>(pub &'a mut dyn Write);
-
-impl Printer for Json<'_> {
-    fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
-        if batch.num_rows() == 0 {
-            return Ok(());
-        }
-        writeln!(self.0, "{}", json_text(batch)?).map_err(Error::output)
-    }
+/// Appends the rows of a batch that has some.
+pub fn rows(batch: &RecordBatch, out: &mut String) -> Result<()> {
+    out.push_str(&json_text(batch)?);
+    out.push('\n');
+    Ok(())
 }
 
 /// The rows as lines of JSON, with no line end after the last.
@@ -33,6 +28,9 @@ pub fn json_text(batch: &RecordBatch) -> Result<String> {
     writer.write(batch)?;
     let bytes = writer.into_inner();
     let lines = String::from_utf8_lossy(bytes.trim_ascii_end());
+    if lines.bytes().fold(0, u8::max) < 0x7f {
+        return Ok(lines.into_owned());
+    }
     // JSON escapes only the first 32 control characters. The others can occur only in strings, where an escape is the same value.
     let mut text = String::with_capacity(lines.len());
     for character in lines.chars() {
@@ -57,7 +55,7 @@ impl EncoderFactory for Encoders {
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match Times::of(array)? {
-            Some(times) => Box::new(times),
+            Some(times) => Box::new(QuotedTimes(times, String::new())),
             None if array.data_type().is_floating() => {
                 Box::new(Floats(cast(array, &DataType::Float64)?.as_primitive().clone()))
             }
@@ -67,11 +65,17 @@ impl EncoderFactory for Encoders {
     }
 }
 
-impl Encoder for Times {
+/// With room for the text of one.
+struct QuotedTimes(Times, String);
+
+impl Encoder for QuotedTimes {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        let mut text = String::new();
-        self.print(row, &mut text).ok();
-        write!(out, "\"{text}\"").ok();
+        let Self(times, text) = self;
+        text.clear();
+        text.push('"');
+        times.print(row, text).ok();
+        text.push('"');
+        out.extend_from_slice(text.as_bytes());
     }
 }
 
@@ -80,7 +84,7 @@ struct Floats(Float64Array);
 impl Encoder for Floats {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         match self.0.value(row) {
-            value if value.is_finite() => write!(out, "{value:?}").ok(),
+            value if value.is_finite() => serde_json::to_writer(out, &value).ok(),
             value => write!(out, "\"{value}\"").ok(),
         };
     }

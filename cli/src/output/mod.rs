@@ -4,6 +4,7 @@ mod chart;
 mod csv;
 mod ipc;
 mod json;
+mod lines;
 mod plot;
 mod table;
 mod values;
@@ -17,7 +18,8 @@ pub use json::json_text;
 pub use table::Grid;
 pub use values::utc_text;
 
-use crate::error::{Result, fail};
+use self::lines::Lines;
+use crate::error::{Error, Result, fail};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum Format {
@@ -53,12 +55,14 @@ impl Format {
         out: &'a mut dyn Write,
         terminal: Option<usize>,
     ) -> Result<Box<dyn Printer + 'a>> {
-        let csv = |spreadsheet| csv::Style { spreadsheet, terminal: terminal.is_some() };
         Ok(match self {
             Self::Table => Box::new(table::Table::new(schema, out)),
-            Self::Csv => Box::new(csv::Csv::new(schema, out, csv(false))?),
-            Self::Spreadsheet => Box::new(csv::Csv::new(schema, out, csv(true))?),
-            Self::Json => Box::new(json::Json(out)),
+            Self::Csv | Self::Spreadsheet => {
+                let style = csv::Style { spreadsheet: self == Self::Spreadsheet, terminal: terminal.is_some() };
+                out.write_all(style.header(schema).as_bytes()).map_err(Error::output)?;
+                Box::new(Lines::new(out, move |batch, text| style.rows(batch, text)))
+            }
+            Self::Json => Box::new(Lines::new(out, json::rows)),
             Self::Arrow if terminal.is_some() => fail!("Arrow is not for a terminal: send it to a file or a pipe"),
             Self::Arrow => Box::new(ipc::Ipc::new(schema, out)?),
             Self::Chart => Box::new(chart::Chart::new(schema, out, terminal.unwrap_or(80))?),

@@ -87,3 +87,13 @@ fn a_rising_series_goes_from_bottom_left_to_top_right() {
     assert!(lines[14].starts_with("1 ┤") && lines[14].chars().count() < 10, "{text}");
     assert_eq!(lines[16].split_whitespace().collect::<Vec<_>>(), ["1970-01-01T00:00:00Z", "1970-01-01T01:00:00Z"]);
 }
+
+#[test]
+fn a_long_result_keeps_its_order_across_threads() {
+    let numbers = datafusion::arrow::array::Int64Array::from_iter_values(0..600_000);
+    let batch = RecordBatch::try_from_iter([("n", std::sync::Arc::new(numbers) as _)]).unwrap();
+    let mut out = Vec::new();
+    let mut printer = Format::Csv.printer(&batch.schema(), &mut out, None).unwrap();
+    printer.batch(&batch).and_then(|()| printer.finish()).unwrap();
+    assert!(String::from_utf8(out).unwrap().lines().skip(1).map(|line| line.parse::<i64>().unwrap()).eq(0..600_000));
+}

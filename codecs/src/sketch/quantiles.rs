@@ -99,7 +99,21 @@ impl Sketch for Quantiles {
     }
 
     fn add_all(&mut self, values: &[f64]) {
-        values.iter().for_each(|&value| self.add(value));
+        // Neighbouring values mostly fall in a few buckets, which are counted apart before the map is searched.
+        const WINDOW: u32 = 256;
+        let Some(&first) = values.first().filter(|_| values.len() >= WINDOW as usize / 8) else {
+            return values.iter().for_each(|&value| self.add(value));
+        };
+        let (start, mut counts) = (key_of(first).wrapping_sub(WINDOW / 2), [0u64; WINDOW as usize]);
+        for key in values.iter().map(|&value| key_of(value)) {
+            match counts.get_mut(key.wrapping_sub(start) as usize) {
+                Some(count) => *count += 1,
+                None => self.count(key, 1),
+            }
+        }
+        for (offset, &count) in (0..).zip(&counts).filter(|(_, count)| **count > 0) {
+            self.count(start.wrapping_add(offset), count);
+        }
     }
 
     fn fold(&mut self, stored: &[u8]) -> Result<()> {

@@ -53,7 +53,9 @@ fn load_with(bytes: &[u8], target: Option<Target>, flags: &str, rejects: &Reject
     let print = |batch: RecordBatch| {
         for row in 0..batch.num_rows() {
             let mut out = Vec::new();
-            Format::Csv.printer(&batch.schema(), &mut out, None)?.batch(&batch.slice(row, 1))?;
+            let mut printer = Format::Csv.printer(&batch.schema(), &mut out, None)?;
+            printer.batch(&batch.slice(row, 1))?;
+            printer.finish()?;
             rows.lock().push(String::from_utf8(out).unwrap().split_once('\n').unwrap().1.trim_end().to_owned());
         }
         Ok(Vec::new())
