@@ -55,6 +55,8 @@ def measure(kind: type[Engine], workload: Toml, parquet: Path, answers: dict[str
                 continue
             figures[f"{query['kind']}: {query['name']} ms"] = engine.latency(query) * 1e3
         engine.close()
+    if "base" in workload:
+        return {metric: figure for metric, figure in figures.items() if ":" in metric}
     with tempfile.TemporaryDirectory() as folder:
         engine = kind(workload, folder)
         if not isinstance(engine, Furl):
@@ -94,13 +96,18 @@ def main() -> None:
     args = parser.parse_args()
 
     workload = tomllib.loads(args.workload.read_text())
+    engines = args.engines
+    if base := workload.get("base"):
+        # Other queries on the rows of another workload, in SQL only.
+        workload = tomllib.loads(args.workload.with_name(base).read_text()) | workload
+        engines = [name for name in engines if not issubclass(ENGINES[name], RustApi)]
     parquet = dataset(workload, args.rows or workload["rows"], args.seed)
     workload |= {"path": str(args.workload), "parquet": str(parquet)}
     print(f"data: {parquet}")
-    if not args.engines:
+    if not engines:
         return
     answers = right_answers(workload, parquet)
-    results = {name: measure(ENGINES[name], workload, parquet, answers) for name in args.engines}
+    results = {name: measure(ENGINES[name], workload, parquet, answers) for name in engines}
     print_table(results)
     if args.json:
         args.json.write_text(json.dumps(results, indent=1))
