@@ -11,6 +11,10 @@ use crate::{Column, Strings};
 /// After this many strings, a column that has hardly repeated one is taken to be nearly unique.
 const TRIAL: usize = 32_768;
 
+/// With more strings than this, searches miss the processor's nearest caches.
+const CACHED_STRINGS: usize = 4096;
+const AT_ONCE: usize = 64;
+
 /// Collects the strings of one column.
 ///
 /// Equal strings usually share an id, but only their ordinals are sure to be equal: hashing gains nothing on a nearly
@@ -50,21 +54,65 @@ impl Interner {
     /// An id for `string`.
     #[inline(always)]
     pub fn intern(&mut self, string: &[u8]) -> u32 {
-        let id = self.strings.len();
-        // Hashing resumes for a while every so often, in case the column has changed its ways.
-        if id % (8 * TRIAL) < TRIAL || self.repeats > id / 64 {
-            let hash = self.hasher.hash_one(string) as u32;
-            let same = |&(id, other): &(u32, u32)| other == hash && is_same(self.strings.get(id as usize), string);
-            match self.table.entry(spread(hash), same, |&(_, hash)| spread(hash)) {
-                Entry::Occupied(entry) => {
-                    self.repeats += 1;
-                    return entry.get().0;
-                }
-                Entry::Vacant(entry) => entry.insert((id as u32, hash)),
-            };
+        if self.is_hashing() { self.intern_hashed(string, self.hash(string)) } else { self.add(string) }
+    }
+
+    /// Whether [`Self::intern_all`] is faster than one string after another.
+    pub fn is_out_of_cache(&self) -> bool {
+        self.table.len() > CACHED_STRINGS && self.is_hashing()
+    }
+
+    /// Calls `found` with the place and an id of each of `strings`.
+    ///
+    /// A search waits for memory three times in a row: for its entry, its string's place and its string. So each of
+    /// these steps is taken for many strings at once, and their waits overlap.
+    pub fn intern_all(&mut self, strings: &[&[u8]], mut found: impl FnMut(usize, u32)) {
+        for (start, strings) in (0..).step_by(AT_ONCE).zip(strings.chunks(AT_ONCE)) {
+            let (mut hashes, mut likely) = ([0; AT_ONCE], [u32::MAX; AT_ONCE]);
+            hashes.iter_mut().zip(strings).for_each(|(hash, string)| *hash = self.hash(string));
+            for (id, &hash) in likely.iter_mut().zip(&hashes[..strings.len()]) {
+                *id = self.table.find(spread(hash), |entry| entry.1 == hash).map_or(u32::MAX, |entry| entry.0);
+            }
+            let known = likely.iter().filter(|&&id| id != u32::MAX).map(|&id| self.strings.get(id as usize));
+            std::hint::black_box(
+                known.fold(0, |all, known| all ^ known.first().unwrap_or(&0) ^ known.last().unwrap_or(&0)),
+            );
+            for (at, &string) in strings.iter().enumerate() {
+                let is_known = likely[at] != u32::MAX && is_same(self.strings.get(likely[at] as usize), string);
+                self.repeats += usize::from(is_known);
+                found(start + at, if is_known { likely[at] } else { self.intern_hashed(string, hashes[at]) });
+            }
         }
+    }
+
+    /// Hashing resumes for a while every so often, in case the column has changed its ways.
+    #[inline(always)]
+    fn is_hashing(&self) -> bool {
+        self.strings.len() % (8 * TRIAL) < TRIAL || self.repeats > self.strings.len() / 64
+    }
+
+    #[inline(always)]
+    fn hash(&self, string: &[u8]) -> u32 {
+        self.hasher.hash_one(string) as u32
+    }
+
+    #[inline(always)]
+    fn intern_hashed(&mut self, string: &[u8], hash: u32) -> u32 {
+        let same = |&(id, other): &(u32, u32)| other == hash && is_same(self.strings.get(id as usize), string);
+        match self.table.entry(spread(hash), same, |&(_, hash)| spread(hash)) {
+            Entry::Occupied(entry) => {
+                self.repeats += 1;
+                return entry.get().0;
+            }
+            Entry::Vacant(entry) => entry.insert((self.strings.len() as u32, hash)),
+        };
+        self.add(string)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, string: &[u8]) -> u32 {
         self.strings.push(string);
-        id as u32
+        self.strings.len() as u32 - 1
     }
 
     /// Says that `rows` are about to come. A new table then starts at a size that spares it most of its growing.

@@ -113,3 +113,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn strings_interned_together_get_the_ids_that_they_would_one_by_one() {
+    use furldb_codecs::dictionary::Interner;
+    let strings: Vec<_> = (0..30_000u64).map(|n| format!("string {}", n * n % 9_973).into_bytes()).collect();
+    let (mut interner, mut ids) = (Interner::default(), vec![0; strings.len()]);
+    interner.intern_all(&Vec::from_iter(strings.iter().map(Vec::as_slice)), |at, id| ids[at] = id);
+    let mut model = std::collections::HashMap::new();
+    for (string, id) in strings.iter().zip(ids) {
+        let next = model.len() as u32;
+        assert_eq!(id, *model.entry(string).or_insert(next));
+    }
+}

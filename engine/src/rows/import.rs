@@ -7,6 +7,7 @@ use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, RecordBatch, downcast_dictionary_array};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
+use furldb_codecs::dictionary::Interner;
 use furldb_codecs::value::{float_to_code, unsigned_to_code};
 use furldb_codecs::{kernels, vectorized};
 use furldb_merge::{Buffer, BufferColumn};
@@ -83,7 +84,11 @@ fn convert_whole(array: &ArrayRef, of: ColumnType) -> Option<Values> {
 
 /// Calls `visit` with the bytes of each of `rows` of an array of strings or bytes that is no dictionary.
 #[inline]
-fn for_each_string(array: &dyn Array, rows: impl Iterator<Item = usize>, mut visit: impl FnMut(usize, &[u8])) {
+fn for_each_string<'a>(
+    array: &'a dyn Array,
+    rows: impl Iterator<Item = usize>,
+    mut visit: impl FnMut(usize, &'a [u8]),
+) {
     macro_rules! each {
         ($array:expr) => {{
             let array = $array;
@@ -241,9 +246,25 @@ fn intern(
                 count += usize::from(ids[key] == UNKNOWN);
                 ids[key] = ids[key].min(UNKNOWN - 1);
             });
-            for_each_string(strings, new[..count].iter().copied(), |key, string| ids[key] = interner.intern(string));
+            intern_rows(strings, new[..count].iter().copied(), interner, |key, id| ids[key] = id);
             valid.for_each(|row| codes[row - first] = ids[keys[row].as_usize()].into());
         }
-        _ => for_each_string(array, valid, |row, string| codes[row - first] = interner.intern(string).into()),
+        _ => intern_rows(array, valid, interner, |row, id| codes[row - first] = id.into()),
     );
+}
+
+/// Calls `found` with each of `rows` of an array that is no dictionary, and an id for its string.
+fn intern_rows(
+    array: &dyn Array,
+    rows: impl Iterator<Item = usize>,
+    interner: &mut Interner,
+    mut found: impl FnMut(usize, u32),
+) {
+    if !interner.is_out_of_cache() {
+        return for_each_string(array, rows, |row, string| found(row, interner.intern(string)));
+    }
+    let rows = Vec::from_iter(rows);
+    let mut strings = Vec::with_capacity(rows.len());
+    for_each_string(array, rows.iter().copied(), |_, string| strings.push(string));
+    interner.intern_all(&strings, |at, id| found(rows[at], id));
 }
