@@ -16,6 +16,14 @@ from engines import ENGINES, OURS, PROGRAMS, Engine, Furl, FurlApi, RustApi, Tan
 # For each engine, its figures by name.
 Results = dict[str, dict[str, float]]
 
+DATABASES = [name for name in ENGINES if name not in PROGRAMS]
+# An interface of furl, and its peers.
+COMPARISONS = {
+    "API lead": (FurlApi.name, DATABASES),
+    "program lead": (Furl.name, DATABASES),
+    "API over tantivy": (FurlApi.name, [Tantivy.name]),
+}
+
 
 def dataset(workload: Toml, rows: int, seed: int) -> Path:
     """The workload's rows as a Parquet file, generated once for each recipe, size and seed."""
@@ -65,19 +73,22 @@ def measure(kind: type[Engine], workload: Toml, parquet: Path, answers: dict[str
     return figures
 
 
-def leads(results: Results, ours: str) -> dict[str, float]:
-    """Best peer's figure over ours, for each figure that both have. Above 1, furl is ahead."""
-    others = [*OURS] if ours == FurlApi.name else [*OURS, Tantivy.name]
-    peers = [figures for name, figures in results.items() if name not in others]
-    return {
-        metric: min(theirs) / figure
-        for metric, figure in results[ours].items()
-        if (theirs := [figures[metric] for figures in peers if metric in figures])
-    }
+def leads(results: Results) -> Results:
+    """For each comparison that the results allow, the best peer's figures over furl's. Above 1, furl is ahead."""
+    ratios: Results = {}
+    for title, (ours, names) in COMPARISONS.items():
+        peers = [results[name] for name in names if name in results]
+        if ours in results and peers:
+            ratios[title] = {
+                metric: min(theirs) / figure
+                for metric, figure in results[ours].items()
+                if (theirs := [figures[metric] for figures in peers if metric in figures])
+            }
+    return ratios
 
 
 def print_table(results: Results) -> None:
-    ratios = {f"best / {name}": leads(results, name) for name in results if name in OURS}
+    ratios = leads(results)
     print(f"{'':34}" + "".join(f"{name:>17}" for name in results | ratios))
     for metric in dict.fromkeys(m for figures in results.values() for m in figures):
         cells = "".join(f"{f[metric]:17.3f}" if metric in f else f"{'-':>17}" for f in results.values())

@@ -8,12 +8,11 @@ import re
 from html import escape
 from pathlib import Path
 
-from compare import Results, leads
-from engines import OURS
+from compare import COMPARISONS, Results, leads
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 TITLES = {"furl-api": "Rust API", "furl": "program"}
-COLOURS = {"furl-api": "#0b6bcb", "furl": "#e08a00"}
+COLOURS = dict(zip(COMPARISONS, ["#0b6bcb", "#e08a00", "#8a8a8a"], strict=True))
 LEFT, WIDTH, TOP, ROW = 210, 560, 62, 15
 LEAST, MOST = 0.25, 256.0
 
@@ -24,8 +23,8 @@ def figure(value: float | None) -> str:
 
 
 def table(results: Results) -> str:
-    ratios = {name: leads(results, name) for name in OURS if name in results}
-    header = ["", *(TITLES.get(name, name) for name in results), *(f"lead of {TITLES[name]}" for name in ratios)]
+    ratios = leads(results)
+    header = ["", *(TITLES.get(name, name) for name in results), *ratios]
     lines = [header, ["---", *["--:"] * (len(header) - 1)]]
     for metric in dict.fromkeys(metric for figures in results.values() for metric in figures):
         cells = [figure(figures.get(metric)) for figures in results.values()]
@@ -48,17 +47,18 @@ def chart(workloads: dict[str, Results]) -> str:
     for workload, results in workloads.items():
         y += ROW // 2
         marks.append(text(8, y + 4, workload, 'font-weight="bold"'))
-        ratios = {name: leads(results, name) for name in OURS if name in results}
+        ratios = leads(results)
         for metric in dict.fromkeys(metric for lead in ratios.values() for metric in lead):
             marks.append(text(LEFT - 8, y + 4, re.sub(r"^\w+: | \w+$", "", metric), 'text-anchor="end"'))
             marks.append(f'<path d="M{LEFT} {y}h{WIDTH}" stroke="#eee"/>')
             dots = ((across(lead[metric]), COLOURS[name]) for name, lead in ratios.items() if metric in lead)
             marks += [f'<circle cx="{x:.1f}" cy="{y}" r="4" fill="{colour}" opacity=".85"/>' for x, colour in dots]
             y += ROW
-    frame = [text(8, 18, "Best peer's time or bytes over furl's. Right of the black line, furl is ahead.")]
-    for at, name in enumerate(OURS):
-        frame.append(f'<circle cx="{600 + 90 * at}" cy="14" r="4" fill="{COLOURS[name]}"/>')
-        frame.append(text(608 + 90 * at, 18, TITLES[name]))
+    caption = "Best peer's time or bytes over furl's. Right of the black line, furl is ahead."
+    frame = [text(8, 18, caption), text(8, 32, "A dot at an end lies beyond it.")]
+    for at, (name, colour) in enumerate(COLOURS.items()):
+        frame.append(f'<circle cx="{490 + 95 * at}" cy="14" r="4" fill="{colour}"/>')
+        frame.append(text(498 + 95 * at, 18, name))
     for ratio in (2.0**power for power in range(-2, 9)):
         frame.append(f'<path d="M{across(ratio):.0f} {TOP - 8}V{y}" stroke="{"#000" if ratio == 1 else "#ccc"}"/>')
         frame.append(text(across(ratio), TOP - 14, f"{ratio:g}x", 'text-anchor="middle"'))
