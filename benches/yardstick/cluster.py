@@ -85,9 +85,9 @@ def cost(engine: Furl, query: Toml) -> tuple[float, float]:
         arguments = ["sql", engine.folder, "--format", "arrow"]
         return seconds(lambda: engine.furl(*arguments, script=text, stdout=subprocess.DEVNULL)), cpu() - before
 
-    once = min(script(1) for _ in range(2))
-    repeats = max(2, int(0.4 / once[0]))
-    many = min(script(repeats + 1) for _ in range(2))
+    once = min(script(1) for _ in range(3))
+    repeats = max(2, int(0.8 / once[0]))
+    many = min(script(repeats + 1) for _ in range(3))
     return (many[0] - once[0]) / repeats * 1e3, (many[1] - once[1]) / repeats * 1e3
 
 
