@@ -41,7 +41,7 @@ const WIDEST_PACKED: u32 = 56;
 
 /// The bits that [`pack`] needs for offsets up to `span`.
 #[inline]
-pub(crate) fn width_of(span: u64) -> u32 {
+pub fn width_of(span: u64) -> u32 {
     match u64::BITS - span.leading_zeros() {
         bits if bits > WIDEST_PACKED => 64,
         bits => bits,
@@ -56,7 +56,7 @@ pub fn is_width(width: u32) -> bool {
 
 /// The bytes that `len` packed values take. They are padded to a multiple of eight values.
 #[inline]
-pub(crate) fn packed_len(len: usize, width: u32) -> usize {
+pub fn packed_len(len: usize, width: u32) -> usize {
     len.div_ceil(8) * width as usize
 }
 
