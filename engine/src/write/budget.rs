@@ -19,6 +19,8 @@ struct Shared {
 pub(super) struct Lease {
     budget: Budget,
     held: usize,
+    /// Whether it has been refused since it last gave everything back.
+    was_refused: bool,
 }
 
 impl Budget {
@@ -27,7 +29,7 @@ impl Budget {
     }
 
     pub(super) fn lease(&self) -> Lease {
-        Lease { budget: self.clone(), held: 0 }
+        Lease { budget: self.clone(), held: 0, was_refused: false }
     }
 }
 
@@ -36,13 +38,17 @@ impl Lease {
     ///
     /// Nobody ever waits for memory. A transaction that finds the budget taken still gets a small share, so that it
     /// does not spill row by row, and those that hold the rest [give way](Self::should_give_way) when they next spill.
+    /// One that has had to spill grows to half the budget at most: what others give back, the allocator may still keep
+    /// for their threads.
     pub fn allows(&mut self, bytes: usize) -> bool {
         if bytes <= self.held {
             return true;
         }
         let (shared, more) = (&self.budget.0, bytes.next_multiple_of(STEP) - self.held);
         let holders = shared.holders.load(Relaxed) + usize::from(self.held == 0);
-        if shared.used.load(Relaxed) + more > shared.limit && bytes > shared.limit / 8 / holders.max(1) {
+        let is_taken = shared.used.load(Relaxed) + more > shared.limit && bytes > shared.limit / 8 / holders.max(1);
+        if is_taken || (self.was_refused && bytes > shared.limit / 2) {
+            self.was_refused = true;
             return false;
         }
         shared.holders.fetch_add(usize::from(self.held == 0), Relaxed);
@@ -58,6 +64,7 @@ impl Lease {
     }
 
     pub fn release(&mut self) {
+        self.was_refused = false;
         self.budget.0.holders.fetch_sub(usize::from(self.held > 0), Relaxed);
         self.budget.0.used.fetch_sub(std::mem::take(&mut self.held), Relaxed);
     }
@@ -66,5 +73,22 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.release();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loader_that_has_spilled_does_not_grow_into_what_another_gave_back() {
+        let budget = Budget::new(100 * STEP);
+        let (mut first, mut second) = (budget.lease(), budget.lease());
+        assert!(first.allows(70 * STEP) && second.allows(30 * STEP));
+        assert!(!second.allows(31 * STEP));
+        first.release();
+        assert!(second.allows(50 * STEP) && !second.allows(51 * STEP));
+        second.release();
+        assert!(second.allows(100 * STEP));
     }
 }
