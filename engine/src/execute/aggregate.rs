@@ -17,6 +17,8 @@ use crate::{Error, Result};
 
 /// With fewer rows than this, or groups in the end, one table serves.
 const MANY: usize = 512 << 10;
+/// Cutting into pieces has all segments mapped at once.
+const MOST_SEGMENTS_IN_PIECES: usize = 8 << 10;
 /// The rows after which a thread first counts its groups.
 const FIRST_COUNT_ROWS: usize = 68 << 10;
 /// With fewer new groups than this for each row, starting over would cost more than the table does.
@@ -66,7 +68,7 @@ impl Aggregate {
     /// Partials that have no group in common, each through `narrow`, and what was read.
     pub fn run(self, pool: &Pool, tasks: Tasks, control: &Control, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let as_one_piece = |(partial, reads)| Ok((vec![narrow(partial)?], reads));
-        if self.keys.is_empty() || self.weight() * tasks.rows() < MANY {
+        if self.keys.is_empty() || self.weight() * tasks.rows() < MANY || tasks.list.len() > MOST_SEGMENTS_IN_PIECES {
             return as_one_piece(run(pool, self, tasks, control.part(1))?);
         }
         let crowding = Arc::new(OnceLock::new());
@@ -103,7 +105,7 @@ impl Operator for Aggregate {
 
     fn open(&self, task: &Task) -> Result<Option<Open<FoldPlan>>> {
         let plan = SegmentFold::new(
-            task.rows.clone(),
+            task.rows()?,
             &task.predicate,
             self.use_indexes,
             &self.keys,

@@ -43,7 +43,8 @@ impl SortedListing {
 
     /// Puts first the segments that can raise the bar most.
     pub fn arrange(&self, tasks: &mut [Task]) {
-        tasks.sort_by_cached_key(|task| self.segment_rank(&task.rows.segment));
+        // A segment that cannot be opened comes first, and fails there.
+        tasks.sort_by_cached_key(|task| self.segment_rank(&task.rows().ok()?.segment));
     }
 
     fn best(&self, frame: &Frame) -> Frame {
@@ -67,11 +68,12 @@ impl Operator for SortedListing {
     type Prepared = (Collector, Option<ColumnReader>);
 
     fn open(&self, task: &Task) -> Result<Option<Open<Self::Prepared>>> {
-        let rank = self.segment_rank(&task.rows.segment);
+        let rows = task.rows()?;
+        let rank = self.segment_rank(&rows.segment);
         if rank.is_some_and(|rank| rank > self.bar.load(Relaxed)) {
             return Ok(None);
         }
-        let mut scan = ScanPlan::new(task.rows.clone(), &task.predicate, self.use_indexes)?;
+        let mut scan = ScanPlan::new(rows, &task.predicate, self.use_indexes)?;
         let mut blocks = scan.blocks();
         if blocks.is_empty() {
             return Ok(None);

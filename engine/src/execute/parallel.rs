@@ -18,6 +18,8 @@ use crate::{Error, Result};
 const WAKING: Duration = Duration::from_micros(60);
 /// A thread's frames are reduced when they have grown by this much, and have doubled.
 const REDUCE_BYTES: usize = 16 << 20;
+/// A part's strings keep its segment mapped until it is reduced.
+const MOST_FRAMES: usize = 512;
 
 /// Makes one frame from the rows of many segments.
 pub(crate) trait Operator: Send + Sync + Sized + 'static {
@@ -56,7 +58,7 @@ impl<O: Operator> Thread<'_, O> {
     pub fn keep(&mut self, frame: Frame) -> Result<()> {
         self.frame_bytes += frame.heap_bytes();
         self.frames.push(frame);
-        if self.frame_bytes > self.reduce_at {
+        if self.frame_bytes > self.reduce_at || self.frames.len() > MOST_FRAMES {
             self.frames = vec![self.operator.reduce(std::mem::take(&mut self.frames))?];
             self.frame_bytes = self.frames[0].heap_bytes();
             self.reduce_at = (2 * self.frame_bytes).max(self.frame_bytes + REDUCE_BYTES);

@@ -91,8 +91,8 @@ impl Operator for Dealing {
 
 /// The different dictionaries that `column` has in `tasks`.
 fn dictionaries(tasks: &[Task], column: ColumnId) -> Result<Vec<Words>> {
-    let mut segments: Vec<_> = tasks.iter().map(|task| &task.rows.segment).collect();
-    segments.sort_by_key(|segment| Arc::as_ptr(segment));
+    let mut segments = Task::segments(tasks)?;
+    segments.sort_by_key(Arc::as_ptr);
     segments.dedup_by_key(|segment| Arc::as_ptr(segment));
     let found = segments.iter().filter_map(|segment| segment.dictionary(column).transpose());
     Ok(found.map(|dictionary| dictionary.map(Words::Stored)).collect::<Result<_, _>>()?)

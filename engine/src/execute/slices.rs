@@ -3,9 +3,11 @@
 //! Threads take whole slices. Each reads only its own part of the key's dictionaries and, if segments are sorted by the
 //! key, only its own blocks. A range of numbers may also be narrow enough for a dense array where the whole is not.
 
+use std::sync::Arc;
+
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{Column, ColumnId, Lane, ScanPlan};
+use furldb_codecs::{Column, ColumnId, Lane, ScanPlan, Segment};
 use furldb_merge::Frame;
 use furldb_merge::fold::{Folder, JointFold, combine};
 
@@ -54,9 +56,11 @@ impl Pieces<'_> {
 
     /// A plan with one dense array for one of as many `slices` of `tasks`, if there is any.
     fn dense_fold(&self, tasks: &[Task], slices: usize, memory: usize) -> Result<Option<JointFold>> {
-        let Some(largest) = tasks.iter().max_by_key(|task| task.rows.count()) else { return Ok(None) };
-        let sources: Vec<_> = tasks.iter().map(|task| (&*task.rows.segment, &*task.predicate)).collect();
-        let rows = tasks.iter().map(|task| task.rows.count()).sum::<usize>() / slices;
+        let Some(largest) = tasks.iter().max_by_key(|task| task.row_count()) else { return Ok(None) };
+        let segments = Task::segments(tasks)?;
+        let sources: Vec<_> =
+            segments.iter().zip(tasks).map(|(segment, task)| (&**segment, &*task.predicate)).collect();
+        let rows = tasks.iter().map(Task::row_count).sum::<usize>() / slices;
         let joint = JointFold::new(&sources, rows, &self.aggregate.keys, &largest.feeds, memory)?;
         Ok(joint.filter(|joint| joint.fold.dense_bytes().is_some()))
     }
@@ -90,7 +94,7 @@ impl Pieces<'_> {
             };
             let open = |task: &Task| {
                 let use_indexes = self.aggregate.use_indexes;
-                let scan = ScanPlan::with_outputs(task.rows.clone(), &joint.columns, &task.predicate, use_indexes)?;
+                let scan = ScanPlan::with_outputs(task.rows()?, &joint.columns, &task.predicate, use_indexes)?;
                 let blocks = scan.blocks();
                 Ok(Open::new(task, scan, blocks, ()))
             };
@@ -113,15 +117,17 @@ impl Pieces<'_> {
     /// The key that segments are sorted by, or else the one with the most values.
     pub fn axis(&self) -> Result<Axis> {
         let (tasks, rows, mut best) = (&self.tasks.list, self.tasks.rows(), Axis::default());
+        let segments = Task::segments(tasks)?;
         for (at, key) in self.aggregate.keys.iter().enumerate() {
-            let mut sample = sample(tasks, key.column, rows)?;
+            let mut sample = sample(&segments, key.column, rows)?;
             key.buckets.iter().for_each(|buckets| buckets.floor_all(&mut sample.codes));
             let mut codes = Vec::new();
             sample.for_each_valid(|_, code| codes.push(code));
             codes.sort_unstable();
             let distinct = codes.chunk_by(i64::eq).count();
-            let unsorted = tasks.iter().filter(|task| task.rows.segment.order().first() != Some(&key.column));
-            let unsorted: usize = unsorted.map(|task| task.rows.count()).sum();
+            let unsorted =
+                tasks.iter().zip(&segments).filter(|(_, segment)| segment.order().first() != Some(&key.column));
+            let unsorted: usize = unsorted.map(|(task, _)| task.row_count()).sum();
             let is_sorted = distinct >= MOST_UNSORTED && unsorted * MOST_SORTED < rows;
             if (best.is_sorted, best.distinct) < (is_sorted, distinct) {
                 best = Axis { is_sorted, distinct, key: at, sample: Column::from(codes).with_words(sample.words) };
@@ -131,13 +137,13 @@ impl Pieces<'_> {
     }
 }
 
-/// Some values of `column` from blocks that are spread evenly over the `rows` of all `tasks`.
-fn sample(tasks: &[Task], column: ColumnId, rows: usize) -> Result<Column> {
+/// Some values of `column` from blocks that are spread evenly over the `rows` of all `segments`.
+fn sample(segments: &[Arc<Segment>], column: ColumnId, rows: usize) -> Result<Column> {
     // Strings are sampled more thinly, since each costs a page of a dictionary.
-    let is_text = tasks.iter().any(|task| task.rows.segment.stats(column).is_some_and(|stats| stats.strings().0 > 0));
+    let is_text = segments.iter().any(|segment| segment.stats(column).is_some_and(|stats| stats.strings().0 > 0));
     let (step, each) = (rows / furldb_codecs::BLOCK_ROWS / MOST_SORTED + 1, if is_text { 1 } else { 4 });
     let (mut parts, mut lane) = (Vec::new(), Box::<Lane>::default());
-    for segment in tasks.iter().map(|task| &task.rows.segment) {
+    for segment in segments {
         let Some(reader) = segment.column(column)? else { continue };
         let mut part = Column::default().with_words(segment.dictionary(column)?.map(Words::Stored));
         for block in (step / 2..segment.blocks()).step_by(step) {

@@ -275,14 +275,11 @@ impl Route {
         let mut steps = Vec::new();
         for piece in &self.pieces {
             let head = &schema.sidecars[piece.source.first];
-            let touched = table.raw().iter().filter(|entry| entry.touches(&piece.times));
-            let stand_ins =
-                touched.filter(|entry| piece.source.sidecars(schema).any(|part| !entry.is_covered_by(part.id))).count();
             steps.push(Step {
                 name: head.name.clone(),
                 kind: SourceKind::of(head),
                 times: ranges(&piece.times),
-                stand_ins,
+                stand_ins: piece.stand_ins,
                 cost: Some(piece.cost),
             });
         }

@@ -21,7 +21,7 @@ pub use self::explain::{Check, Explanation, SourceKind, Step, Unused};
 pub(crate) use self::tasks::{Task, Tasks};
 use crate::Result;
 use crate::catalog::Need;
-use crate::storage::manifest::TableState;
+use crate::storage::manifest::{Entry, TableState};
 
 /// Which sources a query may read. The answer is the same with each, or an error where rows have expired.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +54,8 @@ struct Piece {
     source: Admitted,
     times: Spans<i64>,
     cost: f64,
+    /// The raw segments that are read in its place.
+    stand_ins: usize,
 }
 
 /// Where a query's rows come from.
@@ -175,6 +177,8 @@ impl<'a> Planner<'a> {
             times = times.and(&expired);
         }
         route.raw = route.raw.minus(&times);
-        route.pieces.push(Piece { source: source.clone(), times, cost });
+        let lacks = |entry: &Entry| source.sidecars(&self.table.schema).any(|part| !entry.is_covered_by(part.id));
+        let stand_ins = self.table.raw().iter().filter(|entry| lacks(entry) && entry.touches(&times)).count();
+        route.pieces.push(Piece { source: source.clone(), times, cost, stand_ins });
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use furldb_codecs::LiveRows;
 use furldb_codecs::filter::{Predicate, Spans};
+use furldb_codecs::{LiveRows, Segment};
 use furldb_merge::fold::{Feed, StateFeed};
 
 use super::{Demand, Piece, Route};
@@ -11,10 +11,10 @@ use crate::Result;
 use crate::catalog::Need;
 use crate::storage::manifest::{Entry, TableState};
 
-/// One segment to read.
+/// One segment to read. It is not mapped before its turn, since there may be more tasks than a process has mappings.
 #[derive(Clone)]
 pub(crate) struct Task {
-    pub rows: LiveRows,
+    pub entry: Arc<Entry>,
     pub predicate: Arc<Predicate>,
     pub feeds: Arc<[StateFeed]>,
     /// Its source's place in [`Tasks::sources`].
@@ -28,21 +28,29 @@ pub(crate) struct Tasks {
     pub sources: Vec<(Option<String>, [u64; 3])>,
 }
 
+impl Task {
+    pub fn rows(&self) -> Result<LiveRows> {
+        self.entry.rows()
+    }
+
+    /// The segment of each of `tasks`, all mapped.
+    pub fn segments(tasks: &[Self]) -> Result<Vec<Arc<Segment>>> {
+        tasks.iter().map(|task| Ok(task.rows()?.segment)).collect()
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.entry.live_rows() as usize
+    }
+}
+
 impl Tasks {
     /// The most rows that they read.
     pub fn rows(&self) -> usize {
-        self.list.iter().map(|task| task.rows.count()).sum()
+        self.list.iter().map(Task::row_count).sum()
     }
 
-    fn push(
-        &mut self,
-        entry: &Entry,
-        source: usize,
-        predicate: &Arc<Predicate>,
-        feeds: &Arc<[StateFeed]>,
-    ) -> Result<()> {
-        self.list.push(Task { rows: entry.rows()?, predicate: predicate.clone(), feeds: feeds.clone(), source });
-        Ok(())
+    fn push(&mut self, entry: &Arc<Entry>, source: usize, predicate: &Arc<Predicate>, feeds: &Arc<[StateFeed]>) {
+        self.list.push(Task { entry: entry.clone(), predicate: predicate.clone(), feeds: feeds.clone(), source });
     }
 }
 
@@ -67,7 +75,7 @@ impl Route {
             let segments = |part: usize| &table.source(Some(schema.sidecars[part].id)).segments;
             for (part, feeds) in &source.parts {
                 for entry in segments(*part).iter().filter(|entry| entry.touches(times)) {
-                    tasks.push(entry, tasks.sources.len(), &predicate, feeds)?;
+                    tasks.push(entry, tasks.sources.len(), &predicate, feeds);
                 }
             }
             tasks
@@ -96,13 +104,13 @@ impl Route {
                         0,
                         &within(&demand.predicate, &piece.times),
                         &feeds.iter().zip(&*all_feeds).map(stand_in).collect(),
-                    )?;
+                    );
                 }
             }
             if entry.touches(&times) {
                 last = last.filter(|(known, _)| *known == *times);
                 let (_, predicate) = last.get_or_insert_with(|| ((*times).clone(), within(&demand.predicate, &times)));
-                tasks.push(entry, 0, predicate, &all_feeds)?;
+                tasks.push(entry, 0, predicate, &all_feeds);
             }
         }
         Ok(tasks)

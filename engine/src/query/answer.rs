@@ -16,18 +16,24 @@ use crate::{Explanation, Reads, Result, Timestamp, Value, rows};
 /// A planned query.
 pub(super) struct Origin {
     pub table: Arc<TableState>,
-    pub bound: Bound,
-    pub route: Route,
+    pub bound: Arc<Bound>,
+    pub route: Arc<Route>,
     pub now: i64,
 }
 
 impl Origin {
+    /// The same plan, which can still be explained but keeps no file on disk.
+    pub fn without_segments(&self) -> Arc<Self> {
+        let table = Arc::new(self.table.without_segments());
+        Arc::new(Self { table, bound: self.bound.clone(), route: self.route.clone(), now: self.now })
+    }
+
     pub fn explain(&self, reads: Vec<Reads>) -> Explanation {
         Explanation { reads, ..self.route.explain(&self.table, &self.bound.demand, self.now) }
     }
 }
 
-/// The result of a query. Printing it gives a table.
+/// The result of a query. Printing it gives a table. It holds only its own rows, and keeps no file on disk.
 ///
 /// Its columns are Arrow's `Boolean`, `Int64`, `UInt64`, `Decimal128`, `Float64`, `Utf8`, `Binary`, and `Timestamp` in
 /// microseconds with the zone `+00:00`.
@@ -40,6 +46,10 @@ pub struct Answer {
 }
 
 impl Answer {
+    pub(super) fn new(batches: Vec<RecordBatch>, reads: Vec<Reads>, origin: &Origin) -> Self {
+        Self { batches, reads, origin: origin.without_segments() }
+    }
+
     /// The rows. There is always a batch, which may be empty; an aggregate or a sorted listing has just one.
     pub fn batches(&self) -> &[RecordBatch] {
         &self.batches

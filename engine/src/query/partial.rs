@@ -235,6 +235,6 @@ impl Snapshot {
         let (pieces, reads) = self.aggregate(&origin, &query, &Ok)?;
         let partial = join_disjoint(pieces, origin.bound.demand.keys.len(), &origin.bound.states())?;
         let batches = split.batches(split.arrange(&origin.bound, partial))?;
-        Ok(RowStream::finished(Answer { batches, reads, origin: Arc::new(origin) }))
+        Ok(RowStream::finished(Answer::new(batches, reads, &origin)))
     }
 }

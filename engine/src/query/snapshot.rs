@@ -83,7 +83,8 @@ impl Snapshot {
 
     pub(super) fn plan_on(&self, table: &Arc<TableState>, query: &Query) -> Result<Origin> {
         let bound = Bound::new(&table.schema, query)?;
-        Ok(Origin { route: Route::plan(table, &bound.demand, self.now)?, table: table.clone(), bound, now: self.now })
+        let route = Route::plan(table, &bound.demand, self.now)?;
+        Ok(Origin { table: table.clone(), bound: bound.into(), route: route.into(), now: self.now })
     }
 
     /// How `query` would be answered, without running it.
@@ -126,7 +127,7 @@ impl Snapshot {
             }
         };
         let batch = bound.batch(frame, query.memory_limit)?;
-        Ok(Answer { batches: vec![batch], reads, origin: Arc::new(origin) })
+        Ok(Answer::new(vec![batch], reads, &origin))
     }
 
     /// Partials of an aggregate that have no group in common, each through `narrow`.

@@ -73,7 +73,7 @@ impl RowStream {
         if batches.is_empty() {
             batches.push(RecordBatch::new_empty(self.schema()));
         }
-        Ok(Answer { batches, reads: self.reads(), origin: self.origin })
+        Ok(Answer::new(batches, self.reads(), &self.origin))
     }
 
     /// The names and types of the columns.
@@ -108,7 +108,7 @@ impl RowStream {
 
 impl Listing {
     fn open(&self, origin: &Origin, task: &Task) -> Result<Option<Open<Prepared>>> {
-        let mut scan = ScanPlan::new(task.rows.clone(), &task.predicate, self.use_indexes)?;
+        let mut scan = ScanPlan::new(task.rows()?, &task.predicate, self.use_indexes)?;
         let blocks = scan.blocks();
         let columns = origin.bound.demand.listed.as_deref().filter(|_| !blocks.is_empty());
         let collector = Collector::new(&mut scan, columns.unwrap_or_default())?;
@@ -171,11 +171,18 @@ impl Iterator for RowStream {
             Source::Finished(batches, _) => return batches.next().map(Ok),
             Source::Listing { shared, reader, open } => (shared, reader, open),
         };
-        let frame = shared.next_frame(&self.origin, reader, open).transpose()?;
-        let batch = frame.and_then(|frame| self.origin.bound.batch(frame, shared.work.control.memory_limit));
-        if batch.is_err() {
+        let frame = shared.next_frame(&self.origin, reader, open).transpose();
+        let batch = frame.map(|frame| self.origin.bound.batch(frame?, shared.work.control.memory_limit));
+        if !matches!(batch, Some(Ok(_))) {
             self.source = Source::Finished(Vec::new().into_iter(), self.reads());
+            self.origin = self.origin.without_segments();
         }
-        Some(batch)
+        batch
+    }
+}
+
+impl std::fmt::Debug for RowStream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RowStream").field("schema", &self.schema).finish_non_exhaustive()
     }
 }

@@ -174,6 +174,13 @@ impl TableState {
         self.schema.sidecars.iter().all(|sidecar| entry.is_covered_by(sidecar.id))
     }
 
+    /// Its definition and horizons alone.
+    pub fn without_segments(&self) -> Self {
+        let emptied = |source: &Source| Arc::new(Source { segments: Vec::new(), ..*source });
+        let sources = self.sources().map(|(id, source)| (id, emptied(source))).collect();
+        Self { sources, schema: self.schema.clone(), ..*self }
+    }
+
     fn define(&mut self, schema: Arc<Schema>) {
         let ids = [None].into_iter().chain(schema.sidecars.iter().map(|sidecar| Some(sidecar.id)));
         self.sources =
