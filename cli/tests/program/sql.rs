@@ -44,6 +44,19 @@ fn the_first_error_ends_a_script() {
 }
 
 #[test]
+fn a_script_can_keep_going_and_report_each_statement() {
+    let script =
+        format!("{CREATE};\nSELECT \"no\nthing\" FROM t;\nINSERT INTO t (ts) VALUES (now());\nSELECT v FROM t");
+    let output = Folder::new().run(&["sql", "db", "--format", "csv", "--keep-going", "--status"], script.as_bytes());
+    assert_eq!((output.status.code(), text(&output.stdout)), (Some(1), "v\n\n".into()));
+    let report = text(&output.stderr);
+    let mut lines: Vec<_> = report.lines().collect();
+    assert!(lines.remove(1).starts_with("furl: in the statement at line 2: "), "{report}");
+    let expected = ["line 1: done", "line 4: 1 row affected", "line 5: 1 row", "1 statement failed"];
+    assert_eq!(lines, expected.map(|line| format!("furl: {line}")));
+}
+
+#[test]
 fn the_database_is_created_by_the_first_write() {
     let folder = Folder::new();
     assert_eq!(folder.rows("SELECT 1"), [["1"]]);

@@ -29,17 +29,19 @@ pub struct Sql {
     #[arg(long, short, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
+    script: script::Options,
+    #[command(flatten)]
     remote: remote::Remote,
 }
 
 impl Sql {
     pub fn run(self) -> Result<()> {
         let Some(folder) = self.database.as_ref().filter(|_| !self.remote.is_chosen()) else {
-            return self.remote.run(self.database, self.sql, self.format);
+            return self.remote.run(self.database, self.sql, self.format, self.script);
         };
         let database = Database::open_with(folder, Options::default().access(Access::OnDemand))?;
         let mut runner = Runner::new(Session::new(database.clone()), self.format)?;
-        let outcome = run_statements(&mut runner, self.sql.as_deref());
+        let outcome = run_statements(&mut runner, self.sql.as_deref(), self.script);
         // The statements before an error stay committed, so they are merged too.
         if runner.finish() {
             super::close(database, true);
@@ -48,10 +50,10 @@ impl Sql {
     }
 }
 
-fn run_statements(runner: &mut Runner, sql: Option<&str>) -> Result<()> {
+fn run_statements(runner: &mut Runner, sql: Option<&str>, options: script::Options) -> Result<()> {
     match sql {
-        Some(sql) => script::run(runner, sql.as_bytes()),
+        Some(sql) => script::run(runner, sql.as_bytes(), options),
         None if std::io::stdin().is_terminal() => shell::run(runner),
-        None => script::run(runner, std::io::stdin()),
+        None => script::run(runner, std::io::stdin(), options),
     }
 }

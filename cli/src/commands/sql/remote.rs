@@ -7,6 +7,7 @@ use clap::{Args, value_parser};
 use furldb_cluster::{Cluster, ClusterOptions, Token, limits};
 
 use super::runner::Runner;
+use super::script;
 use crate::commands::worker::read_pem;
 use crate::error::{Result, fail};
 use crate::output::Format;
@@ -32,7 +33,13 @@ impl Remote {
     }
 
     /// With no database to name, the `first` argument is the SQL.
-    pub fn run(self, first: Option<PathBuf>, second: Option<String>, format: Format) -> Result<()> {
+    pub fn run(
+        self,
+        first: Option<PathBuf>,
+        second: Option<String>,
+        format: Format,
+        script: script::Options,
+    ) -> Result<()> {
         let (Ok(sql), None) = (first.map(|sql| sql.into_os_string().into_string()).transpose(), second) else {
             fail!("with --workers, give no database, and the SQL as one argument in UTF-8");
         };
@@ -43,7 +50,7 @@ impl Remote {
         let cluster = Cluster::new(self.workers.iter().map(|address| address.trim()), options)?;
         let mut runner = Runner::new(cluster.session(), format)?;
         runner.cluster = Some(cluster);
-        let outcome = super::run_statements(&mut runner, sql.as_deref());
+        let outcome = super::run_statements(&mut runner, sql.as_deref(), script);
         runner.finish();
         outcome
     }

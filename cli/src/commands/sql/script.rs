@@ -2,23 +2,39 @@
 
 use std::io::{BufRead, BufReader, IsTerminal, Read};
 
+use clap::Args;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use furldb_sql::limits::STATEMENT_BYTES;
 use furldb_sql::{first_statement, statements};
 
 use super::runner::{Effect, Runner};
 use crate::error::{Context, Error, Result, fail};
-use crate::terminal::note;
+use crate::terminal::{counted, escaped, note};
 
-pub fn run(runner: &mut Runner, source: impl Read) -> Result<()> {
+#[derive(Args, Clone, Copy)]
+#[group(skip)]
+pub struct Options {
+    /// Go on with a script after a statement has failed, and exit with 1 at its end
+    #[arg(long)]
+    keep_going: bool,
+    /// Say on standard error what each statement of a script did, once its rows are printed
+    #[arg(long)]
+    status: bool,
+}
+
+pub fn run(runner: &mut Runner, source: impl Read, options: Options) -> Result<()> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
     let mut source = BufReader::with_capacity(256 << 10, decoded);
-    let mut script = Script { runner, line: 1, is_output_closed: false };
+    let mut script = Script { runner, options, line: 1, failures: 0, is_output_closed: false };
     let mut pending = String::new();
     loop {
         if source.by_ref().take(STATEMENT_BYTES as u64).read_line(&mut pending).context("cannot read the script")? == 0
         {
-            return statements(&pending).try_for_each(|statement| script.run(&pending, statement));
+            statements(&pending).try_for_each(|statement| script.run(&pending, statement))?;
+            if script.failures > 0 {
+                fail!("{} failed", counted(script.failures, "statement"));
+            }
+            return Ok(());
         }
         // Looking for ends only when the next read might wait keeps a statement of many lines from being scanned for each.
         if source.buffer().contains(&b'\n') {
@@ -42,8 +58,10 @@ pub fn run(runner: &mut Runner, source: impl Read) -> Result<()> {
 
 struct Script<'a> {
     runner: &'a mut Runner,
+    options: Options,
     /// The number of the line on which the text that has not run begins.
     line: usize,
+    failures: u64,
     is_output_closed: bool,
 }
 
@@ -53,11 +71,17 @@ impl Script<'_> {
         if self.is_output_closed {
             return Err(Error::Abandoned);
         }
+        let line = || self.line + lines(&text[..statement.as_ptr().addr() - text.as_ptr().addr()]);
         match self.runner.run(statement) {
+            Ok(effect) if self.options.status => note(&format!("furl: line {}: {}", line(), effect.describe())),
             Ok(effect @ Effect::Changed(_)) if std::io::stderr().is_terminal() => note(&effect.describe()),
             Ok(_) => {}
             Err(Error::ClosedPipe) => self.is_output_closed = true,
-            Err(error) => match self.line + lines(&text[..statement.as_ptr().addr() - text.as_ptr().addr()]) {
+            Err(error) if self.options.keep_going => {
+                note(&format!("furl: in the statement at line {}: {}", line(), escaped(&error.to_string())));
+                self.failures += 1;
+            }
+            Err(error) => match line() {
                 1 => return Err(error),
                 line => fail!("in the statement at line {line}: {error}"),
             },
