@@ -37,7 +37,7 @@ impl ClusterOptions {
         Self { authority: Some(authority.into()), ..self }
     }
 
-    /// Fails a query that still waits for a worker after this long; the default is [`limits::TIMEOUT`].
+    /// Fails a query that has not ended after this long; the default is [`limits::TIMEOUT`].
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -85,8 +85,8 @@ impl Cluster {
     }
 
     /// Lets a DataFusion session of the caller's, which has been through [`furldb_sql::with_furl`], read
-    /// [the cluster's tables](Self::tables). Call it after setting any query planner. Workers know only furl's functions
-    /// and DataFusion's.
+    /// [the cluster's tables](Self::tables). Call it after setting any query planner. Files are read, and the caller's
+    /// own functions run, on the coordinator.
     pub fn configure(&self, builder: SessionStateBuilder) -> SessionStateBuilder {
         plan::with_planner(builder, self)
     }

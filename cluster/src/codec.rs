@@ -51,8 +51,11 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let lease = context.session_config().get_extension::<Lease>();
-        let lease = lease.ok_or_else(|| failure("only a worker runs the parts of a plan"))?;
-        let confined = |(table, query)| SplitQuery::new(table, lease.confine(query)).map(Arc::new).map_err(failure);
+        // The coordinator has no lease. It decodes a plan only to check it.
+        let confined = |(table, query)| {
+            let query = if let Some(lease) = &lease { lease.confine(query) } else { query };
+            SplitQuery::new(table, query).map(Arc::new).map_err(failure)
+        };
         let input = || only_child(inputs.to_vec());
         Ok(match from_bytes(bytes)? {
             Node::Scan { split, databases, partitions, description } => {

@@ -30,6 +30,7 @@ pub mod limits;
 mod link;
 mod network;
 mod plan;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod token;

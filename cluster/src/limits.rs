@@ -16,5 +16,9 @@ pub const ADMISSION: Duration = Duration::from_secs(1);
 pub const TIMEOUT: Duration = Duration::from_secs(300);
 /// How long a connection may take to open, or stay silent when it is pinged, before the other end counts as lost.
 pub const SILENCE: Duration = Duration::from_secs(10);
+/// How long a connection to a worker may stay open before a request on it has shown the token.
+pub const AUTHENTICATION: Duration = Duration::from_secs(5);
+/// How long a worker keeps a query whose rows nobody asks for, unless it is [told otherwise](crate::WorkerOptions::idle_timeout).
+pub const IDLE: Duration = Duration::from_secs(60);
 /// The partial states that a coordinator folds itself, unless it is [told otherwise](crate::ClusterOptions::gather_bytes).
 pub const GATHER_BYTES: usize = 16 << 20;

@@ -14,18 +14,21 @@ use datafusion_distributed::{
 };
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use url::Url;
 
 use crate::error::{blame, failure, words};
+use crate::limits;
 use crate::network::{Network, address};
 
 /// Has a value that is the same for all requests of one run of a query, and for no others.
 pub(crate) const QUERY: HeaderName = HeaderName::from_static("furl-query");
 /// Is there if workers are to report what they did.
 pub(crate) const ANALYZE: HeaderName = HeaderName::from_static("furl-analyze");
+/// Has the [settings](crate::settings) of the coordinator's session.
+pub(crate) const SETTINGS: HeaderName = HeaderName::from_static("furl-settings");
 
 /// The calls that one process makes for one query.
 #[derive(Clone)]
@@ -49,9 +52,10 @@ enum Call {
 }
 
 impl Link {
-    pub fn new(network: Arc<Network>, query: HeaderValue, analyze: bool) -> Self {
-        let mut headers = HeaderMap::from_iter([(QUERY, query)]);
-        headers.extend(analyze.then_some((ANALYZE, HeaderValue::from(1))));
+    /// Its calls carry those of `headers` that describe the query.
+    pub fn new(network: Arc<Network>, headers: &HeaderMap) -> Self {
+        let copy = |name: HeaderName| headers.get(&name).map(|value| (name, value.clone()));
+        let headers = [QUERY, ANALYZE, SETTINGS].into_iter().filter_map(copy).collect();
         let (failure, open, metrics) = Default::default();
         Self(Arc::new(Calls { network, headers, failure, open, metrics }))
     }
@@ -59,6 +63,15 @@ impl Link {
     /// Waits for a worker to refuse its plan, or to be lost.
     pub async fn failure(&self) -> DataFusionError {
         failure(self.0.failure.wait().await)
+    }
+
+    /// Tells the `workers` that the query's rows are still wanted. One that is lost shows in the calls that matter.
+    pub fn remind(&self, workers: &[Url]) {
+        for mut client in workers.iter().filter_map(|url| self.0.network.client(url, self.0.headers.clone()).ok()) {
+            tokio::spawn(async move {
+                let _ = tokio::time::timeout(limits::SILENCE, client.get_worker_info(GetWorkerInfoRequest {})).await;
+            });
+        }
     }
 
     /// The workers that still owe rows or, if none does, that have not said that they are done.

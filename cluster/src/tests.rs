@@ -8,10 +8,10 @@ use datafusion::prelude::SessionContext;
 use datafusion_distributed::{ChannelResolver, MaybeEncoded, SetPlanRequest, TaskKey};
 use furldb::Database;
 use futures::StreamExt;
-use http::HeaderValue;
+use http::{HeaderMap, HeaderValue};
 
 use crate::error::words;
-use crate::link::Link;
+use crate::link::{Link, QUERY};
 use crate::network::{Network, url};
 use crate::{Token, Worker, WorkerOptions, limits};
 
@@ -22,7 +22,8 @@ async fn offer(token: &str, plan: Vec<u8>) -> Result<Result<(), String>> {
     let worker = Worker::bind(database, ([127, 0, 0, 1], 0).into(), WorkerOptions::new(Token::new("right")?))?;
     let url = url(&worker.address().to_string())?;
     tokio::spawn(worker.serve(std::future::pending()));
-    let link = Link::new(Arc::new(Network::new(Token::new(token)?, None)), HeaderValue::from(1), false);
+    let headers = HeaderMap::from_iter([(QUERY, HeaderValue::from(1))]);
+    let link = Link::new(Arc::new(Network::new(Token::new(token)?, None)), &headers);
     let request = SetPlanRequest {
         task_key: TaskKey { query_id: uuid::Uuid::nil(), stage_id: 1, task_number: 0 },
         task_count: 1,
@@ -59,6 +60,17 @@ async fn a_plan_that_writes_is_refused() -> Result<()> {
     let refusal = offer("right", plan).await?.unwrap_err();
     assert!(refusal.contains("it refused the plan") && refusal.contains("DataSinkExec"), "{refusal}");
     assert_eq!(std::fs::read_dir(folder.path())?.count(), 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plan_that_names_a_file_is_refused() -> Result<()> {
+    let (folder, context) = (tempfile::tempdir()?, SessionContext::new());
+    let path = folder.path().join("keys.csv").display().to_string();
+    std::fs::write(&path, "k\n1\n")?;
+    let plan = context.read_csv(path, Default::default()).await?.create_physical_plan().await?;
+    let refusal = offer("right", MaybeEncoded::Decoded(plan).encode(&context.task_ctx())?).await?.unwrap_err();
+    assert!(refusal.contains("it refused the plan"), "{refusal}");
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, value_parser};
 use furldb_cluster::{Tls, Token, WorkerOptions, limits};
@@ -34,6 +35,9 @@ pub struct Worker {
     #[arg(long, value_name = "MiB", default_value_t = (furldb::limits::QUERY_BYTES >> 20) as u32)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     query_memory: u32,
+    /// Drop a query whose rows have not been read for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = limits::IDLE.as_secs(), value_parser = value_parser!(u64).range(2..))]
+    idle_timeout: u64,
 }
 
 fn resolve(address: &str) -> std::io::Result<SocketAddr> {
@@ -48,6 +52,7 @@ impl Worker {
     /// Runs until the process is ended. It writes nothing, so any signal is a safe way to do that.
     pub fn run(self) -> Result<()> {
         let mut options = WorkerOptions::new(Token::from_env()?)
+            .idle_timeout(Duration::from_secs(self.idle_timeout))
             .max_queries(self.max_queries.into())
             .query_memory((self.query_memory as usize).saturating_mul(1 << 20));
         if let (Some(certificate), Some(key), Some(authority)) = (&self.tls_cert, &self.tls_key, &self.tls_ca) {

@@ -5,14 +5,18 @@
 //! whole into stages.
 
 mod fold;
+mod placement;
 mod planner;
 mod root;
+mod round_trip;
 mod scan;
+mod seam;
 mod shape;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -27,6 +31,15 @@ use crate::error::failure;
 /// datafusion-distributed runs a stage of one task on the coordinator, so a lone worker gets a second, idle one.
 pub(crate) fn tasks(workers: usize) -> usize {
     workers.max(2)
+}
+
+fn has_scan(plan: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+    plan.exists(|node| Ok(node.is::<ShardScanExec>()))
+}
+
+/// Whether it is furl's own [codec](crate::codec) that encodes the node.
+fn is_furl_node(node: &Arc<dyn ExecutionPlan>) -> bool {
+    node.is::<ShardScanExec>() || node.is::<FoldExec>() || node.is::<ShapeExec>()
 }
 
 /// Those of a node whose rows are in no order, and spread over its partitions in no way that others can use.

@@ -11,7 +11,6 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::explain::ExplainExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -21,8 +20,10 @@ use datafusion_distributed::{
     SessionStateBuilderExt, display_plan_ascii,
 };
 
+use super::placement::into_stages;
 use super::root::ClusterExec;
-use super::{ShardScanExec, tasks};
+use super::seam::Seam;
+use super::{ShardScanExec, has_scan, tasks};
 use crate::Cluster;
 use crate::codec::Codec;
 use crate::error::failure;
@@ -58,6 +59,7 @@ pub(crate) fn with_planner(mut builder: SessionStateBuilder, cluster: &Cluster) 
 fn desired_tasks(node: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCountEventResponse>> {
     match node.plan.downcast_ref::<ShardScanExec>() {
         Some(scan) => Some(Ok(DesiredTaskCountEventResponse::desired(tasks(scan.databases.len())))),
+        None if node.plan.is::<Seam>() => Some(Ok(DesiredTaskCountEventResponse::maximum(1))),
         None => node.plan.children().is_empty().then(|| Ok(DesiredTaskCountEventResponse::maximum(1))),
     }
 }
@@ -76,10 +78,6 @@ struct Planner {
     /// What plans for one machine, if not DataFusion's default.
     local: Option<Arc<dyn QueryPlanner + Send + Sync>>,
     cluster: Cluster,
-}
-
-fn has_scan(plan: &Arc<dyn ExecutionPlan>) -> Result<bool> {
-    plan.exists(|node| Ok(node.is::<ShardScanExec>()))
 }
 
 impl Planner {
@@ -124,9 +122,6 @@ async fn distribute(
     if session.config().target_partitions() < 2 {
         return Err(failure("a query over a cluster needs datafusion.execution.target_partitions of 2 or more"));
     }
-    if session.config_options().execution.time_zone.is_some() {
-        return Err(failure("workers do not follow datafusion.execution.time_zone; name the zone in the query"));
-    }
     let repeats_scan = |node: &Arc<dyn ExecutionPlan>| match node.downcast_ref::<RecursiveQueryExec>() {
         Some(recursive) => has_scan(recursive.recursive_term()),
         None => Ok(false),
@@ -134,26 +129,5 @@ async fn distribute(
     if plan.exists(repeats_scan)? {
         return Err(failure("the recursive part of WITH RECURSIVE cannot read a table of a cluster"));
     }
-    // A plan's bytes do not keep such sets, and a worker would give no row for them.
-    let has_only_empty_sets = |node: &Arc<dyn ExecutionPlan>| {
-        let groups = node.downcast_ref::<AggregateExec>().map(AggregateExec::group_expr);
-        Ok(groups.is_some_and(|groups| groups.has_grouping_set() && groups.expr().is_empty()))
-    };
-    if plan.exists(has_only_empty_sets)? {
-        return Err(failure("a query over a cluster cannot group only by empty sets; leave out its GROUP BY"));
-    }
-    // datafusion-distributed offers its planner only as a wrapper around another.
-    let mut builder = SessionStateBuilder::new().with_query_planner(Arc::new(Planned(plan))).with_distributed_planner();
-    let planner = builder.query_planner().take().ok_or_else(|| failure("there is no distributed planner"))?;
-    planner.create_physical_plan(query, session).await
-}
-
-#[derive(Debug)]
-struct Planned(Arc<dyn ExecutionPlan>);
-
-#[async_trait]
-impl QueryPlanner for Planned {
-    async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.0.clone())
-    }
+    into_stages(plan, query, session).await
 }

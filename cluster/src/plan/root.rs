@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
@@ -13,16 +14,20 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion_distributed::{DistributedExt, display_plan_ascii};
 use futures::{Stream, TryStreamExt, stream};
-use http::HeaderValue;
+use http::{HeaderMap, HeaderValue};
 use tokio::time::Instant;
 
 use super::scan::REPORT;
 use super::{no_expressions, only_child, unordered};
 use crate::Cluster;
 use crate::error::{failure, late};
-use crate::link::Link;
+use crate::link::{ANALYZE, Link, QUERY, SETTINGS};
 use crate::network::address;
+use crate::settings::Settings;
 use crate::worker::BYTES_SENT;
+
+/// How often workers are told that a query's rows are still wanted.
+const REMINDERS: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(super) struct ClusterExec {
@@ -53,17 +58,46 @@ impl ClusterExec {
             context.window_functions().clone(),
             context.runtime_env(),
         );
-        let (start, timeout) = (Instant::now(), self.cluster.timeout());
-        let batches = self.input.execute(0, Arc::new(context))?;
-        Ok(stream::try_unfold((batches, link), move |(mut batches, link)| async move {
-            let batch = tokio::select! {
+        let start = Instant::now();
+        let run = Run {
+            batches: self.input.execute(0, Arc::new(context))?,
+            link,
+            cluster: self.cluster.clone(),
+            start,
+            next_reminder: start + REMINDERS,
+        };
+        Ok(stream::try_unfold(run, |mut run| async move { Ok(run.next().await?.map(|batch| (batch, run))) }))
+    }
+}
+
+/// A query under way.
+struct Run {
+    batches: SendableRecordBatchStream,
+    link: Link,
+    cluster: Cluster,
+    start: Instant,
+    next_reminder: Instant,
+}
+
+impl Run {
+    /// Workers are reminded only from here, so they stop hearing of a query whose rows nobody asks for.
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let timeout = self.cluster.timeout();
+        loop {
+            if self.start.elapsed() >= timeout {
+                return Err(late(&self.link.awaited(), timeout));
+            }
+            if Instant::now() >= self.next_reminder {
+                self.link.remind(self.cluster.workers());
+                self.next_reminder = Instant::now() + REMINDERS;
+            }
+            tokio::select! {
                 biased;
-                error = link.failure() => Err(error),
-                batch = batches.try_next() => batch,
-                () = tokio::time::sleep(timeout.saturating_sub(start.elapsed())) => Err(late(&link.awaited(), timeout)),
-            };
-            Ok(batch?.map(|batch| (batch, (batches, link))))
-        }))
+                error = self.link.failure() => return Err(error),
+                batch = self.batches.try_next() => return batch,
+                () = tokio::time::sleep(timeout.saturating_sub(self.start.elapsed()).min(REMINDERS)) => {}
+            }
+        }
     }
 }
 
@@ -110,7 +144,12 @@ impl ExecutionPlan for ClusterExec {
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let run = HeaderValue::try_from(uuid::Uuid::new_v4().to_string()).map_err(failure)?;
-        let link = Link::new(self.cluster.network().clone(), run, self.report.is_some());
+        let settings = Settings::of(context.session_config().options()).to_header()?;
+        let mut headers = HeaderMap::from_iter([(QUERY, run), (SETTINGS, settings)]);
+        if self.report.is_some() {
+            headers.insert(ANALYZE, HeaderValue::from(1));
+        }
+        let link = Link::new(self.cluster.network().clone(), &headers);
         let rows = self.rows(link.clone(), &context)?;
         let Some(schema) = self.report.clone() else {
             return Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)));

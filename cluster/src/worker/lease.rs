@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_plan::metrics::Count;
+use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedExt, DistributedTaskContext, WorkerPlanRewriteEvent, WorkerQueryContext};
 use furldb::{Cancel, Query, Snapshot};
-use http::HeaderValue;
+use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 
@@ -19,7 +20,8 @@ use super::screen::{NoFiles, screen};
 use crate::codec::Codec;
 use crate::error::failure;
 use crate::limits;
-use crate::link::Link;
+use crate::link::{ANALYZE, Link, SETTINGS};
+use crate::settings::{Settings, worker_session};
 
 /// The tasks of a query find it among the extensions of their sessions.
 pub(crate) struct Lease {
@@ -28,6 +30,7 @@ pub(crate) struct Lease {
     /// In answer to all the query's requests.
     pub bytes_sent: Count,
     link: Link,
+    config: SessionConfig,
     runtime: Arc<RuntimeEnv>,
     memory: usize,
     cancel: Cancel,
@@ -37,7 +40,9 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub(super) fn new(gate: &Gate, query: HeaderValue, analyze: bool) -> Result<Self> {
+    pub(super) fn new(gate: &Gate, headers: &HeaderMap) -> Result<Self> {
+        let settings = headers.get(SETTINGS).map(Settings::from_header).transpose()?;
+        let config = settings.unwrap_or_default().config()?;
         let memory = gate.options.query_memory;
         // With no disk and no object store, a plan has no way to a file.
         let runtime = RuntimeEnvBuilder::new()
@@ -46,8 +51,18 @@ impl Lease {
             .with_object_store_registry(Arc::new(NoFiles))
             .build_arc()?;
         let (bytes_sent, cancel, admitted, held) = Default::default();
-        let link = Link::new(gate.network.clone(), query, analyze);
-        Ok(Self { analyze, bytes_sent, link, runtime, memory, cancel, admitted, held })
+        let link = Link::new(gate.network.clone(), headers);
+        Ok(Self {
+            analyze: headers.contains_key(ANALYZE),
+            bytes_sent,
+            link,
+            config,
+            runtime,
+            memory,
+            cancel,
+            admitted,
+            held,
+        })
     }
 
     /// The one state of the database that all of the query's scans read.
@@ -78,7 +93,7 @@ impl Lease {
         Ok(())
     }
 
-    /// The session of one task. Of what the request would set, it keeps only the task's number.
+    /// The session of one task. Of what datafusion-distributed would set, it keeps only the task's number.
     pub(super) async fn session(
         self: Arc<Self>,
         gate: Arc<Gate>,
@@ -87,9 +102,8 @@ impl Lease {
         self.admitted.get_or_try_init(|| self.admit(&gate)).await?;
         let number = task.builder.config().as_ref().and_then(|config| config.get_extension::<DistributedTaskContext>());
         let bytes_sent = self.bytes_sent.clone();
-        let config = gate
-            .session
-            .config()
+        let config = self
+            .config
             .clone()
             .with_extension(number.ok_or_else(|| failure("a task has no number"))?)
             .with_extension(self.clone())
@@ -98,7 +112,6 @@ impl Lease {
             .with_distributed_worker_plan_rewrite_handler(move |task: WorkerPlanRewriteEvent| {
                 screen(task, &bytes_sent)
             });
-        let builder = SessionStateBuilder::new_from_existing(gate.session.clone());
-        Ok(builder.with_config(config).with_runtime_env(self.runtime.clone()).build())
+        Ok(worker_session(config).with_runtime_env(self.runtime.clone()).build())
     }
 }

@@ -1,25 +1,29 @@
 //! Serves one database to the coordinators and the other workers of a cluster.
 
+mod bodies;
+mod connection;
 mod gate;
 mod lease;
 mod screen;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::time::Duration;
 
 use furldb::Database;
 use furldb_sql::Result;
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 use self::gate::Gate;
 pub(crate) use self::lease::Lease;
-pub(crate) use self::screen::BYTES_SENT;
+pub(crate) use self::screen::{BYTES_SENT, is_harmless};
 use crate::error::{failure, refuse, root_cause};
 use crate::{Token, limits};
 
 /// The requests that one connection may have open. A query has a few for each of its stages.
 const STREAMS: u32 = 4096;
+/// How often a worker looks for what it need not keep.
+const TIDYING: Duration = Duration::from_millis(500);
 
 /// What a worker needs for TLS, each in PEM.
 #[derive(Clone)]
@@ -40,12 +44,19 @@ pub struct WorkerOptions {
     tls: Option<Tls>,
     max_queries: usize,
     query_memory: usize,
+    idle_timeout: Duration,
 }
 
 impl WorkerOptions {
     /// A worker that answers only requests with `token`.
     pub fn new(token: Token) -> Self {
-        Self { token, tls: None, max_queries: limits::QUERIES, query_memory: furldb::limits::QUERY_BYTES }
+        Self {
+            token,
+            tls: None,
+            max_queries: limits::QUERIES,
+            query_memory: furldb::limits::QUERY_BYTES,
+            idle_timeout: limits::IDLE,
+        }
     }
 
     /// Speaks only TLS. Any address but loopback needs this.
@@ -61,6 +72,12 @@ impl WorkerOptions {
     /// Fails a query if one of its scans, or its joins, sorts and folds together, take more than this; 2 GiB by default.
     pub fn query_memory(self, bytes: usize) -> Self {
         Self { query_memory: bytes, ..self }
+    }
+
+    /// Drops a query when its caller has not asked for rows for this long, which is two seconds at least. The default is
+    /// [`limits::IDLE`].
+    pub fn idle_timeout(self, timeout: Duration) -> Self {
+        Self { idle_timeout: timeout.max(Duration::from_secs(2)), ..self }
     }
 }
 
@@ -108,12 +125,26 @@ impl Worker {
     /// Answers requests, on a tokio runtime, until `shutdown` is ready and the queries under way have ended.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let Self { listener, server, gate, .. } = self;
-        let incoming =
-            TcpIncoming::from(tokio::net::TcpListener::from_std(listener).map_err(failure)?).with_nodelay(Some(true));
+        let incoming = connection::incoming(tokio::net::TcpListener::from_std(listener).map_err(failure)?);
+        let tidying = tidy(gate.clone());
         let service = tower::service_fn(move |request| gate.clone().answer(request));
-        server
-            .serve_with_incoming_shutdown(service, incoming, shutdown)
-            .await
-            .or_else(|error| refuse(root_cause(&error)))
+        tokio::select! {
+            served = server.serve_with_incoming_shutdown(service, incoming, shutdown) => {
+                served.or_else(|error| refuse(root_cause(&error)))
+            }
+            never = tidying => never,
+        }
+    }
+}
+
+/// Never ends.
+async fn tidy<T>(gate: Arc<Gate>) -> T {
+    loop {
+        tokio::time::sleep(TIDYING).await;
+        gate.end_idle_queries();
+        // A database that follows another process keeps the segments that it last saw until it looks again, erased
+        // rows and all. If that fails, the next query says why.
+        let database = gate.database.clone();
+        let _ = tokio::task::spawn_blocking(move || database.snapshot().map(drop)).await;
     }
 }

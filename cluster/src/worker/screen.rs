@@ -27,7 +27,7 @@ use crate::plan::{no_expressions, only_child};
 /// The metric of all that a worker has sent for a query.
 pub(crate) const BYTES_SENT: &str = "bytes_sent";
 
-/// The nodes that only compute from their inputs. One that a later DataFusion adds is refused until it is named here.
+/// The nodes that only compute from their inputs. The coordinator runs any other itself.
 const HARMLESS: &[&str] = &[
     "AggregateExec",
     "BoundedWindowAggExec",
@@ -79,12 +79,18 @@ impl ObjectStoreRegistry for NoFiles {
     }
 }
 
+/// Whether a worker runs this node.
+pub(crate) fn is_harmless(node: &Arc<dyn ExecutionPlan>) -> bool {
+    let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+    source.is_some_and(|source| source.is::<MemorySourceConfig>()) || HARMLESS.contains(&node.name())
+}
+
 pub(super) fn screen(task: WorkerPlanRewriteEvent, bytes_sent: &Count) -> Result<WorkerPlanRewriteEventResponse> {
     task.plan.apply(|node| {
-        let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
-        match source.is_some_and(|source| source.is::<MemorySourceConfig>()) || HARMLESS.contains(&node.name()) {
-            true => Ok(TreeNodeRecursion::Continue),
-            false => Err(failure(format!("{REFUSAL} ({})", node.name()))),
+        if is_harmless(node) {
+            Ok(TreeNodeRecursion::Continue)
+        } else {
+            Err(failure(format!("{REFUSAL} ({})", node.name())))
         }
     })?;
     let guarded = |input| Arc::new(GuardExec { input, bytes_sent: bytes_sent.clone() }) as Arc<dyn ExecutionPlan>;

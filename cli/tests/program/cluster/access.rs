@@ -61,10 +61,10 @@ fn tls_covers_the_coordinator_and_the_shuffles() {
 }
 
 #[tokio::test]
-async fn a_plan_that_names_a_file_is_refused() {
+async fn a_file_is_read_on_the_coordinator() {
     let folder = Folder::with_shards();
     folder.write("keys.csv", "k\nkey 1\n");
-    folder.succeed(&["sql", "db", "COPY (SELECT k FROM teams) TO 'keys.parquet'"]);
+    folder.succeed(&["sql", "db", "COPY (SELECT 'key 1' AS k) TO 'keys.parquet'"]);
     let workers = folder.workers(&[]);
     let cluster = cluster(&workers, options());
     let context = SessionContext::new_with_state(cluster.configure(Session::builder()).build());
@@ -79,7 +79,7 @@ async fn a_plan_that_names_a_file_is_refused() {
         context.read_parquet(path("keys.parquet"), ParquetReadOptions::new()).await,
     ] {
         let joined = events.clone().join(file.unwrap(), datafusion::common::JoinType::Inner, &["k"], &["k"], None);
-        let refusal = joined.unwrap().count().await.unwrap_err().to_string();
-        assert_says(&refusal, &["worker 127.0.0.1:", "it refused the plan"]);
+        let count = joined.unwrap().count().await.unwrap();
+        assert_eq!(folder.rows("SELECT count(*) FROM t WHERE k = 'key 1'"), [[count.to_string()]]);
     }
 }

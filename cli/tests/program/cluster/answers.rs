@@ -42,6 +42,15 @@ const QUERIES: &[&str] = &[
     "SELECT first(v, ts), last(note, ts), first(x * 2, ts), min(v * x) FROM t",
     "SELECT v % 3, might_contain(bloom_filter_agg(k), 'key 4'), avg(v::DECIMAL(9, 2)) FROM t GROUP BY 1 ORDER BY 1",
     "SELECT date_part('hour', ts AT TIME ZONE 'America/Vancouver'), count(*) FROM t WHERE ts < now() GROUP BY 1 ORDER BY 1",
+    "SELECT ts, last_value(v) IGNORE NULLS OVER (PARTITION BY k ORDER BY ts) FROM t ORDER BY ts LIMIT 300",
+    "SELECT DISTINCT k, count(*) FILTER (WHERE v > 15) OVER (PARTITION BY k) FROM t ORDER BY 1",
+    "SELECT k, b FROM (SELECT k, lag(v) OVER (PARTITION BY k ORDER BY ts) AS b, \
+     row_number() OVER (PARTITION BY k ORDER BY ts DESC) AS n FROM t) WHERE n = 1 ORDER BY 1",
+    "SELECT ts, sum(v) OVER (PARTITION BY k ORDER BY ts) FROM t WHERE x > v ORDER BY ts LIMIT 9",
+    "SELECT count(*) FROM (SELECT v FROM t WHERE lower(k) <> 'z' LIMIT 4294967296)",
+    "SELECT count(*) FROM teams GROUP BY GROUPING SETS (())",
+    "SELECT team, count(*), max(b) FROM teams JOIN (SELECT k, lag(v) IGNORE NULLS OVER (PARTITION BY k ORDER BY ts) AS b \
+     FROM t) USING (k) GROUP BY 1 ORDER BY 1",
     "SHOW TABLES",
     "SELECT 1 + 1",
 ];

@@ -141,9 +141,3 @@ fn a_recursive_scan_is_refused() {
         "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r JOIN teams ON team = n) SELECT count(*) FROM r";
     assert_refused(&folder.ask(TOKEN, &folder.workers(&[]), &[sql]), &["WITH RECURSIVE"]);
 }
-
-#[test]
-fn only_empty_grouping_sets_are_refused() {
-    let (folder, sql) = (Folder::with_shards(), "SELECT count(*) FROM teams GROUP BY GROUPING SETS (())");
-    assert_refused(&folder.ask(TOKEN, &folder.workers(&[]), &[sql]), &["empty sets"]);
-}

@@ -3,6 +3,8 @@
 mod access;
 mod answers;
 mod failures;
+mod placement;
+mod tidiness;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Output};
