@@ -43,3 +43,4 @@ pub use self::provider::{FurlSchema, Local, Source, rows_read};
 pub use self::script::{first_statement, statements};
 pub use self::session::Session;
 pub use self::setup::with_furl;
+pub use self::statement::names::with_distinct_names;

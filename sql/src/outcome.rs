@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 
@@ -46,7 +46,21 @@ impl Rows {
         Self { schema, batches: batches.boxed() }
     }
 
-    /// The names and types of the columns.
+    /// The same rows, with the names that the columns of `other` have.
+    pub fn named_as(self, other: &Schema) -> Self {
+        let pairs = || self.schema.fields().iter().zip(other.fields());
+        if pairs().all(|(field, other)| field.name() == other.name()) {
+            return self;
+        }
+        let fields: Vec<_> = pairs().map(|(field, other)| Field::clone(field).with_name(other.name())).collect();
+        let schema = Arc::new(Schema::new_with_metadata(fields, self.schema.metadata().clone()));
+        let renamed = schema.clone();
+        let rename =
+            move |batch: Result<RecordBatch>| Ok(RecordBatch::try_new(renamed.clone(), batch?.into_parts().1)?);
+        Self::new(schema, self.batches.map(rename))
+    }
+
+    /// The names and types of the columns. Names can repeat: see [`with_distinct_names`](crate::with_distinct_names).
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::refuse;
 use crate::print::{self, identifier};
+use crate::statement::planning::plan_view;
 use crate::{FurlTable, Result, Session, Source, stack};
 
 /// The query of a view, as its rollup's comment holds it.
@@ -119,5 +120,5 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
     planner.register_catalog_list(Arc::new(catalogs));
 
     let statement = crate::statement::parser(&query(table, rollup))?.parse_statement()?;
-    Ok(ViewTable::new(stack::for_depth(usize::MAX, planner.statement_to_plan(statement)).await?, None))
+    Ok(ViewTable::new(stack::for_depth(usize::MAX, plan_view(&planner, statement)).await?, None))
 }

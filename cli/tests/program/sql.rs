@@ -57,6 +57,14 @@ fn a_script_can_keep_going_and_report_each_statement() {
 }
 
 #[test]
+fn names_repeat_in_csv_and_not_in_json() {
+    let folder = Folder::new();
+    let query = "SELECT abs(1), abs(2), 3 AS abs_2";
+    assert_eq!(folder.csv(query), "abs,abs,abs_2\n1,2,3\n");
+    assert_eq!(folder.succeed(&["sql", "db", "--format", "json", query]).0, "{\"abs\":1,\"abs_3\":2,\"abs_2\":3}\n");
+}
+
+#[test]
 fn the_database_is_created_by_the_first_write() {
     let folder = Folder::new();
     assert_eq!(folder.rows("SELECT 1"), [["1"]]);

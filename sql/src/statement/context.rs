@@ -38,7 +38,7 @@ impl Context<'_> {
     /// The logical plan of a query, as the SQL planner gives it.
     pub async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
         let statement = super::parser(sql)?.parse_statement()?;
-        Ok(self.state.statement_to_plan(statement).await?)
+        Ok(super::planning::plan(self.state, statement).await?)
     }
 
     /// A plan of the same shape, with its types coerced and its constants worked out.

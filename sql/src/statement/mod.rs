@@ -5,7 +5,8 @@
 mod context;
 mod delete;
 mod index;
-mod ordinals;
+pub(crate) mod names;
+pub(crate) mod planning;
 mod query;
 mod show;
 pub(crate) mod syntax;

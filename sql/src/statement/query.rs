@@ -7,6 +7,7 @@ use datafusion::sql::parser::DFParser;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::delete::delete;
+use super::names::shown_schema;
 use super::values::keep_digits;
 use super::{Command, Context, command};
 use crate::error::refuse;
@@ -20,7 +21,7 @@ pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
     Ok(command(|context| {
         Box::pin(async move {
             keep_digits(&mut statement, || context.source.tables());
-            run(super::ordinals::plan(context.state, statement).await?, context).await
+            run(super::planning::plan(context.state, statement).await?, context).await
         })
     }))
 }
@@ -55,10 +56,13 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
         LogicalPlan::Statement(statement) => {
             refuse!("furl has no {} statement; each statement is a transaction of its own", statement.name())
         }
-        _ => match directly(&plan, &context)? {
-            Some(rows) => Ok(Outcome::Rows(rows)),
-            None => context.run(&plan).await.map(Outcome::Rows),
-        },
+        _ => {
+            let rows = match directly(&plan, &context)? {
+                Some(rows) => rows,
+                None => context.run(&plan).await?,
+            };
+            Ok(Outcome::Rows(rows.named_as(&shown_schema(&plan))))
+        }
     }
 }
 

@@ -86,8 +86,8 @@ pub(super) fn describe(parser: &mut DFParser) -> Result<Command> {
                         .map(|column| (column.name.clone(), print::column_type(column), column.nullable)),
                 ),
                 None => {
-                    let plan = context.state.statement_to_plan(query).await?;
-                    description(plan.schema().fields().iter().map(|field| describe_field(field)))
+                    let plan = super::planning::plan(context.state, query).await?;
+                    description(super::names::shown_schema(&plan).fields().iter().map(|field| describe_field(field)))
                 }
             }
         })

@@ -8,5 +8,6 @@ mod harness;
 mod limits;
 mod logic;
 mod manual;
+mod names;
 mod plans;
 mod rust_tables;

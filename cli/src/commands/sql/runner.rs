@@ -3,7 +3,7 @@
 use std::io::{BufWriter, IsTerminal, StdoutLock, Write};
 
 use furldb_cluster::Cluster;
-use furldb_sql::{Outcome, Rows, Session};
+use furldb_sql::{Outcome, Rows, Session, with_distinct_names};
 use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
@@ -91,6 +91,10 @@ impl Runner {
 }
 
 async fn print(mut rows: Rows, format: Format, out: &mut dyn Write, terminal: Option<usize>) -> Result<u64> {
+    if format == Format::Json {
+        let keys = with_distinct_names(&rows.schema());
+        rows = rows.named_as(&keys);
+    }
     // Most failures come before the first batch, and then leave no header behind.
     let mut next = rows.try_next().await?;
     let (mut printer, mut count) = (format.printer(&rows.schema(), out, terminal)?, 0);

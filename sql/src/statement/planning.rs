@@ -1,0 +1,38 @@
+//! From the syntax of a statement to its logical plan.
+
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::Statement;
+
+use super::names::Naming;
+
+/// The logical plan of a statement.
+pub(crate) async fn plan(state: &SessionState, statement: Statement) -> Result<LogicalPlan> {
+    plan_named(state, statement, Naming::default()).await
+}
+
+/// The logical plan of a view's query, in which no two columns have one name.
+pub(crate) async fn plan_view(state: &SessionState, statement: Statement) -> Result<LogicalPlan> {
+    match plan_named(state, statement.clone(), Naming::of_view()).await {
+        // A view that release 0.1 stored can refer to its own columns by DataFusion's names, such as `"count(*)"`.
+        Err(error) => translate(state, statement).await.map_err(|_| error),
+        planned => planned,
+    }
+}
+
+async fn plan_named(state: &SessionState, statement: Statement, mut naming: Naming) -> Result<LogicalPlan> {
+    loop {
+        let mut named = statement.clone();
+        naming.apply(&mut named)?;
+        match translate(state, named).await {
+            Err(error) if naming.learn_from(&error) => {}
+            planned => return planned,
+        }
+    }
+}
+
+/// Plans a statement whose columns have their names, so that no rewrite here can change one.
+async fn translate(state: &SessionState, statement: Statement) -> Result<LogicalPlan> {
+    state.statement_to_plan(statement).await
+}
