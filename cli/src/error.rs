@@ -12,6 +12,8 @@ pub enum Error {
     /// Says what went wrong, where, and what to do.
     #[error("{0}")]
     Message(String),
+    #[error("{0}")]
+    Sql(#[from] furldb_sql::Error),
     #[error("{0}; the load is either wholly there or wholly absent, so count the rows before you repeat it")]
     UncertainCommit(furldb::Error),
     /// Whatever reads our output has had enough, as `head` does. That is no failure.
@@ -34,12 +36,6 @@ impl Error {
 
 impl From<furldb::Error> for Error {
     fn from(error: furldb::Error) -> Self {
-        Self::Message(error.to_string())
-    }
-}
-
-impl From<furldb_sql::Error> for Error {
-    fn from(error: furldb_sql::Error) -> Self {
         Self::Message(error.to_string())
     }
 }

@@ -35,7 +35,7 @@ mod view;
 
 pub use datafusion;
 
-pub use self::error::{Error, Result};
+pub use self::error::{Error, Position, Result};
 pub use self::interrupt::Interrupt;
 pub use self::outcome::{Outcome, Rows};
 pub(crate) use self::provider::FurlTable;

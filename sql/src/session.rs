@@ -7,7 +7,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use furldb::Database;
 
-use crate::error::refuse;
+use crate::error::{Surroundings, refuse};
 use crate::functions::INTERNAL;
 use crate::statement::{self, Context};
 use crate::{FurlSchema, Interrupt, Local, Outcome, Result, Source, external, with_furl};
@@ -46,6 +46,7 @@ impl Session {
         let options = config.options_mut();
         options.catalog.default_catalog = "furl".into();
         options.explain.physical_plan_only = true;
+        options.sql_parser.collect_spans = true;
         options.sql_parser.map_string_types_to_utf8view = false;
         with_furl(SessionStateBuilder::new().with_config(config).with_default_features())
     }
@@ -67,6 +68,11 @@ impl Session {
 
     /// Runs one statement on the tables of `source`. Unless that is [`Local`], statements that write are refused.
     pub async fn execute_on(&mut self, source: Arc<dyn Source>, sql: &str) -> Result<Outcome> {
+        let outcome = self.run(source.clone(), sql).await;
+        outcome.map_err(|error| error.explained(&Surroundings { sql, state: &self.state, source: &*source }))
+    }
+
+    async fn run(&mut self, source: Arc<dyn Source>, sql: &str) -> Result<Outcome> {
         let signal = self.interrupt.arm();
         let statement = statement::parse(sql)?;
         let schema = self.state.config_options().catalog.default_schema.clone();

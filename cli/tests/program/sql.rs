@@ -39,7 +39,7 @@ fn the_first_error_ends_a_script() {
     let output = folder.run(&["sql", "db", "--format", "csv"], script.as_bytes());
     assert_eq!((output.status.code(), text(&output.stdout)), (Some(1), "one\n1\n".into()));
     let message = text(&output.stderr);
-    assert!(message.contains("line 4") && message.contains("nothing"), "{message}");
+    assert!(message.contains("(line 4, column 8)") && message.contains("nothing"), "{message}");
     assert_eq!(folder.rows("SELECT count(*) FROM t"), [["0"]]);
 }
 

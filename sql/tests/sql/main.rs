@@ -4,6 +4,7 @@
 
 mod cases;
 mod embedding;
+mod errors;
 mod harness;
 mod limits;
 mod logic;

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, IsTerminal, Read};
 use clap::Args;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use furldb_sql::limits::STATEMENT_BYTES;
-use furldb_sql::{first_statement, statements};
+use furldb_sql::{Position, first_statement, statements};
 
 use super::runner::{Effect, Runner};
 use crate::error::{Context, Error, Result, fail};
@@ -20,12 +20,15 @@ pub struct Options {
     /// Say on standard error what each statement of a script did, once its rows are printed
     #[arg(long)]
     status: bool,
+    /// Add to a script's errors their cause as it was raised, for a bug report
+    #[arg(long)]
+    verbose: bool,
 }
 
 pub fn run(runner: &mut Runner, source: impl Read, options: Options) -> Result<()> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
     let mut source = BufReader::with_capacity(256 << 10, decoded);
-    let mut script = Script { runner, options, line: 1, failures: 0, is_output_closed: false };
+    let mut script = Script { runner, options, start: Position::START, failures: 0, is_output_closed: false };
     let mut pending = String::new();
     loop {
         if source.by_ref().take(STATEMENT_BYTES as u64).read_line(&mut pending).context("cannot read the script")? == 0
@@ -43,14 +46,14 @@ pub fn run(runner: &mut Runner, source: impl Read, options: Options) -> Result<(
         let mut rest = pending.as_str();
         while let Some((statement, after)) = first_statement(rest) {
             script.run(rest, statement)?;
-            script.line += lines(&rest[..rest.len() - after.len()]);
+            script.start = Position::at_end_of(&rest[..rest.len() - after.len()]).after(script.start);
             rest = after;
         }
         pending.drain(..pending.len() - rest.len());
         if pending.len() > STATEMENT_BYTES {
             fail!(
                 "line {}: the statement is longer than {STATEMENT_BYTES} bytes, or a quote is never closed",
-                script.line
+                script.start.line
             );
         }
     }
@@ -59,8 +62,8 @@ pub fn run(runner: &mut Runner, source: impl Read, options: Options) -> Result<(
 struct Script<'a> {
     runner: &'a mut Runner,
     options: Options,
-    /// The number of the line on which the text that has not run begins.
-    line: usize,
+    /// Where the text that has not run begins.
+    start: Position,
     failures: u64,
     is_output_closed: bool,
 }
@@ -71,25 +74,33 @@ impl Script<'_> {
         if self.is_output_closed {
             return Err(Error::Abandoned);
         }
-        let line = || self.line + lines(&text[..statement.as_ptr().addr() - text.as_ptr().addr()]);
+        let before = &text[..statement.as_ptr().addr() - text.as_ptr().addr()];
+        let start = || Position::at_end_of(before).after(self.start);
         match self.runner.run(statement) {
-            Ok(effect) if self.options.status => note(&format!("furl: line {}: {}", line(), effect.describe())),
+            Ok(effect) if self.options.status => note(&format!("furl: line {}: {}", start().line, effect.describe())),
             Ok(effect @ Effect::Changed(_)) if std::io::stderr().is_terminal() => note(&effect.describe()),
             Ok(_) => {}
             Err(Error::ClosedPipe) => self.is_output_closed = true,
             Err(error) if self.options.keep_going => {
-                note(&format!("furl: in the statement at line {}: {}", line(), escaped(&error.to_string())));
+                let message = self.message(error, start());
+                note(&format!("furl: in the statement at line {}: {}", start().line, escaped(&message)));
                 self.failures += 1;
             }
-            Err(error) => match line() {
-                1 => return Err(error),
-                line => fail!("in the statement at line {line}: {error}"),
+            Err(error) => match start().line {
+                1 => fail!("{}", self.message(error, start())),
+                line => fail!("in the statement at line {line}: {}", self.message(error, start())),
             },
         }
         Ok(())
     }
-}
 
-fn lines(text: &str) -> usize {
-    text.matches('\n').count()
+    /// What to say of the failure of the statement that begins at `start`.
+    fn message(&self, error: Error, start: Position) -> String {
+        let Error::Sql(error) = error else { return error.to_string() };
+        let error = error.in_script(start);
+        match std::error::Error::source(&error) {
+            Some(cause) if self.options.verbose => format!("{error} [{cause}]"),
+            _ => error.to_string(),
+        }
+    }
 }

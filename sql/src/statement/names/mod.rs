@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query, SetExpr, VisitMu
 
 use self::select::Role;
 pub use self::shown::with_distinct_names;
-pub(crate) use self::shown::{shown_name, shown_schema};
+pub(crate) use self::shown::{shown_name, shown_schema, without_hidden_suffixes};
 
 /// Each lesson costs another planning of the statement.
 const MOST_LESSONS: usize = 32;

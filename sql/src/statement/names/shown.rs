@@ -21,6 +21,14 @@ pub(crate) fn shown_name(name: &str) -> &str {
     }
 }
 
+/// A message with the names in it as users wrote them.
+pub(crate) fn without_hidden_suffixes(message: &str) -> String {
+    let mut pieces = message.split(MARK);
+    let first = pieces.next().unwrap_or_default();
+    let others = pieces.map(|piece| piece.trim_start_matches(|next: char| next == '#' || next.is_ascii_digit()));
+    [first].into_iter().chain(others).collect()
+}
+
 /// The schema of a plan's result, in which names may repeat.
 pub(crate) fn shown_schema(plan: &LogicalPlan) -> SchemaRef {
     let schema = plan.schema().inner();

@@ -1,0 +1,65 @@
+//! The wording of errors. The generator in `tests/differential` checks many more for their form.
+
+use furldb_sql::Position;
+
+use crate::harness::{Harness, Way};
+
+async fn sample() -> Harness {
+    let mut db = Harness::new(Way::Direct);
+    db.run(
+        "CREATE TABLE readings (ts TIMESTAMP, city VARCHAR, level BIGINT, x DOUBLE) WITH (time = 'ts');
+         INSERT INTO readings VALUES ('2024-01-01', 'Int64(15). Utf8', 1, 1)",
+    )
+    .await;
+    db
+}
+
+#[tokio::test]
+async fn an_error_says_what_where_and_what_to_write() {
+    let mut db = sample().await;
+    for (sql, expected) in [
+        ("SELECT ts,\n  levl FROM readings", "there is no column levl (line 2, column 3); did you mean level?"),
+        ("SELECT 1 FROM reading", "there is no table or view reading (line 1, column 15); did you mean readings?"),
+        ("SELECT lenght(city) FROM readings", "there is no function lenght (line 1, column 8); did you mean length?"),
+        ("SELECT rank() FROM readings", "rank is a window function (line 1, column 8); add OVER (...) after it"),
+        ("SELECT (level FROM readings", "syntax error at FROM (line 1, column 15); expected )"),
+        (
+            "SELECT sum(level), level FROM readings",
+            "SELECT uses readings.level, which is not grouped (line 1, column 20); \
+             add it to GROUP BY or put it in an aggregate",
+        ),
+    ] {
+        assert_eq!(db.error(sql).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn types_and_literals_are_spelled_as_in_sql() {
+    let mut db = sample().await;
+    for (sql, expected) in [
+        ("SELECT reverse(ts, x) FROM readings", "(TIMESTAMP, DOUBLE)"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT sum(level * 15) FROM readings", "15"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM readings WHERE x + 1 > 15", "15"),
+        ("SELECT 1 FROM readings WHERE rank() OVER () > 1", "window function"),
+    ] {
+        let message = db.error(sql).await;
+        assert!(message.contains(expected), "{message}");
+        assert!(!["Int64", "Float64", "furl_", "{", "\n"].iter().any(|inside| message.contains(inside)), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_users_text_stays_as_it_is() {
+    let message = sample().await.error("SELECT CAST(city AS BIGINT) FROM readings").await;
+    assert!(message.contains("Int64(15). Utf8") && message.contains("BIGINT"), "{message}");
+}
+
+#[tokio::test]
+async fn a_position_can_count_from_the_start_of_a_script() {
+    let mut db = sample().await;
+    let start = Position::at_end_of("SELECT 1;\nSELECT 'é'; ");
+    for (sql, line, column) in [("SELECT nope", 2, 20), ("SELECT\n nope", 3, 2)] {
+        let error = db.session.execute(sql).await.unwrap_err().in_script(start);
+        assert_eq!(error.position(), Some(Position { line, column }));
+    }
+}
