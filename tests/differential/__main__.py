@@ -47,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--zone", help="the time zone of every statement; by default a third have one other than UTC")
     add("--shrink", type=int, default=30, help="how many findings to shrink and show")
     add("--reasons", type=int, default=9, help="how many reasons for refusals to show")
+    add("--verbose", action="store_true", help="show the raw causes of errors, and do not judge their wording")
     add("--statement", action="append", help="run this on the seed's tables instead; it can be given many times")
     add("--tables", choices=["furl", "postgres"], help="only print the script that makes the seed's tables")
     return parser.parse_args()
@@ -73,7 +74,8 @@ def main() -> None:
     if unlisted := differences.unlisted():
         sys.exit(f"docs/sql.md does not list these differences: {unlisted}")
     furl = os.environ.get("FURL") or sys.exit("set FURL to the furl program")
-    options = Options(furl, arguments.ways, [Kind[name.upper()] for name in arguments.faults], arguments.shrink)
+    kinds = {Kind[name.upper()] for name in arguments.faults} - ({Kind.MESSAGE} if arguments.verbose else set())
+    options = Options(furl, ["--verbose"] if arguments.verbose else [], arguments.ways, kinds, arguments.shrink)
     # The servers are stopped on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     report = Report()

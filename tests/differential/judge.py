@@ -17,6 +17,7 @@ _DATA_EXCEPTION = "22"
 
 class Kind(StrEnum):
     CRASH = "crashes"
+    INTERNAL = "internal errors"
     ROWS = "wrong rows"
     ACCEPTED = "missing errors"
     NAMES = "wrong names"
@@ -37,6 +38,8 @@ def judge(case: Case, theirs: list[Outcome], ours: list[Outcome]) -> list[Verdic
     expected = theirs[0]
     actual = ours[0]
     if isinstance(actual, Failure):
+        if "a fault of its own" in actual.message:
+            return [Verdict(Kind.INTERNAL, actual.message[:1000])]
         flaw = messages.flaw(actual.message, needs_position=case.is_mistake)
         return [Verdict(Kind.MESSAGE, f"{flaw}: {actual.message}")] if flaw else []
     if isinstance(expected, Failure):

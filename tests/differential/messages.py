@@ -33,4 +33,5 @@ def flaw(message: str, *, needs_position: bool) -> str | None:
 def gist(message: str) -> str:
     """The message without what varies between statements, to count it by."""
     message = re.sub(r"^worker [\d.:]+ ", "worker: ", message)
+    message = _POSITION.sub("", message).replace(" ()", "")
     return re.sub(r"""'[^']*'|"[^"]*"|`[^`]*`|\bt\d+\.\w+|(?<![\w.])-?\d[\d.e+]*""", "_", message)[:90]

@@ -24,8 +24,10 @@ _CANNOT_PLAN = ("42", "0A")
 @dataclass(frozen=True)
 class Options:
     furl: str
+    flags: list[str]
+    """More arguments for `furl sql`."""
     ways: list[str]
-    kinds: list[Kind]
+    kinds: set[Kind]
     """The kinds of fault to look for."""
     most_shrunk: int
 
@@ -63,7 +65,7 @@ class Trial:
         # A thread for each way keeps its batches in order.
         self._threads = [cleanup.enter_context(ThreadPoolExecutor(1)) for _ in options.ways]
         starts = [
-            thread.submit(ways.start, name, options.furl, tables, folder, cleanup)
+            thread.submit(ways.start, name, options.furl, options.flags, tables, folder, cleanup)
             for name, thread in zip(options.ways, self._threads, strict=True)
         ]
         for start in starts:

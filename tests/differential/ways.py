@@ -31,7 +31,7 @@ class Way:
         return [[next(outcomes) for _ in script] for script in scripts]
 
 
-def start(name: str, furl: str, tables: Tables, folder: Path, cleanup: ExitStack) -> Way:
+def start(name: str, furl: str, flags: list[str], tables: Tables, folder: Path, cleanup: ExitStack) -> Way:
     environment = os.environ | {"FURL_TOKEN": secrets.token_hex(), "RUST_BACKTRACE": "0"}
     if name == "workers":
         addresses = []
@@ -44,7 +44,7 @@ def start(name: str, furl: str, tables: Tables, folder: Path, cleanup: ExitStack
         _load(furl, folder / name, tables.for_furl(has_views=name != "no-views"))
         arguments = [str(folder / name)]
     settings = ["SET furl.pushdown = false"] if name == "no-pushdown" else []
-    program = Program([furl, "sql", *arguments], environment, settings)
+    program = Program([furl, "sql", *arguments, *flags], environment, settings)
     cleanup.callback(program.stop)
     return Way(name, program)
 
