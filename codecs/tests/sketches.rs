@@ -308,7 +308,7 @@ proptest! {
         let mut sketch = Quantiles::new();
         sketch.add_all(&values);
         values.sort_by(f64::total_cmp);
-        let exact = values[(q * (values.len() - 1) as f64) as usize];
+        let exact = values[(1..).position(|rank| f64::from(rank) >= q * values.len() as f64).unwrap()];
         prop_assert!((sketch.quantile(q).unwrap() - exact).abs() <= 0.01 * exact.abs());
     }
 }

@@ -65,15 +65,16 @@ impl Quantiles {
         Self::default()
     }
 
-    /// Of `n` values in order, the one at `floor(q * (n - 1))`. `None` if there are none or `q` is not from 0 to 1.
+    /// Of `n` values in order, the `ceil(q * n)`th, or the first for 0: SQL's `percentile_disc`. `None` if there are
+    /// none or `q` is not from 0 to 1.
     pub fn quantile(&mut self, q: f64) -> Option<f64> {
         let buckets = self.sorted();
-        let last = buckets.iter().map(|&(_, count)| u128::from(count)).sum::<u128>().checked_sub(1)?;
-        let rank = (0.0..=1.0).contains(&q).then(|| ((q * last as f64) as u128).min(last))?;
+        let total: u128 = buckets.iter().map(|&(_, count)| u128::from(count)).sum();
+        let rank = (0.0..=1.0).contains(&q).then(|| ((q * total as f64).ceil() as u128).min(total).max(1))?;
         let mut seen = 0;
         buckets.into_iter().find_map(|(key, count)| {
             seen += u128::from(count);
-            (seen > rank).then(|| value_of(key))
+            (seen >= rank).then(|| value_of(key))
         })
     }
 

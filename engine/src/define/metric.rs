@@ -152,7 +152,7 @@ impl Metric {
         Self::of(Self::bloom_function(BloomReading::MightContain(value.into())), column)
     }
 
-    /// The value of rank `floor(quantile * (n - 1))` among `n`, to within 1% of it, as a float.
+    /// The `ceil(quantile * n)`th of `n` values in order, as SQL's `percentile_disc`, to within 1% of it, as a float.
     pub fn quantile(column: impl Into<String>, quantile: f64) -> Self {
         Self::of(Function::Quantile(quantile), column)
     }

@@ -70,7 +70,7 @@ fn quantiles_are_within_one_percent_from_any_source() {
     let scene = rolled_up(&[Metric::quantile("v", 0.5)], &events);
     for quantile in [0.0, 0.01, 0.5, 0.99, 1.0] {
         let [raw, rolled] = both_ways::<(f64,)>(&scene, &all().metric(Metric::quantile("v", quantile)));
-        let exact = sorted[(quantile * 4_999.0) as usize];
+        let exact = sorted[((quantile * 5_000f64).ceil() as usize).max(1) - 1];
         assert!(raw == rolled && (raw[0].0 - exact).abs() <= 0.01 * exact.abs(), "{raw:?} {rolled:?} for {exact}");
     }
 }

@@ -102,7 +102,7 @@ fn quantile(values: &[f64], quantile: f64) -> Expected {
     sketch.add_all(values);
     sorted.sort_by(f64::total_cmp);
     let (estimate, truth) =
-        (sketch.quantile(quantile).unwrap(), sorted[(quantile * (values.len() - 1) as f64) as usize]);
+        (sketch.quantile(quantile).unwrap(), sorted[((quantile * values.len() as f64).ceil() as usize).max(1) - 1]);
     let is_near = estimate.total_cmp(&truth).is_eq() || (estimate - truth).abs() <= 0.01 * truth.abs();
     assert!(is_near, "quantile {quantile} is {truth}, and the sketch says {estimate}");
     exactly(estimate)
