@@ -5,9 +5,13 @@ use std::sync::Arc;
 use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::execution::SessionStateBuilder;
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
 use crate::functions;
-use crate::rules::{BindScans, Dialect, PushDownQueries};
+use crate::rules::{
+    BindScans, Dialect, ForgetDependencies, JoinSubqueries, PlanCalls, PushDownQueries, RangeFrames, mend_rules,
+};
 
 extensions_options! {
     /// The settings that `SET furl.<name> = ...` changes.
@@ -32,13 +36,26 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     if options.extensions.get::<FurlOptions>().is_none() {
         options.extensions.insert(FurlOptions::default());
     }
+    // An outer LIMIT or array_agg takes the rows of a sorted subquery in their order.
+    options.sql_parser.enable_subquery_sort_elimination = false;
     builder.scalar_functions().get_or_insert_default().extend(functions::scalar_functions());
     builder.aggregate_functions().get_or_insert_default().extend(functions::aggregate_functions());
+    builder.window_functions().get_or_insert_default().extend(functions::window_functions());
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(PlanCalls));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(ForgetDependencies));
     builder.type_planner().get_or_insert(Arc::new(Dialect));
     let analyzer = builder.analyzer().get_or_insert_default();
     analyzer.add_function_rewrite(Arc::new(Dialect));
-    analyzer.rules.insert(0, Arc::new(crate::external::BindFileNames));
-    analyzer.rules.push(Arc::new(BindScans));
+    // Scans are bound before subqueries bring aggregates of their own, and those are joins before any expression changes.
+    let first: [Arc<dyn AnalyzerRule + Send + Sync>; _] = [
+        Arc::new(crate::external::BindFileNames),
+        Arc::new(BindScans),
+        Arc::new(JoinSubqueries),
+        Arc::new(RangeFrames),
+        Arc::new(ApplyFunctionRewrites::new(std::mem::take(&mut analyzer.function_rewrites))),
+    ];
+    analyzer.rules.splice(0..0, first);
+    mend_rules(&mut builder);
     // Filters must have reached the scans, and the rules after that take aggregates apart.
     let rules = &mut builder.optimizer().get_or_insert_default().rules;
     let place = rules.iter().position(|rule| rule.name() == "push_down_filter").map_or(rules.len(), |at| at + 1);

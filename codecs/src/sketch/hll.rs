@@ -103,6 +103,11 @@ impl Hll {
         Ok(())
     }
 
+    /// Whether `bytes` are a sound DataSketches image. It is quick for those that are not.
+    pub fn is_image(bytes: &[u8]) -> bool {
+        hll_image::has_signature(bytes) && hll_image::read(bytes).is_ok()
+    }
+
     /// Checks a DataSketches image. Gives its precision if it holds registers: coupons suit any precision.
     pub fn check_image(image: &[u8]) -> Result<Option<u8>> {
         Ok(match hll_image::read(image)? {

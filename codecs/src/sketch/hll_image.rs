@@ -92,6 +92,10 @@ fn invalid(cause: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("not a valid DataSketches HLL image: {cause}"))
 }
 
+pub(super) fn has_signature(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, VERSION, FAMILY, ..])
+}
+
 /// Checks and unpacks an image. It allocates at most twice the image's length.
 pub(super) fn read(image: &[u8]) -> Result<Image> {
     let cut_short = || invalid(format_args!("it ends after {} bytes, inside its header", image.len()));

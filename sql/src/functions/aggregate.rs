@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::{average, min_max, sum};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, ReversedUDAF, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, Signature, Volatility,
 };
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::scalar::ScalarValue;
 use furldb::arrow_type;
 
 use super::canonical::stored_type;
-use super::folder::Folding;
+use super::folder::{Folding, state_fields};
 use super::{Parameters, exact, sketches};
 use crate::error::refuse;
 use crate::provider::HLL_PRECISION;
@@ -58,6 +58,16 @@ pub(crate) fn sum(value: Expr) -> Expr {
     function(NAMES[Kind::Sum as usize]).call(vec![value])
 }
 
+/// A call of furl's `min`.
+pub(crate) fn min(value: Expr) -> Expr {
+    function(NAMES[Kind::Min as usize]).call(vec![value])
+}
+
+/// A call of furl's `max`.
+pub(crate) fn max(value: Expr) -> Expr {
+    function(NAMES[Kind::Max as usize]).call(vec![value])
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Aggregate {
     kind: Kind,
@@ -72,7 +82,7 @@ fn is_exact(of: &DataType) -> bool {
 
 impl Aggregate {
     /// DataFusion's function of the same name, if it is to take values of type `of`. `is_plain` is false for
-    /// `DISTINCT` and for windows that slide, which furl does itself only for exact numbers.
+    /// `DISTINCT`, which furl does itself only for exact numbers.
     fn builtin(&self, of: &DataType, is_plain: bool) -> Option<Arc<AggregateUDF>> {
         match self.kind {
             _ if *of == DataType::Float64 && is_plain => None,
@@ -82,6 +92,10 @@ impl Aggregate {
             Kind::Max => Some(min_max::max_udaf()),
             _ => None,
         }
+    }
+
+    fn takes_parameters(&self) -> bool {
+        !matches!(self.kind, Kind::Sum | Kind::Avg | Kind::Min | Kind::Max)
     }
 
     fn builtin_for(&self, input: &[FieldRef], distinct: bool) -> Option<Arc<AggregateUDF>> {
@@ -144,9 +158,10 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        let takes_parameters = !matches!(self.kind, Kind::Sum | Kind::Avg | Kind::Min | Kind::Max);
         match types {
-            [of, rest @ ..] if rest.is_empty() || takes_parameters => Ok([&[self.input_type(of)?], rest].concat()),
+            [of, rest @ ..] if rest.is_empty() || self.takes_parameters() => {
+                Ok([&[self.input_type(of)?], rest].concat())
+            }
             _ => refuse!("{} cannot take {} arguments", self.name, types.len()),
         }
     }
@@ -169,7 +184,7 @@ impl AggregateUDFImpl for Aggregate {
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         match self.builtin_for(call.input_fields, call.is_distinct) {
             Some(builtin) => builtin.state_fields(call),
-            None => Ok(vec![Field::new(format_state_name(call.name, "state"), DataType::LargeBinary, true).into()]),
+            None => Ok(state_fields(&call)),
         }
     }
 
@@ -193,17 +208,16 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        match self.builtin(call.expr_fields[0].data_type(), false) {
+        match self.builtin_for(call.expr_fields, call.is_distinct) {
             Some(builtin) => builtin.create_sliding_accumulator(call),
+            None if call.expr_fields[0].data_type().is_floating() && !self.takes_parameters() => {
+                Ok(self.folder(&call)?.sliding())
+            }
             None => Ok(self.folder(&call)?),
         }
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         AggregateOrderSensitivity::Insensitive
-    }
-
-    fn reverse_expr(&self) -> ReversedUDAF {
-        ReversedUDAF::Identical
     }
 }

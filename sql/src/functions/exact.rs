@@ -16,9 +16,9 @@ use super::folder::{Folder, Folding, Targets};
 use super::scalar::{Scalar, argument};
 use crate::error::refuse;
 
-type Folded = std::result::Result<(), Error>;
+pub(super) type Folded = std::result::Result<(), Error>;
 
-fn whole<const N: usize>(stored: &[u8]) -> std::result::Result<[u8; N], Error> {
+pub(super) fn whole<const N: usize>(stored: &[u8]) -> std::result::Result<[u8; N], Error> {
     stored.try_into().map_err(|_| Error::Damaged("a partial aggregate is malformed".into()))
 }
 
@@ -44,7 +44,7 @@ fn add_exact<S: Sketch<Item = i128>>(values: &dyn Array, targets: Targets<S>) ->
     each_exact(values, targets, S::add)
 }
 
-fn add_floats<S: Sketch<Item = f64>>(values: &dyn Array, targets: Targets<S>) -> Result<()> {
+pub(super) fn add_floats<S: Sketch<Item = f64>>(values: &dyn Array, targets: Targets<S>) -> Result<()> {
     let values = values.as_primitive::<Float64Type>().values();
     targets.add(|row| values[row])
 }

@@ -3,19 +3,37 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, new_empty_array};
-use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, StructArray, new_empty_array,
+};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
+use datafusion::logical_expr::function::StateFieldsArgs;
+use datafusion::logical_expr::utils::format_state_name;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::scalar::ScalarValue;
 use furldb::sketch::Sketch;
 
+use super::sliding::TwoStacks;
 use crate::error::{from_engine, refuse};
 
 /// An accumulator of either kind.
-pub(super) trait Folding: Accumulator + GroupsAccumulator {}
+pub(super) trait Folding: Accumulator + GroupsAccumulator {
+    /// One for a window that slides. It keeps a state for each row of the frame, so those should be small.
+    fn sliding(self: Box<Self>) -> Box<dyn Accumulator>;
+}
 
-impl<S: Sketch + Sync + 'static> Folding for Folder<S> {}
+impl<S: Sketch + Sync + 'static> Folding for Folder<S> {
+    fn sliding(self: Box<Self>) -> Box<dyn Accumulator> {
+        Box::new(TwoStacks::new(self))
+    }
+}
+
+/// The one column in which a [`Folder`]'s states travel.
+pub(super) fn state_fields(call: &StateFieldsArgs) -> Vec<FieldRef> {
+    vec![Field::new(format_state_name(call.name, "state"), DataType::LargeBinary, true).into()]
+}
 
 /// The rows of a batch that count, with the states of their groups.
 pub(super) struct Targets<'a, S> {
@@ -72,6 +90,8 @@ pub(super) struct Folder<S> {
     add: Feed<S>,
     retract: Option<Feed<S>>,
     finish: Finish<S>,
+    /// Whether all arguments are values. Otherwise those after the first are constants.
+    takes_all: bool,
     /// The result of a group without values.
     none: ScalarValue,
     cells: Vec<Option<S>>,
@@ -88,13 +108,50 @@ impl<S: Sketch + Sync + 'static> Folder<S> {
         finish: impl Fn(&mut S) -> Result<ScalarValue> + Send + Sync + 'static,
     ) -> Box<Self> {
         let finish = Box::new(finish);
-        Box::new(Self { empty, add, retract: None, finish, none, cells: Vec::new(), heap_bytes: 0, uncounted_rows: 0 })
+        Box::new(Self {
+            empty,
+            add,
+            retract: None,
+            finish,
+            takes_all: false,
+            none,
+            cells: Vec::new(),
+            heap_bytes: 0,
+            uncounted_rows: 0,
+        })
     }
 
     /// Lets it serve a window that slides.
     pub fn retracting(mut self: Box<Self>, retract: Feed<S>) -> Box<Self> {
         self.retract = Some(retract);
         self
+    }
+
+    /// Has several arguments fed as one struct, which is NULL where any of them is.
+    pub fn of_all_arguments(mut self: Box<Self>) -> Box<Self> {
+        self.takes_all = true;
+        self
+    }
+
+    fn input(&self, arguments: &[ArrayRef]) -> Result<ArrayRef> {
+        if !self.takes_all || arguments.len() == 1 {
+            return Ok(arguments[0].clone());
+        }
+        let fields = arguments.iter().map(|values| Field::new("", values.data_type().clone(), true));
+        let nulls = arguments.iter().fold(None, |nulls, values| NullBuffer::union(nulls.as_ref(), values.nulls()));
+        Ok(Arc::new(StructArray::try_new(fields.collect(), arguments.to_vec(), nulls)?))
+    }
+
+    /// A state for each row that counts.
+    pub fn each_row(&self, arguments: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<Option<S>>> {
+        let values = self.input(arguments)?;
+        let (mut cells, groups) = (vec![None; values.len()], Vec::from_iter(0..values.len()));
+        (self.add)(&values, Self::targets(&self.empty, &mut cells, &values, Some(&groups), filter))?;
+        Ok(cells)
+    }
+
+    pub fn result(&self, cell: Option<S>) -> Result<ScalarValue> {
+        cell.map_or_else(|| Ok(self.none.clone()), |mut cell| (self.finish)(&mut cell))
     }
 
     fn targets<'a>(
@@ -155,7 +212,7 @@ impl<S: Sketch + Sync + 'static> GroupsAccumulator for Folder<S> {
         filter: Option<&BooleanArray>,
         count: usize,
     ) -> Result<()> {
-        self.feed(self.add, &values[0], Some((groups, count)), filter)
+        self.feed(self.add, &self.input(values)?, Some((groups, count)), filter)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
@@ -163,8 +220,7 @@ impl<S: Sketch + Sync + 'static> GroupsAccumulator for Folder<S> {
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
-        let finish = |cell: Option<S>| cell.map_or_else(|| Ok(self.none.clone()), |mut cell| (self.finish)(&mut cell));
-        match emit.take_needed(&mut self.cells).into_iter().map(finish).collect::<Result<Vec<_>>>()? {
+        match emit.take_needed(&mut self.cells).into_iter().map(|cell| self.result(cell)).collect::<Result<Vec<_>>>()? {
             results if results.is_empty() => Ok(new_empty_array(&self.none.data_type())),
             results => ScalarValue::iter_to_array(results),
         }
@@ -175,9 +231,7 @@ impl<S: Sketch + Sync + 'static> GroupsAccumulator for Folder<S> {
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
-        let (mut cells, groups) = (vec![None; values[0].len()], Vec::from_iter(0..values[0].len()));
-        (self.add)(&values[0], Self::targets(&self.empty, &mut cells, &values[0], Some(&groups), filter))?;
-        Ok(Self::stored(&mut cells))
+        Ok(Self::stored(&mut self.each_row(values, filter)?))
     }
 
     fn size(&self) -> usize {
@@ -187,7 +241,7 @@ impl<S: Sketch + Sync + 'static> GroupsAccumulator for Folder<S> {
 
 impl<S: Sketch + Sync + 'static> Accumulator for Folder<S> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.feed(self.add, &values[0], None, None)
+        self.feed(self.add, &self.input(values)?, None, None)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {

@@ -61,6 +61,8 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
 
     let filtered =
         conjunction(filters).into_iter().try_fold(LogicalPlanBuilder::from(scan), LogicalPlanBuilder::filter)?;
+    // Groups that are equal would become one column unless they had names. Those in grouping sets are meant to.
+    let groups = if matches!(groups[..], [Expr::GroupingSet(_)]) { groups } else { named(GROUP, groups) };
     let again = Aggregate::try_new(filtered.build()?.into(), groups, named(AGAIN, stages.again))?;
     let groups = again.schema.columns().into_iter().take(aggregate.schema.fields().len() - results.len());
     let outputs =
@@ -92,6 +94,7 @@ fn is_worthwhile(folded: &LogicalPlan, extents: &[Extent]) -> bool {
 
 const KEY: &str = "key";
 const METRIC: &str = "metric";
+const GROUP: &str = "group";
 const AGAIN: &str = "again";
 
 fn name(prefix: &str, at: usize) -> String {

@@ -1,11 +1,21 @@
 //! What furl adds to DataFusion's analyser and optimiser.
 
 mod bind_scans;
+mod calls;
+mod dependencies;
 mod dialect;
 mod fold_first;
+mod frames;
 mod inline;
+mod optimizer;
 mod push_down;
+mod subqueries;
 
 pub(crate) use self::bind_scans::BindScans;
+pub(crate) use self::calls::PlanCalls;
+pub(crate) use self::dependencies::ForgetDependencies;
 pub(crate) use self::dialect::Dialect;
+pub(crate) use self::frames::RangeFrames;
+pub(crate) use self::optimizer::mend_rules;
 pub(crate) use self::push_down::PushDownQueries;
+pub(crate) use self::subqueries::JoinSubqueries;

@@ -48,6 +48,10 @@ impl OptimizerRule for PushDownQueries {
 /// A scan of the engine's answer to `plan`, with the same columns.
 pub(super) fn as_scan(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let Ok(Translation { source, request }) = translate(plan, None) else { return Ok(None) };
+    // An aggregate that stands for a subquery is about the rows that a listing has, not those that only views still hold.
+    if request.groups.is_some() && !request.in_full && (request.table.retention.is_some() || !request.table.keep_raw) {
+        return Ok(None);
+    }
     let (table, name) = (request.table.name.clone(), |at: usize| format!("#{at}"));
     let fields = plan.schema().fields().iter().enumerate().map(|(at, field)| (**field).clone().with_name(name(at)));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));

@@ -2,6 +2,7 @@
 //!
 //! To add a statement, write its parser in a file of its own and give it a line in [`STATEMENTS`].
 
+mod clauses;
 mod context;
 mod delete;
 mod index;

@@ -8,7 +8,8 @@ use datafusion::sql::parser::Statement;
 use super::names::Naming;
 
 /// The logical plan of a statement.
-pub(crate) async fn plan(state: &SessionState, statement: Statement) -> Result<LogicalPlan> {
+pub(crate) async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    super::clauses::settle(state, &mut statement).await?;
     plan_named(state, statement, Naming::default()).await
 }
 

@@ -32,6 +32,9 @@ async fn check(file: &str) {
         if way != Way::NoPushdown {
             runner.add_label("pushdown");
         }
+        if way != Way::Embedded {
+            runner.add_label("session");
+        }
         for record in sqllogictest::parse_file(Path::new("tests/slt").join(file).with_extension("slt")).unwrap() {
             failures.extend(runner.run_async(record).await.err().map(|error| format!("{way:?}: {error}")));
         }
@@ -49,3 +52,4 @@ macro_rules! files {
 }
 
 files!(aggregates, computed, expiry, filters, queries, sketches, statements, times, views, writes);
+files!(clauses, joins, subqueries, windows);

@@ -1,0 +1,175 @@
+//! DataFusion's relational rules, without those that can change an answer.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Aggregate, BinaryExpr, Distinct, Expr, Filter, Join, LogicalPlan, Operator, lit};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::dependencies::ForgetDependencies;
+use super::subqueries::join_conditions;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+type Guard = fn(LogicalPlan, &dyn OptimizerRule, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
+
+/// Physical rules that lose rows: the first those of NULL and tied groups, the second those that a frame looks ahead to.
+const UNSOUND: [&str; 2] = ["LimitAggregation", "LimitPushPastWindows"];
+
+/// Removes or guards each of the builder's rules that is unsound.
+pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
+    builder.physical_optimizers().get_or_insert_default().rules.retain(|rule| !UNSOUND.contains(&rule.name()));
+    let rules = &mut builder.optimizer().get_or_insert_default().rules;
+    let forget: Rule = Arc::new(ForgetDependencies);
+    let mut find_keys = None;
+    for rule in std::mem::take(rules) {
+        let guarded = |guard: Guard| Arc::new(Guarded { rule: rule.clone(), guard }) as Rule;
+        match rule.name() {
+            // `JoinSubqueries` has left them nothing to do.
+            "rewrite_set_comparison" | "decorrelate_predicate_subquery" | "decorrelate_lateral_join" => {}
+            "replace_distinct_aggregate" => rules.push(guarded(replace_distinct)),
+            "eliminate_duplicated_expr" => rules.push(guarded(only_in_groups)),
+            "eliminate_join" | "optimize_projections" => rules.extend([forget.clone(), rule]),
+            "extract_equijoin_predicate" => rules.push(find_keys.insert(guarded(extract_keys)).clone()),
+            "eliminate_cross_join" => rules.push(guarded(reorder_joins)),
+            "push_down_filter" => {
+                rules.push(guarded(push_filter));
+                // The keys that `reorder_joins` took out are back in their joins by now.
+                rules.extend(find_keys.clone());
+            }
+            _ => rules.push(rule),
+        }
+    }
+}
+
+/// A rule that is applied through a function of ours.
+#[derive(Debug)]
+struct Guarded {
+    rule: Rule,
+    guard: Guard,
+}
+
+impl OptimizerRule for Guarded {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.rule.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        (self.guard)(plan, &*self.rule, config)
+    }
+}
+
+/// The rule drops a `DISTINCT` whose columns it believes to be a key.
+fn replace_distinct(
+    plan: LogicalPlan,
+    rule: &dyn OptimizerRule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Distinct(Distinct::All(input)) if !input.schema().fields().is_empty() => {
+            let groups = input.schema().iter().map(Expr::from).collect();
+            Ok(Transformed::yes(LogicalPlan::Aggregate(Aggregate::try_new(input, groups, Vec::new())?)))
+        }
+        other => rule.rewrite(other, config),
+    }
+}
+
+/// The rule drops the sort keys that come after what it believes to be a key.
+fn only_in_groups(
+    plan: LogicalPlan,
+    rule: &dyn OptimizerRule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    if matches!(plan, LogicalPlan::Aggregate(_)) { rule.rewrite(plan, config) } else { Ok(Transformed::no(plan)) }
+}
+
+fn without_keys(join: Join) -> LogicalPlan {
+    let filter = conjunction(join_conditions(&join));
+    LogicalPlan::Join(Join { on: Vec::new(), filter, null_equality: NullEquality::NullEqualsNothing, ..join })
+}
+
+/// NULL matches NULL in all keys of a join or in none, and the rule would add `=` to the keys of the first kind.
+fn extract_keys(
+    plan: LogicalPlan,
+    rule: &dyn OptimizerRule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull && join.filter.is_some() => {
+            Ok(Transformed::yes(rule.rewrite(without_keys(join), config)?.data))
+        }
+        other => rule.rewrite(other, config),
+    }
+}
+
+/// The rule pools the keys of all inner joins. It forgets in which of them NULL matches NULL, and loses a key over two
+/// tables if its new order parts them. It keeps other conditions, so such keys become those.
+fn reorder_joins(
+    plan: LogicalPlan,
+    rule: &dyn OptimizerRule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let is_at_risk = |join: &Join| {
+        let is_compound = |key: &Expr| key.column_refs().len() > 1;
+        join.null_equality == NullEquality::NullEqualsNull
+            || join.on.iter().any(|(left, right)| is_compound(left) || is_compound(right))
+    };
+    let plan = plan.transform_up_with_subqueries(|plan| match plan {
+        LogicalPlan::Join(join) if join.join_type == JoinType::Inner && is_at_risk(&join) => {
+            Ok(Transformed::yes(without_keys(join)))
+        }
+        other => Ok(Transformed::no(other)),
+    })?;
+    plan.transform_data(|plan| rule.rewrite(plan, config))
+}
+
+/// The rule moves a condition without columns under an aggregate, which gives a row even for no rows, and moves one
+/// with `random()` to where there are other rows to draw for.
+fn push_filter(
+    plan: LogicalPlan,
+    rule: &dyn OptimizerRule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Filter(Filter { predicate, mut input, .. }) = plan else { return rule.rewrite(plan, config) };
+    let mut conditions = split_conjunction_owned(predicate);
+    while let LogicalPlan::Filter(inner) = &*input {
+        conditions.splice(0..0, split_conjunction_owned(inner.predicate.clone()));
+        input = inner.input.clone();
+    }
+    let must_stay = |condition: &Expr| match &*input {
+        LogicalPlan::Aggregate(_) => condition.is_volatile() || !condition.any_column_refs(),
+        LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Unnest(_) => condition.is_volatile(),
+        _ => false,
+    };
+    let (staying, moving): (Vec<_>, Vec<_>) = conditions.into_iter().map(harmless_form).partition(must_stay);
+    let pushed = match conjunction(moving) {
+        Some(predicate) => rule.rewrite(LogicalPlan::Filter(Filter::try_new(predicate, input)?), config)?,
+        None => Transformed::no(Arc::unwrap_or_clone(input)),
+    };
+    match conjunction(staying) {
+        Some(predicate) => pushed.map_data(|input| Filter::try_new(predicate, input.into()).map(LogicalPlan::Filter)),
+        None => Ok(pushed),
+    }
+}
+
+/// The rule also merges the comparisons of a column with constants, rightly only if each constant is on the right and
+/// is not NULL. And from `lower(s) = s`, later rules would take a sort by either for one by the other, and then disagree.
+fn harmless_form(condition: Expr) -> Expr {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq};
+    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Eq | Lt | LtEq | Gt | GtEq), right }) = &condition else {
+        return condition;
+    };
+    match (left.as_literal(), right.as_literal(), op.swap()) {
+        (Some(value), ..) | (_, Some(value), _) if value.is_null() => lit(false),
+        (Some(_), None, Some(op)) => Expr::BinaryExpr(BinaryExpr::new(right.clone(), op, left.clone())),
+        _ if *op == Eq && !left.column_refs().is_disjoint(&right.column_refs()) => condition.is_true(),
+        _ => condition,
+    }
+}

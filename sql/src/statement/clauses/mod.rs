@@ -1,0 +1,56 @@
+//! Sees to it that each clause of a statement is honoured or refused.
+//!
+//! The parser reads the SQL of many databases, and DataFusion's planner passes over much of that in silence.
+
+mod refusals;
+mod rows;
+mod scope;
+mod spelling;
+mod using;
+
+use std::ops::ControlFlow;
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::planner::IdentNormalizer;
+use datafusion::sql::sqlparser::ast::{Ident, VisitMut, VisitorMut};
+
+/// Refuses what `statement` has that would be ignored, and rewrites what DataFusion would misread.
+pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> Result<()> {
+    walk(statement, &mut refusals::Refusals { state })?;
+    let mut speller = spelling::Speller::default();
+    walk(statement, &mut speller)?;
+    if speller.has_merged_keys {
+        let mut resolver = using::Resolver::new(state, statement).await?;
+        walk(statement, &mut resolver)?;
+    }
+    Ok(())
+}
+
+type Flow = ControlFlow<DataFusionError>;
+
+fn flow(outcome: Result<()>) -> Flow {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+fn visit(node: &mut impl VisitMut, visitor: &mut impl VisitorMut<Break = DataFusionError>) -> Result<()> {
+    node.visit(visitor).break_value().map_or(Ok(()), Err)
+}
+
+fn walk(statement: &mut Statement, visitor: &mut impl VisitorMut<Break = DataFusionError>) -> Result<()> {
+    match statement {
+        Statement::Statement(statement) => visit(statement, visitor),
+        Statement::Explain(explain) => walk(&mut explain.statement, visitor),
+        Statement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => visit(query, visitor),
+            CopyToSource::Relation(_) => Ok(()),
+        },
+        Statement::CreateExternalTable(table) => refusals::external_columns(&table.columns),
+        Statement::Reset(_) => Ok(()),
+    }
+}
+
+fn normalized(name: &Ident) -> String {
+    IdentNormalizer::default().normalize(name.clone())
+}

@@ -1,0 +1,68 @@
+//! Comparisons of rows, such as `(a, b) < (1, 2)`. DataFusion would compare two structs, in which NULL is a value.
+
+use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+
+use crate::error::refuse;
+
+pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::Nested(Box::new(Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }))
+}
+
+/// Joins `parts` with `op` in a balanced tree, so that a long list is not deep.
+pub(super) fn all_with(op: &BinaryOperator, mut parts: Vec<Expr>) -> Option<Expr> {
+    if parts.len() < 2 {
+        return parts.pop();
+    }
+    let later = parts.split_off(parts.len() / 2);
+    Some(binary(all_with(op, parts)?, op.clone(), all_with(op, later)?))
+}
+
+/// `expr` as comparisons of parts, if it compares rows.
+pub(super) fn compare_rows(expr: &Expr) -> Result<Option<Expr>> {
+    use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+    let not = |expr: Expr| Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(expr) };
+    let each = |parts: &[Expr], test: fn(Box<Expr>) -> Expr| {
+        all_with(&And, parts.iter().map(|part| test(Box::new(part.clone()))).collect())
+    };
+    Ok(match expr {
+        Expr::IsNull(row) if let Expr::Tuple(parts) = &**row => each(parts, Expr::IsNull),
+        Expr::IsNotNull(row) if let Expr::Tuple(parts) = &**row => each(parts, Expr::IsNotNull),
+        Expr::InList { expr: row, list, negated } if matches!(**row, Expr::Tuple(_)) => {
+            let tests = list.iter().map(|other| compare_rows(&unbracketed(row, Eq, other)));
+            let any = tests.collect::<Result<Option<Vec<_>>>>()?.and_then(|tests| all_with(&Or, tests));
+            if *negated { any.map(not) } else { any }
+        }
+        Expr::Between { expr: row, negated, low, high } if matches!(**row, Expr::Tuple(_)) => {
+            let ends = compare_rows(&unbracketed(row, GtEq, low))?.zip(compare_rows(&unbracketed(row, LtEq, high))?);
+            let both = ends.map(|(low, high)| binary(low, And, high));
+            if *negated { both.map(not) } else { both }
+        }
+        Expr::BinaryOp { left, op, right } if let (Expr::Tuple(left), Expr::Tuple(right)) = (&**left, &**right) => {
+            if left.len() != right.len() {
+                refuse!("rows of {} and {} values cannot be compared; give them equally many", left.len(), right.len());
+            }
+            let test = |at: usize, op: &BinaryOperator| binary(left[at].clone(), op.clone(), right[at].clone());
+            match (op, left.len().checked_sub(1)) {
+                (Eq | NotEq, _) => {
+                    all_with(if *op == Eq { &And } else { &Or }, (0..left.len()).map(|at| test(at, op)).collect())
+                }
+                (Lt | LtEq | Gt | GtEq, Some(last @ ..MOST_SORTED_PARTS)) => {
+                    let strict = if matches!(op, Lt | LtEq) { Lt } else { Gt };
+                    let before = |later, at| binary(test(at, &strict), Or, binary(test(at, &Eq), And, later));
+                    Some((0..last).rev().fold(test(last, op), before))
+                }
+                (Lt | LtEq | Gt | GtEq, _) => refuse!("{op} compares rows of at most {MOST_SORTED_PARTS} values"),
+                _ => None,
+            }
+        }
+        _ => None,
+    })
+}
+
+/// Each part of a row that is compared by order nests the expression more deeply.
+const MOST_SORTED_PARTS: usize = 16;
+
+fn unbracketed(left: &Expr, op: BinaryOperator, right: &Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left.clone()), op, right: Box::new(right.clone()) }
+}

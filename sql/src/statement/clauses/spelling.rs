@@ -1,0 +1,166 @@
+//! Clauses that DataFusion would misread or refuse, spelled as it reads them rightly.
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::sql::sqlparser::ast::*;
+
+use super::rows::compare_rows;
+use super::using::merges_keys;
+use super::{Flow, flow, normalized};
+use crate::error::refuse;
+
+#[derive(Default)]
+pub(super) struct Speller {
+    /// Whether some join has `USING` or `NATURAL`.
+    pub has_merged_keys: bool,
+    /// The `WINDOW` clause of each query or `SELECT` under way. A query's is that of its body, for its `ORDER BY`.
+    windows: Vec<Vec<NamedWindowDefinition>>,
+}
+
+impl VisitorMut for Speller {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+        self.windows.push(query.body.as_select().map(|select| select.named_window.clone()).unwrap_or_default());
+        flow(fetch_as_limit(query))
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> Flow {
+        self.windows.pop();
+        Flow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+        self.windows.push(select.named_window.clone());
+        self.has_merged_keys |= select.from.iter().flat_map(|table| &table.joins).any(merges_keys);
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
+        }
+        flow(spell_keys(select))
+    }
+
+    fn post_visit_select(&mut self, _: &mut Select) -> Flow {
+        self.windows.pop();
+        Flow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> Flow {
+        if let TableFactor::NestedJoin { table_with_joins, .. } = table {
+            self.has_merged_keys |= table_with_joins.joins.iter().any(merges_keys);
+        }
+        Flow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        flow(self.spell(expr))
+    }
+}
+
+impl Speller {
+    fn spell(&self, expr: &mut Expr) -> Result<()> {
+        if let Expr::Function(call) = expr {
+            drop_constant_keys(call);
+            if let Some(over) = call.over.take() {
+                let named = self.windows.last().map_or(&[][..], Vec::as_slice);
+                call.over = Some(WindowType::WindowSpec(written_out(over, named)?));
+            }
+        } else if let Some(plain) = compare_rows(expr)? {
+            *expr = plain;
+        }
+        Ok(())
+    }
+}
+
+fn fetch_as_limit(query: &mut Query) -> Result<()> {
+    let Some(fetch) = query.fetch.take() else { return Ok(()) };
+    let offset = match query.limit_clause.take() {
+        None => None,
+        Some(LimitClause::LimitOffset { limit: None, offset, .. }) => offset,
+        Some(_) => refuse!("a query cannot have both LIMIT and FETCH; leave one out"),
+    };
+    let limit = Some(fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".into(), false))));
+    query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
+    Ok(())
+}
+
+fn number(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) => Some(digits),
+        _ => None,
+    }
+}
+
+/// In an aggregate's `ORDER BY`, a number is a constant. DataFusion would take it for the place of a column.
+fn drop_constant_keys(call: &mut Function) {
+    let FunctionArguments::List(arguments) = &mut call.args else { return };
+    for clause in &mut arguments.clauses {
+        if let FunctionArgumentClause::OrderBy(keys) = clause {
+            keys.retain(|key| number(&key.expr).is_none());
+        }
+    }
+}
+
+/// In `DISTINCT ON` and in grouping sets, a number is the place of a column. Brackets around groups mean nothing.
+fn spell_keys(select: &mut Select) -> Result<()> {
+    let mut keys: Vec<&mut Expr> = Vec::new();
+    if let Some(Distinct::On(on)) = &mut select.distinct {
+        keys.extend(on);
+    }
+    if let GroupByExpr::Expressions(groups, _) = &mut select.group_by {
+        let is_grouped = !groups.is_empty();
+        let unbracketed = |group| if let Expr::Tuple(parts) = group { parts } else { vec![group] };
+        *groups = std::mem::take(groups).into_iter().flat_map(unbracketed).collect();
+        if is_grouped && groups.is_empty() {
+            groups.push(Expr::GroupingSets(vec![Vec::new()]));
+        }
+        for group in groups {
+            if let Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) = group {
+                keys.extend(sets.iter_mut().flatten());
+            }
+        }
+    }
+    for key in keys {
+        let Some(digits) = number(key) else { continue };
+        let items = digits.parse().ok().and_then(|place: usize| select.projection.get(..place)).unwrap_or_default();
+        let exprs = items.iter().map(|item| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+            _ => None,
+        });
+        match exprs.collect::<Option<Vec<_>>>().and_then(|mut exprs| exprs.pop()) {
+            Some(expr) => *key = expr.clone(),
+            None => refuse!("{digits} is not the place of a column that the SELECT lists; write the column's name"),
+        }
+    }
+    Ok(())
+}
+
+/// A window with all that it takes from the `named` ones. Each of those can build on the ones before it.
+fn written_out(window: WindowType, named: &[NamedWindowDefinition]) -> Result<WindowSpec> {
+    let find = |name: &Ident| {
+        let Some(place) =
+            named.iter().position(|NamedWindowDefinition(other, _)| normalized(other) == normalized(name))
+        else {
+            refuse!("there is no window {name}; define it with WINDOW {name} AS (...)")
+        };
+        let window = match named[place].1.clone() {
+            NamedWindowExpr::NamedWindow(name) => WindowType::NamedWindow(name),
+            NamedWindowExpr::WindowSpec(spec) => WindowType::WindowSpec(spec),
+        };
+        written_out(window, &named[..place])
+    };
+    let (name, own) = match window {
+        WindowType::NamedWindow(name) => return find(&name),
+        WindowType::WindowSpec(mut own) => match own.window_name.take() {
+            Some(name) => (name, own),
+            None => return Ok(own),
+        },
+    };
+    let mut base = find(&name)?;
+    if !own.partition_by.is_empty()
+        || base.window_frame.is_some()
+        || !(own.order_by.is_empty() || base.order_by.is_empty())
+    {
+        refuse!("a window can only add an ORDER BY and a frame to {name}, where that has none; write it out in full");
+    }
+    base.order_by.extend(own.order_by);
+    Ok(WindowSpec { window_frame: own.window_frame, ..base })
+}
