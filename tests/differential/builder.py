@@ -45,7 +45,7 @@ class Builder:
         return f"t{self._aliases}"
 
     def table_name(self) -> Node:
-        return sql(self.pick(*"aaaabbbbbcce"), kind="table")
+        return sql(self.pick(*"a" * 11, *"b" * 11, *"ccce"), kind="table")
 
     def table(self) -> Source:
         alias = self.alias()
@@ -74,7 +74,10 @@ class Builder:
         return Expressions(self.rng, scope, self._vocabulary).of(Type.BOOL, self.rng.choice([1, 1, 2]))
 
     def where(self, scope: Scope, share: float = 0.4) -> Part:
-        return optional(" WHERE ", self.condition(scope)) if self.chance(share) else ""
+        if not self.chance(share):
+            return ""
+        # Most random conditions hold for few rows, and an empty result shows little.
+        return optional(" WHERE ", self.condition(scope), optional(" IS NOT TRUE") if self.chance(0.35) else "")
 
     def direction(self) -> str:
         return self.pick("", "", " ASC", " DESC", " DESC") + self.pick("", "", "", " NULLS FIRST", " NULLS LAST")
@@ -83,7 +86,9 @@ class Builder:
         """Sorts by the first `columns` columns, which must settle every tie that matters, and perhaps limits."""
         places = self.rng.sample(range(1, columns + 1), columns)
         keys = ", ".join(f"{place}{self.direction()}" for place in places)
-        limit = self.pick("", "", " LIMIT 1", " LIMIT 3", " LIMIT 5 OFFSET 2", " OFFSET 1", " LIMIT 0", " LIMIT 20")
+        limit = self.pick(
+            *["", "", " LIMIT 1", " LIMIT 3", " LIMIT 20"] * 3, " LIMIT 5 OFFSET 2", " OFFSET 1", " LIMIT 0"
+        )
         return optional(f" ORDER BY {keys}", optional(limit), traits=traits, construct="ORDER BY")
 
     def select(self, items: list[Node], *rest: Part, keys: int | None = None) -> Node:

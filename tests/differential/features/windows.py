@@ -45,7 +45,7 @@ def _call(build: Builder, rows: Source) -> Node:
         call = build.pick("row_number()", "row_number()", "ntile(3)", "ntile(20)")
         return sql(call, _over(build, rows, is_total=True), kind=Type.INT, construct=call)
     kind = build.rng.choice([Type.INT, Type.INT, Type.TEXT, Type.FLOAT, Type.TIME, Type.DECIMAL])
-    value = build.expression(rows.scope, kind)
+    value = build.expression(rows.scope, kind) if kind is not Type.TEXT else build.column(rows.scope, kind)
     if name == "shift":
         name = build.pick("lag", "lead")
         more = build.pick("", "", ", 2", ", 0", ", -1", f", 1, {build.rng.choice(LITERALS[kind])}")
