@@ -87,7 +87,11 @@ class Builder:
         places = self.rng.sample(range(1, columns + 1), columns)
         keys = ", ".join(f"{place}{self.direction()}" for place in places)
         limit = self.pick(
-            *["", "", " LIMIT 1", " LIMIT 3", " LIMIT 20"] * 3, " LIMIT 5 OFFSET 2", " OFFSET 1", " LIMIT 0"
+            *["", "", " LIMIT 1", " LIMIT 3", " LIMIT 20"] * 3,
+            " LIMIT 5 OFFSET 2",
+            " OFFSET 1",
+            " LIMIT 0",
+            " FETCH FIRST 2 ROWS ONLY",
         )
         return optional(f" ORDER BY {keys}", optional(limit), traits=traits, construct="ORDER BY")
 

@@ -29,7 +29,7 @@ def aggregate(build: Builder, scope: Scope, over: Part = "", *, is_exact: bool =
 
     exact = ["count(*)", "count(*)", "count", "sum", "sum", "decimal sum", "extreme", "extreme", "bool", "bits"]
     inexact = ["avg", "avg", "float sum", "spread", "pair"]
-    ordered = ["string_agg", "percentile"]
+    ordered = ["string_agg", "percentile", "mode"]
     match build.pick(*exact, *([] if is_exact else inexact), *([] if is_exact or over else ordered)):
         case "count(*)":
             return call("count", Type.INT, "*")
@@ -62,6 +62,9 @@ def aggregate(build: Builder, scope: Scope, over: Part = "", *, is_exact: bool =
         case "string_agg":
             text = f"CAST({build.column(scope, Type.TEXT).text()} AS TEXT)"
             return call("string_agg", Type.TEXT, f"{distinct}{text}, '-' ORDER BY {text}{build.direction()}")
+        case "mode":
+            within = sql(" WITHIN GROUP (ORDER BY ", build.column(scope, Type.INT), ")")
+            return call("mode", Type.INT, after=within)
         case _:
             within = sql(" WITHIN GROUP (ORDER BY ", tame_number(), build.pick("", " DESC"), ")")
             name = build.pick("percentile_cont", "percentile_cont", "percentile_disc")

@@ -30,7 +30,9 @@ def derived(build: Builder) -> Node:
     t = inner.alias
     rows = sql(" FROM ", inner.node, build.where(inner.scope))
     columns = f"{t}.k, {t}.n, {t}.g, {t}.x"
-    shape = build.pick("computed", "computed", "distinct", "limited", "grouped", "total", "union", "ranked", "values")
+    shape = build.pick(
+        "computed", "computed", "distinct", "limited", "grouped", "total", "union", "ranked", "first", "values"
+    )
     query: list[Part]
     match shape:
         case "computed":
@@ -50,6 +52,9 @@ def derived(build: Builder) -> Node:
         case "ranked":
             rank = f"row_number() OVER (PARTITION BY {t}.k ORDER BY {t}.id{build.direction()})"
             query = [f"SELECT {t}.k, {rank} AS n, {t}.g, {t}.x", rows]
+        case "first":
+            order = f" ORDER BY {t}.k{build.direction()}, {t}.id{build.direction()}"
+            query = [f"SELECT DISTINCT ON ({t}.k) {columns}", rows, order]
         case _:
             tuples = [_tuple(build) for _ in range(build.rng.randint(1, 3))]
             query = ["SELECT * FROM (VALUES ", listed(tuples), f") AS {t}(k, n, g, x)"]

@@ -30,6 +30,11 @@ def statement(build: Builder) -> Case:
         key = f"{rows.alias}.{build.pick('k', 'g')}"
         total = f"{build.pick('sum(count(*))', 'rank()', 'lag(count(*))')} OVER (ORDER BY {key}{build.direction()})"
         return Case(build.select([sql(key), sql(total, construct="window of groups")], *rest, f" GROUP BY {key}"))
+    if build.chance(0.06):
+        window = f" WINDOW w AS (PARTITION BY {rows.alias}.{build.pick('k', 'g')})"
+        order = f"ORDER BY {rows.alias}.id{build.direction()}"
+        calls = [aggregate(build, rows.scope, " OVER w"), aggregate(build, rows.scope, f" OVER (w {order})")]
+        rest.append(sql(window, construct="WINDOW"))
     return Case(build.select([identity, *calls], *rest, keys=1))
 
 

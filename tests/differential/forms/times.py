@@ -58,6 +58,8 @@ INTERVALS = [
     *forms(Type.DECIMAL, *["extract({interval_field} FROM {interval})"] * 2),
     *forms(Type.TEXT, "CAST({interval} AS TEXT)"),
     *forms(Type.BOOL, "({time} - {time} {compare} {interval})", "({interval} {compare} {interval_text})"),
+    # The two clocks differ by moments, and no time lies that near to a bound.
+    *forms(Type.BOOL, "(now() - {time} {compare} {interval})", "({time} {compare} now() - {interval})"),
     *comparisons(Type.INTERVAL, Type.INTERVAL),
 ]
 
