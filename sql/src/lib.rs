@@ -31,7 +31,9 @@ mod setup;
 mod stack;
 mod statement;
 pub mod translate;
+mod value;
 mod view;
+mod zone;
 
 pub use datafusion;
 

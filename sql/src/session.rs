@@ -10,6 +10,7 @@ use furldb::Database;
 use crate::error::{Surroundings, refuse};
 use crate::functions::INTERNAL;
 use crate::statement::{self, Context};
+use crate::zone::{self, InZone};
 use crate::{FurlSchema, Interrupt, Local, Outcome, Result, Source, external, with_furl};
 
 /// Runs SQL on a database. It needs a Tokio runtime, and starts in about a millisecond.
@@ -48,6 +49,7 @@ impl Session {
         options.explain.physical_plan_only = true;
         options.sql_parser.collect_spans = true;
         options.sql_parser.map_string_types_to_utf8view = false;
+        options.sql_parser.parse_float_as_decimal = true;
         with_furl(SessionStateBuilder::new().with_config(config).with_default_features())
     }
 
@@ -76,7 +78,8 @@ impl Session {
         let signal = self.interrupt.arm();
         let statement = statement::parse(sql)?;
         let schema = self.state.config_options().catalog.default_schema.clone();
-        self.catalog.register_schema(&schema, Arc::new(FurlSchema::pinned(source.clone())))?;
+        let tables = InZone { tables: FurlSchema::pinned(source.clone()), zone: zone::of(&self.state) };
+        self.catalog.register_schema(&schema, Arc::new(tables))?;
         let _registered = Registered(&self.catalog, &schema);
         self.state.mark_start_execution();
         let context = Context { source, state: &mut self.state, signal, has_written: &mut self.has_written };

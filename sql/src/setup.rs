@@ -10,7 +10,7 @@ use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
 use crate::functions;
 use crate::rules::{
-    BindScans, Dialect, ForgetDependencies, JoinSubqueries, PlanCalls, PushDownQueries, RangeFrames, mend_rules,
+    BindScans, ForgetDependencies, JoinSubqueries, PlanCalls, PushDownQueries, RangeFrames, mend_rules,
 };
 
 extensions_options! {
@@ -38,14 +38,12 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     }
     // An outer LIMIT or array_agg takes the rows of a sorted subquery in their order.
     options.sql_parser.enable_subquery_sort_elimination = false;
-    builder.scalar_functions().get_or_insert_default().extend(functions::scalar_functions());
+    crate::zone::install(&mut builder, "UTC");
     builder.aggregate_functions().get_or_insert_default().extend(functions::aggregate_functions());
     builder.window_functions().get_or_insert_default().extend(functions::window_functions());
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(PlanCalls));
     builder.relation_planners().get_or_insert_default().push(Arc::new(ForgetDependencies));
-    builder.type_planner().get_or_insert(Arc::new(Dialect));
     let analyzer = builder.analyzer().get_or_insert_default();
-    analyzer.add_function_rewrite(Arc::new(Dialect));
     // Scans are bound before subqueries bring aggregates of their own, and those are joins before any expression changes.
     let first: [Arc<dyn AnalyzerRule + Send + Sync>; _] = [
         Arc::new(crate::external::BindFileNames),
@@ -60,5 +58,6 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let rules = &mut builder.optimizer().get_or_insert_default().rules;
     let place = rules.iter().position(|rule| rule.name() == "push_down_filter").map_or(rules.len(), |at| at + 1);
     rules.insert(place, Arc::new(PushDownQueries));
+    crate::rules::scalar::install(&mut builder);
     builder
 }

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::refuse;
 use crate::print::{self, identifier};
 use crate::statement::planning::plan_view;
+use crate::value::pattern;
+use crate::zone;
 use crate::{FurlTable, Result, Session, Source, stack};
 
 /// The query of a view, as its rollup's comment holds it.
@@ -23,6 +25,9 @@ pub(crate) struct Definition {
     pub from: String,
     /// How many of the rollup's metrics it accounts for. Those that were added later are further columns.
     pub metrics: usize,
+    /// The zone of the session that made it, in which its times are read. Version 0.1.0 stored none.
+    #[serde(default)]
+    pub zone: Option<String>,
 }
 
 impl Definition {
@@ -30,9 +35,18 @@ impl Definition {
         serde_json::to_string(self).ok()
     }
 
+    /// In version 0.1.0 `~` took the syntax of the `regex` crate, and the rollup's filters hold those expressions.
+    fn upgraded(self) -> Self {
+        match self.zone {
+            Some(_) => self,
+            None => Self { select: with_rust_patterns(&self.select), from: with_rust_patterns(&self.from), ..self },
+        }
+    }
+
     /// For a rollup that SQL did not make, this has its dimensions and then its bucket, named as the time column.
     fn of(table: &TableDef, rollup: &Rollup) -> Self {
-        rollup.comment.as_deref().and_then(|comment| serde_json::from_str(comment).ok()).unwrap_or_else(|| {
+        let stored = rollup.comment.as_deref().and_then(|comment| serde_json::from_str(comment).ok());
+        stored.map(Self::upgraded).unwrap_or_else(|| {
             let mut keys: Vec<_> = rollup.dimensions.iter().map(|name| identifier(name)).collect();
             keys.extend(rollup.grain.map(|grain| {
                 let zone = rollup.zone.iter().map(|zone| format!(", {}", print::string(zone))).collect::<String>();
@@ -41,14 +55,43 @@ impl Definition {
             let mut from = format!("FROM {}", identifier(&table.name));
             from.extend(rollup.filter.iter().map(|filter| format!(" WHERE {}", print::filter(table, filter))));
             from.extend((1..=keys.len()).map(|key| format!("{} {key}", if key == 1 { " GROUP BY" } else { "," })));
-            Self { select: format!("SELECT {}", keys.join(", ")), from, metrics: 0 }
+            Self { select: format!("SELECT {}", keys.join(", ")), from, metrics: 0, zone: Some("UTC".into()) }
         })
     }
 }
 
+/// SQL as a view stores it, with each pattern after a `~` marked as one of the `regex` crate if that matters.
+fn with_rust_patterns(sql: &str) -> String {
+    let mut marked = String::new();
+    let mut rest = sql;
+    while let Some(start) = rest.find(['\'', '"']) {
+        let quote = &rest[start..=start];
+        // A doubled quote does not end the text.
+        let mut end = start;
+        while rest[end..].starts_with(quote) {
+            end = rest[end + 1..].find(quote).map_or(rest.len(), |at| end + at + 2);
+        }
+        let operator = rest[..start].trim_end().trim_end_matches('*');
+        marked += &rest[..start];
+        marked += &match rest.get(start + 1..end - 1) {
+            Some(text) if quote == "'" && operator.ends_with('~') && !operator.ends_with("~~") => {
+                print::string(&pattern::from_rust_syntax(&text.replace("''", "'")))
+            }
+            _ => rest[start..end].into(),
+        };
+        rest = &rest[end..];
+    }
+    marked + rest
+}
+
+/// The zone in which a view's times are read.
+pub(crate) fn zone(table: &TableDef, rollup: &Rollup) -> String {
+    Definition::of(table, rollup).zone.unwrap_or_else(|| "UTC".into())
+}
+
 /// The query that a view stands for.
 pub(crate) fn query(table: &TableDef, rollup: &Rollup) -> String {
-    let Definition { mut select, from, metrics } = Definition::of(table, rollup);
+    let Definition { mut select, from, metrics, .. } = Definition::of(table, rollup);
     let mut taken: Vec<_> = rollup.dimensions.iter().chain([&table.time]).filter(|_| metrics == 0).cloned().collect();
     for metric in rollup.metrics.iter().skip(metrics) {
         let names = (1..).map(|copy| if copy == 1 { metric.name() } else { format!("{}_{copy}", metric.name()) });
@@ -111,7 +154,10 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
     let mut rows = FurlTable::new(source, table.clone());
     rows.request.filters.extend((start > Timestamp::MIN).then(|| col(&table.time).ge(start)));
 
-    let (mut planner, names) = (PLANNER.clone(), &PLANNER.config_options().catalog);
+    let own_zone = zone(table, rollup);
+    let rows = zone::table_in(&rows, &own_zone);
+    let mut planner = if own_zone == "UTC" { PLANNER.clone() } else { zone::changed(&PLANNER, &own_zone) };
+    let names = &PLANNER.config_options().catalog;
     let (catalogs, catalog, schema) =
         (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new(), MemorySchemaProvider::new());
     schema.register_table(table.name.clone(), Arc::new(rows))?;
@@ -120,5 +166,6 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
     planner.register_catalog_list(Arc::new(catalogs));
 
     let statement = crate::statement::parser(&query(table, rollup))?.parse_statement()?;
-    Ok(ViewTable::new(stack::for_depth(usize::MAX, plan_view(&planner, statement)).await?, None))
+    let plan = stack::for_depth(usize::MAX, plan_view(&planner, statement)).await?;
+    Ok(ViewTable::new(zone::moved(plan, &own_zone, "UTC")?, None))
 }

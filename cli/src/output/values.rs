@@ -1,8 +1,8 @@
-//! Values as text. Arrow prints all but times, for which its zone rules are not the engine's.
+//! Values as text. Arrow prints all but intervals, and times, for which its zone rules are not the engine's.
 
 use std::fmt::{self, Write};
 
-use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::array::{Array, AsArray, IntervalMonthDayNanoArray};
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
@@ -55,7 +55,20 @@ impl ArrayFormatterFactory for WithOurTimes {
         options: &FormatOptions<'a>,
         _: Option<&'a Field>,
     ) -> Result<Option<ArrayFormatter<'a>>, ArrowError> {
+        if let Some(intervals) = array.as_primitive_opt() {
+            return Ok(Some(ArrayFormatter::new(Box::new(Intervals(intervals)), options.safe())));
+        }
         Ok(Times::of(array)?.map(|times| ArrayFormatter::new(Box::new(times), options.safe())))
+    }
+}
+
+/// An array of intervals, printed as PostgreSQL does.
+struct Intervals<'a>(&'a IntervalMonthDayNanoArray);
+
+impl DisplayIndex for Intervals<'_> {
+    fn write(&self, row: usize, out: &mut dyn Write) -> FormatResult {
+        let text = self.0.is_valid(row).then(|| furldb_sql::print::interval(self.0.value(row)));
+        Ok(out.write_str(text.as_deref().unwrap_or("NULL"))?)
     }
 }
 

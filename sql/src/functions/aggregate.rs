@@ -16,9 +16,10 @@ use furldb::arrow_type;
 
 use super::canonical::stored_type;
 use super::folder::{Folding, state_fields};
-use super::{Parameters, exact, sketches};
+use super::{Parameters, exact, intervals, sketches};
 use crate::error::refuse;
 use crate::provider::HLL_PRECISION;
+use crate::value::types::INTERVAL;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Kind {
@@ -85,7 +86,7 @@ impl Aggregate {
     /// `DISTINCT`, which furl does itself only for exact numbers.
     fn builtin(&self, of: &DataType, is_plain: bool) -> Option<Arc<AggregateUDF>> {
         match self.kind {
-            _ if *of == DataType::Float64 && is_plain => None,
+            _ if (*of == DataType::Float64 && is_plain) || *of == INTERVAL => None,
             Kind::Sum if !is_exact(of) => Some(sum::sum_udaf()),
             Kind::Avg if !is_exact(of) => Some(average::avg_udaf()),
             Kind::Min => Some(min_max::min_udaf()),
@@ -110,7 +111,13 @@ impl Aggregate {
         let (field, mean) = (&call.expr_fields[0], self.kind == Kind::Avg);
         let images = field.metadata().get(HLL_PRECISION).and_then(|bits| bits.parse().ok());
         let images = images.filter(|_| *field.data_type() == DataType::Binary);
+        let has_intervals = *field.data_type() == INTERVAL;
         match self.kind {
+            Kind::Sum | Kind::Avg if has_intervals && call.is_distinct => {
+                refuse!("{} of intervals does not take DISTINCT; select the distinct ones in a subquery", self.name)
+            }
+            Kind::Sum | Kind::Avg if has_intervals => Ok(intervals::total(mean)),
+            Kind::Min | Kind::Max if has_intervals => Ok(intervals::extreme(self.kind == Kind::Max)),
             Kind::Sum | Kind::Avg if is_exact(field.data_type()) => {
                 exact::exact_total(field.data_type(), mean, call.is_distinct)
             }
@@ -131,7 +138,8 @@ impl Aggregate {
             (_, Dictionary(_, values)) => self.input_type(values)?,
             (Kind::Min | Kind::Max, _) => of.clone(),
             (Kind::Distinct | Kind::HllImage | Kind::Bloom, _) => arrow_type(stored_type(of)),
-            (Kind::Sum, Duration(_) | Interval(_) | Decimal256(..)) | (Kind::Avg, Duration(_)) => of.clone(),
+            (Kind::Sum | Kind::Avg, Duration(_) | Interval(_)) => INTERVAL,
+            (Kind::Sum, Decimal256(..)) => of.clone(),
             _ if !of.is_numeric() && !of.is_null() => refuse!("{} needs numbers, not values of type {of}", self.name),
             (Kind::Quantile, _) => Float64,
             (_, &(Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal128(precision, scale))) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, TimestampMicrosecondArray, new_null_array};
-use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit, TimeUnit, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit, TimestampMicrosecondType};
 use datafusion::error::Result;
 use datafusion::functions::datetime;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
@@ -12,19 +12,20 @@ use datafusion::scalar::ScalarValue;
 use furldb::calendar::Buckets;
 use furldb::{ColumnType, Grain, Value, arrow_type};
 
+use super::convert_value;
 use super::scalar::{Scalar, argument};
-use super::zones::{in_micros, instant, is_offset, offset_at, zone};
+use super::zones::in_micros;
 use crate::error::{from_engine, refuse};
 use crate::translate::value_of;
-
-const DAY_MICROS: i64 = 86_400_000_000;
-const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+use crate::value::clock::{Clock, DAY, Day, is_offset};
+use crate::value::types::{INTERVAL, READING};
 
 pub(crate) static DATE_TRUNC: Scalar = Scalar {
     name: "date_trunc",
     usage: "date_trunc('day', time) or date_trunc('day', time, 'Zone/Name')",
     coerce: |types| match types {
         [unit, time] if is_text(unit) && is_time_of_day(time) => Some(vec![DataType::Utf8, time.clone()]),
+        [unit, DataType::Timestamp(_, None)] if is_text(unit) => Some(vec![DataType::Utf8, READING]),
         [unit, time] if is_text(unit) => Some(vec![DataType::Utf8, in_micros(time)?]),
         [unit, time, zone] if is_text(unit) && is_text(zone) => {
             Some(vec![DataType::Utf8, in_micros(time)?, DataType::Utf8])
@@ -40,7 +41,12 @@ pub(super) static DATE_BIN: Scalar = Scalar {
     usage: "date_bin(INTERVAL '15 minutes', time) or date_bin(INTERVAL '15 minutes', time, origin)",
     coerce: |types| {
         let ([_, time] | [_, time, _]) = types else { return None };
-        let time = if is_time_of_day(time) { time.clone() } else { in_micros(time)? };
+        let has_instant = types.iter().any(|of| matches!(of, DataType::Timestamp(_, Some(_))));
+        let time = match time {
+            DataType::Timestamp(_, None) if !has_instant => READING,
+            _ if is_time_of_day(time) => time.clone(),
+            _ => in_micros(time)?,
+        };
         Some([INTERVAL, time.clone(), time][..types.len()].into())
     },
     returns: |types| types[1].clone(),
@@ -77,6 +83,9 @@ fn date_trunc(call: ScalarFunctionArgs) -> Result<ArrayRef> {
         let rows = known.len()..known.len() + run.len() * rows_each;
         known.resize(rows.end, run[0].0.and(run[0].1).is_some());
         if let (Some(unit), Some(zone)) = run[0] {
+            if call.args.len() > 2 && is_offset(zone) {
+                crate::zone::named(zone)?;
+            }
             truncate(&mut floors[rows], unit, zone)?;
         }
     }
@@ -92,13 +101,13 @@ fn truncate(times: &mut [i64], unit: &str, zone_name: &str) -> Result<()> {
         "millennium" => (Grain::Year, Some((1_000, 1))),
         _ => (unit.parse().map_err(from_engine)?, None),
     };
-    let zone = zone(zone_name)?;
-    let (shift, named) = if is_offset(zone_name) { (offset_at(&zone, 0), None) } else { (0, Some(zone_name)) };
+    let clock = Clock::of(Some(zone_name))?;
+    let (shift, named) = if is_offset(zone_name) { (clock.offset_at(0), None) } else { (0, Some(zone_name)) };
     let buckets = Buckets::new(grain, named).map_err(from_engine)?;
     for time in &mut *times {
         if let Some((years, first)) = era {
-            let years_back = (i64::from(zone.to_datetime(instant(*time)).year()) - first).rem_euclid(years);
-            let midyear = buckets.floor(time.saturating_add(shift)).saturating_add(180 * DAY_MICROS);
+            let years_back = (Day::of(clock.reading_at(*time)).year() - first).rem_euclid(years);
+            let midyear = buckets.floor(time.saturating_add(shift)).saturating_add(180 * DAY);
             *time = midyear.saturating_sub(years_back * buckets.typical_micros());
         }
         *time = time.saturating_add(shift);
@@ -139,19 +148,19 @@ fn date_bin(mut call: ScalarFunctionArgs) -> Result<ArrayRef> {
 }
 
 fn interval(stride: &ScalarValue) -> Option<IntervalMonthDayNano> {
-    if let Ok(ScalarValue::IntervalMonthDayNano(stride)) = stride.cast_to(&INTERVAL) { stride } else { None }
+    if let Ok(ScalarValue::IntervalMonthDayNano(stride)) = convert_value(stride, &INTERVAL) { stride } else { None }
 }
 
 /// The microseconds of an interval that has a fixed length of some.
 fn fixed_micros(stride: IntervalMonthDayNano) -> Option<i64> {
-    let micros = i64::from(stride.days).checked_mul(DAY_MICROS)?.checked_add(stride.nanoseconds / 1_000)?;
+    let micros = i64::from(stride.days).checked_mul(DAY)?.checked_add(stride.nanoseconds / 1_000)?;
     (stride.months == 0 && stride.nanoseconds % 1_000 == 0 && micros > 0).then_some(micros)
 }
 
 /// The microseconds of the origin of `date_bin`, which is 1970-01-01 unless it is given.
 fn origin_micros(origin: Option<&ScalarValue>) -> Option<i64> {
     let Some(origin) = origin else { return Some(0) };
-    match value_of(&origin.cast_to(&arrow_type(ColumnType::Timestamp)).ok()?)? {
+    match value_of(&convert_value(origin, &arrow_type(ColumnType::Timestamp)).ok()?)? {
         Value::Timestamp(micros) if !origin.data_type().is_numeric() => Some(micros),
         _ => None,
     }
@@ -161,9 +170,9 @@ fn origin_micros(origin: Option<&ScalarValue>) -> Option<i64> {
 pub(crate) fn bin_grain(stride: &ScalarValue, origin: Option<&ScalarValue>) -> Option<Grain> {
     let (stride, origin) = (interval(stride)?, origin_micros(origin)?);
     let grains = match (fixed_micros(stride), (stride.months, stride.days, stride.nanoseconds)) {
-        (Some(DAY_MICROS), _) => vec![Grain::Day],
+        (Some(DAY), _) => vec![Grain::Day],
         (Some(micros), _) => {
-            let week = (micros == 7 * DAY_MICROS).then_some(Grain::Week);
+            let week = (micros == 7 * DAY).then_some(Grain::Week);
             week.into_iter().chain([Grain::Every(Duration::from_micros(micros as u64))]).collect()
         }
         (_, (1, 0, 0)) => vec![Grain::Month],

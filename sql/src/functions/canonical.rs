@@ -23,6 +23,10 @@ pub(crate) fn float(value: f64) -> f64 {
     if value.is_nan() { f64::from_bits(0x7ff8 << 48) } else { value + 0.0 }
 }
 
+pub(super) fn real(value: f32) -> f32 {
+    if value.is_nan() { f32::from_bits(0x7fc << 20) } else { value + 0.0 }
+}
+
 /// The type of column that values of `data_type` would be stored in. Those that have none are taken as text.
 pub(crate) fn stored_type(data_type: &DataType) -> ColumnType {
     use DataType::*;

@@ -2,53 +2,106 @@
 //! so the answer is the same in either place.
 
 mod aggregate;
+mod arithmetic;
 mod bloom;
 mod buckets;
 mod canonical;
+mod cast;
+mod choice;
+mod dates;
 mod edge;
 mod exact;
+mod extract;
 mod folder;
+mod intervals;
+mod math;
 mod moments;
 mod now;
 mod only_row;
 mod ordered;
 mod parameters;
+mod patterns;
 mod scalar;
+mod series;
 mod sketches;
 mod sliding;
+mod strings;
+mod templates;
+mod time_arithmetic;
 mod windows;
 mod zones;
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::scalar::ScalarValue;
 
 pub(crate) use self::aggregate::{max, min, sum};
+pub(crate) use self::arithmetic::{function_of, operator_of};
 pub(crate) use self::bloom::with_type_tag;
 pub(crate) use self::buckets::{DATE_TRUNC, bin_grain};
 pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_type};
+pub(crate) use self::cast::{CAST, NUMERIC, as_cast, cast_call, convert_value, is_plain_cast, keeps_values};
+pub(crate) use self::choice::{COALESCE, NULLIF};
 pub(crate) use self::edge::Edge;
 pub(crate) use self::exact::NARROW_SUM;
+pub(crate) use self::extract::{EXTRACT, Part};
+pub(crate) use self::math::{NEGATE, ROUND};
 pub(crate) use self::only_row::ONLY_ROW;
 pub(crate) use self::ordered::is_ordered_set;
 pub(crate) use self::parameters::Parameters;
+pub(crate) use self::patterns::{LIKE_ESCAPE, MATCHED_PART, REGEXP_LIKE, SIMILAR_ESCAPE};
+pub(crate) use self::scalar::is_own;
+pub(crate) use self::series::{SeriesPlanner, time_series};
+pub(crate) use self::time_arithmetic::INTERVAL_LENGTH;
 pub(crate) use self::windows::unreversed;
-pub(crate) use self::zones::{FROM_WALL_CLOCK, WALL_CLOCK, ZONED_FORMAT, ZONED_SUM, ZONED_TEXT, is_utc, steady_grain};
+pub(crate) use self::zones::steady_grain;
 
 /// How the names of functions start that only furl's own rewrites call.
 pub(crate) const INTERNAL: &str = "furl_";
 
-pub(crate) fn scalar_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let public = [&buckets::DATE_TRUNC, &buckets::DATE_BIN, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
-    let internal = [&CANONICAL, &NARROW_SUM, &WALL_CLOCK, &FROM_WALL_CLOCK, &ZONED_TEXT, &ZONED_SUM, &ZONED_FORMAT];
-    public
-        .into_iter()
-        .chain(internal)
-        .chain([&ONLY_ROW])
-        .map(|function| function.udf())
-        .chain([now::now()])
+/// For a function whose type depends on the value of a constant, which argument that is.
+pub(crate) fn constant_in_type(name: &str) -> Option<usize> {
+    match name {
+        "round" | "trunc" => Some(1),
+        "extract" | "date_part" => Some(0),
+        _ => None,
+    }
+}
+
+/// The type of a call of such a function, given the arguments that are constants.
+fn type_by_constants(name: &str, types: &[DataType], constants: &[Option<&ScalarValue>]) -> Option<DataType> {
+    match name {
+        "round" | "trunc" => math::type_by_places(types, constants),
+        "extract" | "date_part" => extract::type_by_part(name, types, constants),
+        _ => None,
+    }
+}
+
+/// The scalar functions of a session in `zone`.
+pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF>> {
+    let of_times = [&DATE_TRUNC, &buckets::DATE_BIN, &EXTRACT, &extract::DATE_PART];
+    let of_patterns = [&REGEXP_LIKE, &MATCHED_PART, &LIKE_ESCAPE, &SIMILAR_ESCAPE];
+    let others = [&COALESCE, &NULLIF, &ROUND, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
+    let internal =
+        [&CANONICAL, &NARROW_SUM, &CAST, &NUMERIC, &ONLY_ROW, &NEGATE, &INTERVAL_LENGTH, &dates::FROM_MICROS];
+    let operators = arithmetic::OPERATORS.iter().map(|(_, function)| function);
+    let tables = [
+        &choice::EXTREMES[..],
+        &dates::FUNCTIONS,
+        &math::FUNCTIONS,
+        &patterns::FUNCTIONS,
+        &strings::FUNCTIONS,
+        &templates::FUNCTIONS,
+    ];
+    let named = of_times.into_iter().chain(of_patterns).chain(others).chain(internal).chain(operators);
+    named
+        .chain(tables.into_iter().flatten())
+        .map(|function| function.udf_in(zone))
+        .chain(now::functions(zone))
         .map(Arc::new)
 }
 

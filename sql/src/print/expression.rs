@@ -4,6 +4,7 @@ use furldb::parts::{BloomReading, Function, Node, Test};
 use furldb::{ColumnType, Filter, Metric, TableDef, Value};
 
 use super::{identifier, string};
+use crate::value::pattern;
 
 fn literal(value: &Value) -> String {
     match value {
@@ -54,7 +55,7 @@ fn test(table: &TableDef, name: &str, test: &Test) -> String {
         Test::Like { pattern, ignore_case } => {
             format!("{column} {} {}", if *ignore_case { "ILIKE" } else { "LIKE" }, string(pattern))
         }
-        Test::Matches(expression) => format!("{column} ~ {}", string(expression)),
+        Test::Matches(expression) => format!("{column} ~ {}", string(&pattern::from_rust_syntax(expression))),
         // The prefix is NULL. No stored filter has a caller's predicate.
         Test::StartsWith(_) | Test::Satisfies(_) => "NULL".into(),
     }

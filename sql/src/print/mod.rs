@@ -128,3 +128,8 @@ pub(crate) fn create_view(name: &str, table: &TableDef, rollup: &Rollup) -> Stri
     let options = rollup.retention.map(|kept| format!(" WITH (retention = {})", duration(kept))).unwrap_or_default();
     format!("CREATE MATERIALIZED VIEW {}{options} AS {}", identifier(name), crate::view::query(table, rollup))
 }
+
+/// An interval as a cast to text gives it, such as `1 day 02:00:00`.
+pub fn interval(interval: datafusion::arrow::datatypes::IntervalMonthDayNano) -> String {
+    crate::value::interval::Interval::from(interval).to_string()
+}

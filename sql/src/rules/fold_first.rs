@@ -16,8 +16,9 @@ use furldb::{Extent, Rollup, SplitQuery, TableDef, Timestamp};
 
 use super::inline::Inlined;
 use super::push_down::as_scan;
-use crate::functions::{CANONICAL, DATE_TRUNC, NARROW_SUM, WALL_CLOCK, steady_grain, sum};
+use crate::functions::{CANONICAL, DATE_TRUNC, NARROW_SUM, Part, as_cast, steady_grain, sum};
 use crate::translate::{Scope, Term, Translation, translate};
+use crate::value::clock::is_utc;
 
 /// Folding first pays if it is expected to leave one group for this many rows, or this few in any case.
 const ROWS_PER_GROUP: f64 = 4.0;
@@ -157,28 +158,30 @@ impl Stages<'_> {
 
     /// A part of a time, such as its hour, is the same for the start of a bucket in which that part cannot change.
     fn truncate_time(&self, expr: &mut Expr) -> Option<()> {
+        let is_date = matches!(as_cast(expr), Some((_, DataType::Date32)));
         let Expr::ScalarFunction(call) = expr else { return None };
-        let ("date_part", [part, time]) = (call.func.name(), &mut call.args[..]) else { return None };
-        let part = part.as_literal()?.try_as_str()??.to_ascii_lowercase();
-        let mut grain = match &*part {
-            "week" | "day" | "dow" | "isodow" | "doy" | "isoyear" => "day",
-            "year" | "quarter" | "month" | "hour" | "minute" => &part,
+        let mut grain = match Part::of_call(call) {
+            None if is_date => "day",
+            Some(Part::Week | Part::Day | Part::DayOfWeek | Part::IsoDayOfWeek | Part::DayOfYear | Part::IsoYear) => {
+                "day"
+            }
+            Some(Part::Year) => "year",
+            Some(Part::Quarter) => "quarter",
+            Some(Part::Month) => "month",
+            Some(Part::Hour) => "hour",
+            Some(Part::Minute) => "minute",
             _ => return None,
         };
-        let time = match time {
-            Expr::ScalarFunction(call) if call.name() == WALL_CLOCK.name => {
-                let Expr::Cast(shown) = call.args.first_mut()? else { return None };
-                let DataType::Timestamp(_, Some(zone)) = shown.field.data_type() else { return None };
-                let steady = steady_grain(zone, self.times?)?;
-                grain = if grain == "minute" { grain } else { steady };
-                &mut *shown.expr
-            }
-            time => time,
-        };
-        if !matches!(time, Expr::Column(_)) {
-            return None;
+        let time = &mut call.args[usize::from(!is_date)];
+        let mut zone = self.scope.zone_of(time)?.to_string();
+        // A day is the same day throughout in its own zone. An hour may not be, where the offset changes.
+        if !is_utc(&zone) && matches!(grain, "hour" | "minute") {
+            let steady = steady_grain(&zone, self.times?)?;
+            grain = if grain == "minute" { grain } else { steady };
+            zone = "UTC".into();
         }
-        *time = Some(DATE_TRUNC.call(vec![lit(grain), time.clone()])).filter(|start| self.scope.term(start).is_ok())?;
+        let start = DATE_TRUNC.call(vec![lit(grain), time.clone(), lit(zone)]);
+        *time = Some(start).filter(|start| self.scope.term(start).is_ok())?;
         Some(())
     }
 
@@ -255,7 +258,7 @@ impl Stages<'_> {
             let weighted = match (total, &of) {
                 (Total::Count, _) => when(value.is_not_null(), rows.clone()),
                 (_, DataType::Float64) => value * cast(rows.clone(), DataType::Float64),
-                (_, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..=20, _)) => {
+                (_, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..)) => {
                     exact(value, 20) * cast(rows.clone(), DataType::Decimal128(18, 0))
                 }
                 _ => return None,

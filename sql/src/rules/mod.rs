@@ -9,12 +9,13 @@ mod frames;
 mod inline;
 mod optimizer;
 mod push_down;
+pub(crate) mod scalar;
 mod subqueries;
 
 pub(crate) use self::bind_scans::BindScans;
 pub(crate) use self::calls::PlanCalls;
 pub(crate) use self::dependencies::ForgetDependencies;
-pub(crate) use self::dialect::Dialect;
+pub(crate) use self::dialect::Types;
 pub(crate) use self::frames::RangeFrames;
 pub(crate) use self::optimizer::mend_rules;
 pub(crate) use self::push_down::PushDownQueries;

@@ -3,20 +3,17 @@
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::Optimizer;
-use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyExpressions};
 use datafusion::physical_plan::execute_stream;
 use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 
 use crate::error::refuse;
 use crate::interrupt::Signal;
-use crate::rules::Dialect;
+use crate::rules::scalar::{Simplify, prepared, simplify};
 use crate::{Local, Result, Rows, Source, stack};
 
 pub(crate) struct Context<'a> {
@@ -44,21 +41,17 @@ impl Context<'_> {
     /// A plan of the same shape, with its types coerced and its constants worked out.
     pub fn simplified(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| ())?;
-        let simplify = Optimizer::with_rules(vec![Arc::new(SimplifyExpressions::new())]);
+        let simplify = Optimizer::with_rules(vec![Arc::new(Simplify)]);
         Ok(simplify.optimize(plan, &*self.state, |_, _| ())?)
     }
 
     /// The value of an expression without columns. Floats are left to coercion, which decides how they compare.
     pub fn fold(&self, expr: &Expr) -> Option<ScalarValue> {
-        let (options, schema) = (self.state.config_options(), DFSchema::empty());
-        let simplifier = ExprSimplifier::new(
-            SimplifyContext::builder()
-                .with_config_options(options.clone())
-                .with_query_execution_start_time(self.state.execution_props().query_execution_start_time)
-                .build(),
-        );
-        let expr = expr.clone().transform_up(|expr| Dialect.rewrite(expr, &schema, options)).ok()?.data;
-        match simplifier.simplify(simplifier.coerce(expr, &schema).ok()?).ok()? {
+        let context = SimplifyContext::builder()
+            .with_config_options(self.state.config_options().clone())
+            .with_query_execution_start_time(self.state.execution_props().query_execution_start_time)
+            .build();
+        match simplify(prepared(expr.clone(), &DFSchema::empty()).ok()?, &context).ok()?.data {
             Expr::Literal(value, _) if !value.data_type().is_floating() => Some(value),
             _ => None,
         }

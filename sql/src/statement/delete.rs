@@ -8,12 +8,14 @@ use datafusion::common::DFSchema;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_expr::create_physical_expr;
 use datafusion::scalar::ScalarValue;
-use furldb::{Filter, Metric, Query, Routing, Value, arrow_type, col};
+use furldb::{Filter, Metric, Query, Routing, Value, col};
 
 use super::Context;
 use crate::error::refuse;
 use crate::provider::unblock;
+use crate::rules::scalar::as_written;
 use crate::translate::{Scope, Translated, Wanted};
 use crate::{FurlTable, Local, Result};
 
@@ -68,18 +70,19 @@ fn by_value(
     failure: Failure,
 ) -> Translated<Filter> {
     let unsuitable =
-        || format!("each condition must test one column against constants, and {} does not", condition.human_display());
+        || format!("each condition must test one column against constants, and {} does not", as_written(condition));
     let columns = Vec::from_iter(condition.column_refs());
     let column = match columns[..] {
         [column] if !condition.is_volatile() => table.request.table.find_column(&column.name),
         _ => None,
     };
     let column = column.ok_or_else(unsuitable)?;
-    let data_type = arrow_type(column.column_type);
+    let data_type = table.schema.field_with_name(&column.name).map_err(|_| unsuitable())?.data_type().clone();
     let schema = Arc::new(Schema::new(vec![Field::new(&column.name, data_type.clone(), true)]));
     let named = DFSchema::try_from(schema.clone()).map_err(|_| unsuitable())?;
+    let (condition, properties) = (unnormalize_col(condition.clone()), context.state.execution_props());
     let evaluator =
-        context.state.create_physical_expr(unnormalize_col(condition.clone()), &named).map_err(|_| unsuitable())?;
+        create_physical_expr(&condition, &named, properties, &Default::default()).map_err(|_| unsuitable())?;
     let passes = move |value: &Value| {
         let truth = scalar(value, &data_type).and_then(|value| {
             let row = RecordBatch::try_new(schema.clone(), vec![value.to_array()?])?;

@@ -5,23 +5,24 @@
 mod clauses;
 mod context;
 mod delete;
+mod grammar;
 mod index;
 pub(crate) mod names;
 pub(crate) mod planning;
 mod query;
+mod settings;
 mod show;
 pub(crate) mod syntax;
 mod table;
-mod values;
 mod view;
 
 use datafusion::sql::parser::{DFParser, DFParserBuilder};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use futures::future::BoxFuture;
 
 pub(crate) use self::context::Context;
+use self::grammar::Grammar;
 use crate::error::refuse;
 use crate::external::statement as external;
 use crate::provider::unblock;
@@ -56,6 +57,9 @@ const STATEMENTS: &[(&str, Parse)] = &[
     ("DESC SKIPPING INDEX", external::describe_skipping),
     ("SHOW TABLES", show::tables),
     ("SHOW CREATE", show::create),
+    ("SHOW", settings::show),
+    ("SET", settings::set),
+    ("RESET", settings::reset),
     ("DESCRIBE", show::describe),
     ("DESC", show::describe),
 ];
@@ -85,9 +89,12 @@ fn parser_with_depth(sql: &str) -> Result<(DFParser<'static>, usize)> {
     if sql.len() > limits::STATEMENT_BYTES {
         refuse!("the statement is longer than {} bytes; load rows from a file instead", limits::STATEMENT_BYTES);
     }
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
     let depth = limits::check_depth(&tokens)?;
-    Ok((DFParserBuilder::new(tokens).with_recursion_limit(2 * limits::NESTING + 8).build()?, depth))
+    Ok((
+        DFParserBuilder::new(tokens).with_dialect(&Grammar).with_recursion_limit(2 * limits::NESTING + 8).build()?,
+        depth,
+    ))
 }
 
 /// Takes these words, in any letter case, if they all come next.

@@ -1,14 +1,13 @@
-//! The statements that DataFusion plans: queries, `EXPLAIN`, `INSERT`, `DELETE`, `COPY` and `SET`.
+//! The statements that DataFusion plans: queries, `EXPLAIN`, `INSERT`, `DELETE` and `COPY`.
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::UInt64Type;
-use datafusion::logical_expr::{DdlStatement, DmlStatement, Expr, LogicalPlan, Statement, WriteOp};
+use datafusion::logical_expr::{DdlStatement, DmlStatement, Expr, LogicalPlan, WriteOp};
 use datafusion::sql::parser::DFParser;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::delete::delete;
 use super::names::shown_schema;
-use super::values::keep_digits;
 use super::{Command, Context, command};
 use crate::error::refuse;
 use crate::provider::insert;
@@ -17,12 +16,9 @@ use crate::translate::translate;
 use crate::{FurlTable, Outcome, Result, Rows};
 
 pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
-    let mut statement = parser.parse_statement()?;
+    let statement = parser.parse_statement()?;
     Ok(command(|context| {
-        Box::pin(async move {
-            keep_digits(&mut statement, || context.source.tables());
-            run(super::planning::plan(context.state, statement).await?, context).await
-        })
+        Box::pin(async move { run(super::planning::plan(context.state, statement).await?, context).await })
     }))
 }
 
@@ -43,10 +39,6 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
             let batches = context.run(&plan).await?.collect().await?;
             let counts = batches.iter().flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values());
             Ok(Outcome::Count(counts.sum()))
-        }
-        LogicalPlan::Statement(Statement::SetVariable(set)) => {
-            context.state.config_mut().options_mut().set(&set.variable, &set.value)?;
-            Ok(Outcome::Done)
         }
         LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
             refuse!("furl has only MATERIALIZED views; to name a query, use WITH")

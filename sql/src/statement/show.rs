@@ -10,7 +10,7 @@ use super::{Command, Context, command, words};
 use crate::error::refuse;
 use crate::external::statement as external;
 use crate::functions::stored_type;
-use crate::{Outcome, Result, print, view};
+use crate::{Outcome, Result, print, view, zone};
 
 fn immediate(run: impl FnOnce(&Context) -> Result<Outcome> + Send + 'static) -> Command {
     command(|context| Box::pin(std::future::ready(run(&context))))
@@ -33,14 +33,21 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
     let name = name(parser)?;
     Ok(external::show_create(&name).or(immediate(move |context| {
         let tables = context.source.tables();
-        let create_view = |table, rollup| print::create_view(&view::name(&tables, table, rollup), table, rollup);
+        let session_zone = zone::of(context.state);
+        let create_view = |table, rollup| {
+            let create = print::create_view(&view::name(&tables, table, rollup), table, rollup);
+            match view::zone(table, rollup) {
+                own if own == session_zone => vec![create],
+                own => vec![zone::setting(&own), create, zone::setting(&session_zone)],
+            }
+        };
         let mut statements = Vec::new();
         if let Some(table) = tables.iter().find(|table| table.name == name) {
             statements.push(print::create_table(table));
             statements.extend(print::create_indexes(table));
-            statements.extend(table.rollups.iter().map(|rollup| create_view(table, rollup)));
+            statements.extend(table.rollups.iter().flat_map(|rollup| create_view(table, rollup)));
         } else if let Some((table, rollup)) = view::find(&tables, &name)? {
-            statements.push(create_view(table, rollup));
+            statements.extend(create_view(table, rollup));
         } else {
             refuse!("there is no table or view {name:?}");
         }

@@ -142,7 +142,8 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
     let Some(from) = place_of_from(parser, start..end) else {
         refuse!("view {name:?} must be SELECT ... FROM a table")
     };
-    let mut definition = Definition { select: text(parser, start..from), from: text(parser, from..end), metrics: 0 };
+    let mut definition =
+        Definition { select: text(parser, start..from), from: text(parser, from..end), metrics: 0, zone: None };
     Ok(command(move |context| {
         Box::pin(async move {
             let tables = context.source.tables();
@@ -156,6 +157,7 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
             let request = request_of(&context, &name, &format!("{} {}", definition.select, definition.from)).await?;
             let mut rollup = rollup(view::unqualified(&request.table, &name).unwrap_or(&name), &request)?;
             definition.metrics = rollup.metrics.len();
+            definition.zone = Some(crate::zone::of(context.state));
             (rollup.retention, rollup.comment) = (retention, definition.to_comment());
             change(move |local| Ok(local.database.table(&request.table.name)?.add_rollup(rollup)?))(context).await
         })

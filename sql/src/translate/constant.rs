@@ -6,6 +6,7 @@ use datafusion::scalar::ScalarValue;
 use furldb::Value;
 
 use super::Scope;
+use crate::functions::convert_value;
 
 impl Scope<'_> {
     /// The value of an expression that is the same for every row.
@@ -17,9 +18,9 @@ impl Scope<'_> {
             // `TIMESTAMP '...'` is too common to leave to the general and slower way.
             Expr::Cast(cast)
                 if let Expr::Literal(text @ ScalarValue::Utf8(_), _) = &*cast.expr
-                    && *cast.field.data_type() == DataType::Timestamp(TimeUnit::Microsecond, None) =>
+                    && matches!(cast.field.data_type(), DataType::Timestamp(TimeUnit::Microsecond, _)) =>
             {
-                text.cast_to(cast.field.data_type()).ok()
+                convert_value(text, cast.field.data_type()).ok()
             }
             _ if expr.any_column_refs() => None,
             _ => self.fold?(expr),

@@ -3,7 +3,7 @@
 //! Negations are pushed down to the tests of single columns, together with whether "unknown" is wanted. That makes
 //! `IS NOT TRUE` and `IS DISTINCT FROM` filters too.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use datafusion::scalar::ScalarValue;
@@ -11,7 +11,11 @@ use furldb::calendar::Buckets;
 use furldb::{ColumnType, Filter, Value, col};
 
 use super::{Scope, Term, Translated, value_of};
-use crate::functions::is_utc;
+use crate::functions::{REGEXP_LIKE, as_cast, convert_value};
+use crate::rules::scalar::{as_written, regex_test};
+use crate::value::clock::HOUR;
+use crate::value::pattern;
+use crate::value::types::{instant_in, zone_of};
 
 /// Leaves room under the engine's limit for the levels that a single test takes.
 const MOST_DEPTH: usize = furldb::limits::FILTER_DEPTH - 8;
@@ -61,7 +65,7 @@ struct Operand {
 impl Scope<'_> {
     /// The filter that passes the rows for which `condition` is true.
     pub fn filter(&self, condition: &Expr) -> Translated<Filter> {
-        self.filter_or(condition, &|expr, _| Err(format!("the engine has no filter for {}", expr.human_display())))
+        self.filter_or(condition, &|expr, _| Err(format!("the engine has no filter for {}", as_written(expr))))
     }
 
     pub(crate) fn filter_or(&self, condition: &Expr, fallback: &Fallback) -> Translated<Filter> {
@@ -91,6 +95,9 @@ impl Scope<'_> {
             Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {
                 let parts = split_binary(expr, *op).into_iter().map(|part| rows(part, wanted));
                 Ok(wanted.join(*op == Operator::And, parts.collect::<Translated<Vec<_>>>()?))
+            }
+            Expr::BinaryExpr(pair) if let Some(call) = regex_test(pair) => {
+                self.rows_where(&call, wanted, fallback, depth)
             }
             _ => self.test(expr, wanted).map_or_else(|| fallback(expr, wanted), Ok),
         }
@@ -123,8 +130,17 @@ impl Scope<'_> {
             }
             Expr::Like(Like { negated, expr, pattern, escape_char: None | Some('\\'), case_insensitive }) => {
                 let (column, pattern) = (self.operand(expr)?.string_column()?, self.text(pattern)?);
+                pattern::like(&pattern, "\\").ok()?;
                 let test = if *case_insensitive { col(&column).ilike(pattern) } else { col(&column).like(pattern) };
                 Some(wanted.negated_if(*negated).of_test(&column, test))
+            }
+            _ if let Some([text, pattern, flags @ ..]) = REGEXP_LIKE.arguments_of(expr)
+                && let Some(column) = self.operand(text).and_then(|text| text.string_column()) =>
+            {
+                let flags = flags.first().map_or(Some(String::new()), |flags| self.text(flags))?;
+                let expression = pattern::regular(&self.text(pattern)?, &flags).ok()?;
+                regex_automata::util::syntax::parse(&expression).ok()?;
+                Some(wanted.of_test(&column, col(&column).matches(expression)))
             }
             _ => match self.constant(expr)? {
                 ScalarValue::Boolean(truth) => Some(wanted.of_constant(truth)),
@@ -134,9 +150,15 @@ impl Scope<'_> {
     }
 
     fn operand(&self, expr: &Expr) -> Option<Operand> {
-        let term = self.term(self.without_casts(expr)).ok()?;
+        let term = match as_cast(expr) {
+            Some((time, DataType::Date32)) if let Some(days) = self.days_of(time) => {
+                Term::Bucket(days, DataType::Date32)
+            }
+            _ => self.term(self.without_casts(expr)).ok()?,
+        };
         let data_type = match expr {
             Expr::Cast(cast) => cast.field.data_type().clone(),
+            _ if let Some(zone) = self.zone_of(expr) => instant_in(zone),
             _ => self.type_of(&term)?,
         };
         match term {
@@ -157,13 +179,22 @@ impl Operand {
     /// A literal as the engine is to compare it, unless that is not how DataFusion would.
     fn value(&self, literal: &ScalarValue) -> Option<Value> {
         use DataType::*;
+        let converted = || value_of(&convert_value(literal, &self.data_type).ok()?);
         match (&self.data_type, &literal.data_type()) {
-            (own, its) if own == its || literal.is_null() => value_of(literal),
+            _ if literal.is_null() => Some(Value::Null),
+            (Date32, Date32) if let Some(days) = &self.buckets => {
+                // Midnight may come twice in a zone, or not at all.
+                let midnight = convert_value(literal, &instant_in(days.zone().unwrap_or("UTC"))).ok()?;
+                let Value::Timestamp(midnight) = value_of(&midnight)? else { return None };
+                Some(Value::Timestamp(days.floor(midnight + 12 * HOUR)))
+            }
+            (own, its) if own == its => value_of(literal),
+            (Float64, its) if its.is_numeric() => converted(),
             (own, its) if (own.is_numeric() && its.is_numeric()) || (own.is_string() && its.is_string()) => {
                 value_of(literal)
             }
-            (Timestamp(_, Some(zone)), Timestamp(..) | Date32) if is_utc(zone) => value_of(literal),
-            (Timestamp(_, Some(zone)), Utf8) if is_utc(zone) => value_of(&literal.cast_to(&self.data_type).ok()?),
+            (Timestamp(_, Some(_)), its) if zone_of(its).is_some() => value_of(literal),
+            (Timestamp(_, Some(_)), Timestamp(TimeUnit::Microsecond, None) | Date32 | Utf8) => converted(),
             _ => None,
         }
     }
@@ -218,11 +249,6 @@ impl Operand {
             (Lt | LtEq, value) if self.buckets.is_some() => wanted.of_test(column, !self.above(&value, op == Lt)),
             (Lt, value) => wanted.of_test(column, col(column).lt(value)),
             (LtEq, value) => wanted.of_test(column, col(column).le(value)),
-            (RegexMatch | RegexNotMatch | RegexIMatch | RegexNotIMatch, Value::String(pattern)) => {
-                let flags = if matches!(op, RegexIMatch | RegexNotIMatch) { "(?i)" } else { "" };
-                let test = col(self.string_column()?).matches(format!("{flags}{pattern}"));
-                wanted.negated_if(matches!(op, RegexNotMatch | RegexNotIMatch)).of_test(column, test)
-            }
             _ => return None,
         })
     }

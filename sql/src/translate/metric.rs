@@ -6,7 +6,8 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use furldb::{ColumnType, Metric};
 
 use super::{Scope, Term, Translated};
-use crate::functions::Parameters;
+use crate::functions::{Parameters, as_cast};
+use crate::rules::scalar::as_written;
 
 impl Scope<'_> {
     /// The metric that an aggregate expression is.
@@ -14,7 +15,7 @@ impl Scope<'_> {
         let call = match expr {
             Expr::Alias(alias) => return self.metric(&alias.expr),
             Expr::AggregateFunction(call) => call,
-            _ => return Err(format!("{} is not an aggregate", expr.human_display())),
+            _ => return Err(format!("{} is not an aggregate", as_written(expr))),
         };
         let (metric, of) = self.unfiltered(call)?;
         let metric = call
@@ -49,8 +50,8 @@ impl Scope<'_> {
         // These read every number as a float, as coercion makes DataFusion's do.
         let reads_floats = matches!(name, "var" | "var_pop" | "stddev" | "stddev_pop" | "approx_quantile");
         let (column, of) = self
-            .column(match first {
-                Expr::Cast(cast) if reads_floats && *cast.field.data_type() == DataType::Float64 => &cast.expr,
+            .column(match as_cast(first) {
+                Some((number, DataType::Float64)) if reads_floats => number,
                 _ => first,
             })
             .map_err(|reason| format!("{}: {reason}", unknown()))?;

@@ -1,31 +1,57 @@
 //! Columns and time buckets.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::ScalarFunction;
 use furldb::calendar::Buckets;
 use furldb::{ColumnType, Grain, arrow_type};
 
 use super::{Scope, Term, Translated};
-use crate::functions::{bin_grain, is_utc};
+use crate::functions::{as_cast, bin_grain, convert_value, keeps_values};
+use crate::rules::scalar::as_written;
+use crate::value::clock::is_utc;
+use crate::value::types::{instant_in, zone_of};
 
 impl Scope<'_> {
     /// The output that an expression names, or the bucket that it makes of the time.
     pub fn term(&self, expr: &Expr) -> Translated<Term> {
-        let term = match expr {
-            Expr::Alias(alias) => return self.term(&alias.expr),
-            Expr::Column(column) => {
-                // A scan's filters come with a qualifier that its provider does not know.
-                let by_name = || self.schema.index_of_column_by_name(None, &column.name);
-                self.schema.maybe_index_of_column(column).or_else(by_name).map(|at| self.request.outputs[at].clone())
+        let term = match (expr, as_cast(expr)) {
+            (Expr::Alias(alias), _) => return self.term(&alias.expr),
+            (Expr::Column(column), _) => self.place_of(column).map(|at| self.request.outputs[at].clone()),
+            (_, Some((time, DataType::Date32))) => {
+                let in_utc = self.days_of(time).filter(|days| days.zone().is_none());
+                in_utc.map(|days| Term::Bucket(days, DataType::Date32))
             }
-            Expr::Cast(cast) if *cast.field.data_type() == DataType::Date32 && self.is_time(&cast.expr) => {
-                Buckets::new(Grain::Day, None).ok().map(|days| Term::Bucket(days, DataType::Date32))
+            // The same instants, shown in another zone.
+            (_, Some((time @ Expr::Column(_), DataType::Timestamp(TimeUnit::Microsecond, Some(_))))) => {
+                self.zone_of(time).and_then(|_| self.term(time).ok())
             }
-            Expr::ScalarFunction(call) => self.bucket(call),
+            (Expr::ScalarFunction(call), _) => self.bucket(call),
             _ => None,
         };
-        term.ok_or_else(|| format!("{} is neither a column nor a bucket of the time", expr.human_display()))
+        term.ok_or_else(|| format!("{} is neither a column nor a bucket of the time", as_written(expr)))
+    }
+
+    fn place_of(&self, column: &Column) -> Option<usize> {
+        // A scan's filters come with a qualifier that its provider does not know.
+        let by_name = || self.schema.index_of_column_by_name(None, &column.name);
+        self.schema.maybe_index_of_column(column).or_else(by_name)
+    }
+
+    /// The zone that a column of instants, or a cast to them, is shown in.
+    pub(crate) fn zone_of<'e>(&'e self, time: &'e Expr) -> Option<&'e str> {
+        zone_of(match time {
+            Expr::Column(column) => self.schema.field(self.place_of(column)?).data_type(),
+            Expr::Cast(cast) => cast.field.data_type(),
+            _ => return None,
+        })
+    }
+
+    /// The days that the table's time has as dates, in the zone that `time` shows it in.
+    pub(super) fn days_of(&self, time: &Expr) -> Option<Buckets> {
+        let zone = self.zone_of(time).filter(|_| self.is_time(self.without_casts(time)))?;
+        Buckets::new(Grain::Day, Some(zone).filter(|zone| !is_utc(zone))).ok()
     }
 
     /// Whether an expression is the table's time column.
@@ -40,36 +66,25 @@ impl Scope<'_> {
             Ok(Term::Column(name)) if let Some(column) = self.request.table.find_column(&name) => {
                 Ok((name, column.column_type))
             }
-            _ => Err(format!("{expr} is not a plain column")),
+            _ => Err(format!("{} is not a plain column", as_written(expr))),
         }
     }
 
     fn bucket(&self, call: &ScalarFunction) -> Option<Term> {
         let [length, time, last @ ..] = &call.args[..] else { return None };
-        let (time, shown_in) = match time {
-            Expr::Cast(cast) => match cast.field.data_type() {
-                DataType::Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, Some(zone)) => {
-                    (self.without_casts(&cast.expr), Some(zone).filter(|zone| !is_utc(zone)))
-                }
-                _ => return None,
-            },
-            _ => (time, None),
-        };
+        let shown_in = self.zone_of(time).filter(|_| self.is_time(self.without_casts(time)))?;
+        let data_type = instant_in(shown_in);
         let (grain, zone) = match (call.name(), last) {
-            _ if !self.is_time(time) => return None,
-            ("date_trunc", []) => (self.text(length)?.parse().ok()?, shown_in.map(|zone| zone.to_string())),
-            ("date_trunc", [zone]) => (self.text(length)?.parse().ok()?, Some(self.text(zone)?)),
-            ("date_bin", []) => (bin_grain(&self.constant(length)?, None)?, None),
-            ("date_bin", [origin]) if shown_in.is_none() => {
-                (bin_grain(&self.constant(length)?, Some(&self.constant(origin)?))?, None)
+            ("date_trunc", []) => (self.text(length)?.parse().ok()?, shown_in.into()),
+            ("date_trunc", [zone]) => (self.text(length)?.parse().ok()?, self.text(zone)?),
+            ("date_bin", []) => (bin_grain(&self.constant(length)?, None)?, "UTC".into()),
+            ("date_bin", [origin]) => {
+                let origin = self.constant(origin).filter(|origin| !origin.data_type().is_numeric())?;
+                (bin_grain(&self.constant(length)?, Some(&convert_value(&origin, &data_type).ok()?))?, "UTC".into())
             }
             _ => return None,
         };
-        let data_type = match shown_in {
-            Some(zone) => DataType::Timestamp(TimeUnit::Microsecond, Some(zone.clone())),
-            None => arrow_type(ColumnType::Timestamp),
-        };
-        Some(Term::Bucket(Buckets::new(grain, zone.as_deref().filter(|zone| !is_utc(zone))).ok()?, data_type))
+        Some(Term::Bucket(Buckets::new(grain, Some(&*zone).filter(|zone| !is_utc(zone))).ok()?, data_type))
     }
 
     /// The type of a term that is no aggregate.
@@ -83,19 +98,11 @@ impl Scope<'_> {
 
     /// An expression without the casts around it that change no value.
     pub(super) fn without_casts<'e>(&self, expr: &'e Expr) -> &'e Expr {
-        use DataType::*;
         let Expr::Cast(cast) = expr else { return expr };
         let inner = self.without_casts(&cast.expr);
         let Some(from) = self.term(inner).ok().and_then(|term| self.type_of(&term)) else { return expr };
-        let digits = |precision: u8, scale: i8| i16::from(precision) - i16::from(scale);
-        let keeps_values = match (&from, cast.field.data_type()) {
-            (Utf8, Utf8View | LargeUtf8) | (Binary, BinaryView | LargeBinary) => true,
-            (Int64 | UInt64, &Decimal128(precision, scale)) => scale >= 0 && digits(precision, scale) >= 20,
-            (&Decimal128(had, from), &Decimal128(has, to)) => to >= from && digits(has, to) >= digits(had, from),
-            // Dropping a zone and giving another moves the instant, so casts without one stay.
-            (Timestamp(..), Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, zone)) => zone.is_some(),
-            (from, to) => from == to,
-        };
-        if keeps_values { inner } else { expr }
+        // A time that is cast to no zone is a reading of the clock in its own.
+        let drops_zone = zone_of(&from).is_some() && zone_of(cast.field.data_type()).is_none();
+        if keeps_values(&from, cast.field.data_type()) && !drops_zone { inner } else { expr }
     }
 }

@@ -25,9 +25,9 @@ impl AsyncDB for Harness {
     async fn shutdown(&mut self) {}
 }
 
-async fn check(file: &str) {
+async fn check(file: &str, ways: &[Way]) {
     let mut failures = Vec::new();
-    for way in WAYS {
+    for &way in ways {
         let mut runner = Runner::new(|| async { Ok(Harness::new(way)) });
         if way != Way::NoPushdown {
             runner.add_label("pushdown");
@@ -43,13 +43,20 @@ async fn check(file: &str) {
 }
 
 macro_rules! files {
-    ($($file:ident),+) => {$(
+    ($($file:ident),+) => {
+        files!(WAYS; $($file),+);
+    };
+    ($ways:expr; $($file:ident),+) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         async fn $file() {
-            check(stringify!($file)).await;
+            check(stringify!($file), &$ways).await;
         }
     )+};
 }
 
 files!(aggregates, computed, expiry, filters, queries, sketches, statements, times, views, writes);
 files!(clauses, joins, subqueries, windows);
+// These need furl's own parser, or its settings.
+files!([Way::Direct, Way::NoPushdown]; intervals, rewrites, zones);
+// These read no table.
+files!([Way::Direct]; calendar, numbers, patterns);

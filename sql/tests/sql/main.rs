@@ -12,3 +12,4 @@ mod manual;
 mod names;
 mod plans;
 mod rust_tables;
+mod values;

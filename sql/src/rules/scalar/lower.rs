@@ -1,0 +1,90 @@
+//! Turns the casts and operators that Arrow would run its own way into calls of furl's functions.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, TryCast, binary_expr, cast, lit};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::{columns_for, rewrite_keeping_names, type_of};
+use crate::functions::{
+    CANONICAL, INTERNAL, NEGATE, as_cast, cast_call, convert_value, function_of, is_own, is_plain_cast, operator_of,
+};
+
+#[derive(Debug)]
+pub(super) struct Lower;
+
+impl AnalyzerRule for Lower {
+    fn name(&self) -> &str {
+        "furl_lower"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let lower = |plan: LogicalPlan| {
+            let schema = columns_for(&plan)?;
+            rewrite_keeping_names(plan, |expr| expression(expr, &schema).map(Transformed::yes))?
+                .map_data(LogicalPlan::recompute_schema)
+        };
+        Ok(plan.transform_up_with_subqueries(lower)?.data)
+    }
+}
+
+/// It goes from the top, where the types of operands are still quick to find.
+pub(super) fn expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let lowered = expr.transform_down(|expr| lower(expr, schema).map(Transformed::yes))?.data;
+    Ok(lowered.transform_up(|expr| Ok(Transformed::yes(canonical(expr, schema))))?.data)
+}
+
+fn lower(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let is_plain = |value: &Expr, to: &DataType| is_plain_cast(&type_of(value, schema), to);
+    Ok(match expr {
+        Expr::Cast(Cast { ref expr, ref field })
+            if let Some(Ok(value)) = expr.as_literal().map(|value| convert_value(value, field.data_type())) =>
+        {
+            lit(value)
+        }
+        Expr::Cast(Cast { expr, field }) if !is_plain(&expr, field.data_type()) => {
+            cast_call(*expr, field.data_type(), false)?
+        }
+        Expr::TryCast(TryCast { expr, field }) if !is_plain(&expr, field.data_type()) => {
+            cast_call(*expr, field.data_type(), true)?
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if let Some(function) = function_of(op) => {
+            function.call(vec![*left, *right])
+        }
+        Expr::Negative(number) if !type_of(&number, schema).is_null() => NEGATE.call(vec![*number]),
+        other => other,
+    })
+}
+
+/// Gives the floats that DataFusion's functions compute the form of stored ones.
+fn canonical(expr: Expr, schema: &DFSchema) -> Expr {
+    match &expr {
+        Expr::ScalarFunction(call) if !is_own(&call.func) && type_of(&expr, schema) == DataType::Float64 => {
+            CANONICAL.call(vec![expr])
+        }
+        _ => expr,
+    }
+}
+
+/// An expression for an error to show, without the calls that furl has put into it.
+pub(crate) fn as_written(expr: &Expr) -> String {
+    let raise = |expr: Expr| {
+        Ok(Transformed::yes(match &expr {
+            _ if let Some((value, to)) = as_cast(&expr) => cast(value.clone(), to),
+            Expr::ScalarFunction(call) => match (call.name(), &call.args[..]) {
+                (name, [left, right]) if let Some(operator) = operator_of(name) => {
+                    binary_expr(left.clone(), operator, right.clone())
+                }
+                (name, [number]) if name == NEGATE.name => Expr::Negative(number.clone().into()),
+                (name, [value, ..]) if name.starts_with(INTERNAL) => value.clone(),
+                _ => expr,
+            },
+            _ => expr,
+        }))
+    };
+    let written = expr.clone().transform_up(raise);
+    written.as_ref().map_or(expr, |written| &written.data).human_display().to_string()
+}

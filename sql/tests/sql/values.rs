@@ -1,0 +1,67 @@
+//! Zones and patterns, where they meet the engine and what it has stored.
+
+use furldb::{ColumnType, Metric, Rollup, TableDef, col};
+
+use crate::harness::{Harness, Way};
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn the_engine_takes_filters_and_buckets_in_any_zone() {
+    let mut harness = Harness::new(Way::Direct);
+    let script = "
+        CREATE TABLE t (ts TIMESTAMP, k VARCHAR, x DOUBLE) WITH (time = 'ts');
+        CREATE MATERIALIZED VIEW hourly AS SELECT k, date_trunc('hour', ts) AS h, count(*) AS n FROM t GROUP BY 1, 2;
+        INSERT INTO t SELECT to_timestamp(value * 60), 'k', value FROM range(6000);
+        OPTIMIZE TABLE t;
+        SET TIME ZONE 'Europe/Oslo'";
+    harness.run(script).await;
+    for sql in [
+        "SELECT date_trunc('day', ts), count(*) FROM t WHERE ts >= '1970-01-02' GROUP BY 1",
+        "SELECT CAST(ts AS DATE), count(*) FROM t GROUP BY 1",
+        "SELECT extract(hour FROM ts), count(*) FROM t GROUP BY 1",
+        "SELECT count(*) FROM t WHERE CAST(ts AS DATE) = '1970-01-02'",
+        "SELECT count(*) + 1 FROM t WHERE k SIMILAR TO 'k%' AND k LIKE 'k%' ESCAPE '!' AND k !~* 'a.b'",
+        "SELECT sum(n) FROM hourly WHERE h < DATE '1970-01-03'",
+    ] {
+        let plan = harness.text(&format!("EXPLAIN ANALYZE {sql}")).await;
+        assert!(plan.contains("raw_rows_read=0 "), "{sql}: {plan}");
+    }
+    for filter in [
+        "x > 0.1 + 2",
+        "x IN (1, 2.5)",
+        "starts_with(k, 'k')",
+        "coalesce(x > 1, false)",
+        "extract(year FROM ts) = 1970",
+    ] {
+        let plan = harness.text(&format!("RESET timezone; EXPLAIN SELECT x + 1 FROM t WHERE {filter}")).await;
+        assert!(plan.contains("filter=[") && !plan.contains("FilterExec"), "{filter}: {plan}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_view_is_shown_with_the_zone_that_it_was_made_in() {
+    let mut harness = Harness::new(Way::Direct);
+    let script = "
+        CREATE TABLE t (ts TIMESTAMP) WITH (time = 'ts');
+        SET TIME ZONE 'Asia/Tokyo';
+        CREATE MATERIALIZED VIEW days AS SELECT date_trunc('day', ts) AS day, count(*) AS n FROM t GROUP BY 1;
+        RESET timezone;
+        SHOW CREATE TABLE t";
+    let shown = harness.text(script).await;
+    let mut copy = Harness::new(Way::Direct);
+    let script = format!("{shown} INSERT INTO t VALUES ('2024-01-01 20:00'); SELECT day FROM days");
+    assert_eq!(copy.text(&script).await, "2024-01-01T15:00:00Z");
+}
+
+/// Only the rollup has the rows, so the view can be read only if its SQL still spells the rollup's own filter.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_view_of_the_first_release_keeps_its_patterns() {
+    let mut harness = Harness::new(Way::Direct);
+    let stored = r#"{"select":"SELECT count(*) AS n","from":"FROM t WHERE k ~ '\\bit''s.*'","metrics":1}"#;
+    let mut rollup = Rollup::new("old").metrics([Metric::count()]).comment(stored);
+    rollup.filter = Some(col("k").matches(r"\bit's.*"));
+    let mut table = TableDef::new("t", "ts").column("k", ColumnType::String).rollup(rollup);
+    table.keep_raw = false;
+    harness.database.declare(table).unwrap();
+    let script = "INSERT INTO t (ts, k) VALUES (now(), 'so it''s'), (now(), 'bit''s'); SELECT n FROM old";
+    assert_eq!(harness.text(script).await, "1");
+}
