@@ -30,7 +30,7 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let db = Database::open(folder.path())?;
     let metrics = [Metric::count(), Metric::avg("temperature"), Metric::max("temperature")];
-    let readings = db.declare(
+    let readings = db.evolve(
         TableDef::new("readings", "ts")
             .column("device", ColumnType::String)
             .column("temperature", ColumnType::Float64)

@@ -65,7 +65,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).ok_or("usage: wikipedia wikiticker-2015-09-12-sampled.json.gz")?;
     let folder = tempfile::tempdir()?;
     let db = Database::open(folder.path())?;
-    db.declare(edits())?;
+    db.evolve(edits())?;
     let rows = load(&db, path.as_ref()).map_err(|error| format!("cannot load {path:?}: {error}"))?;
     db.wait_for_merges()?;
     println!("Loaded {rows} edits.");

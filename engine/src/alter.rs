@@ -2,136 +2,248 @@
 
 use std::sync::Arc;
 
-use furldb_codecs::filter::Spans;
+use furldb_codecs::filter::{Predicate, Spans};
+use furldb_merge::fold::{Feed, StateFeed};
 
 use crate::catalog::{Schema, Sidecar};
 use crate::engine::Engine;
 use crate::error::invalid;
 use crate::plan::Demand;
-use crate::plan::checks::{self, Admitted};
-use crate::storage::manifest::{Edit, Entry, TableId, TableState};
+use crate::plan::checks;
+use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
 use crate::{Database, Error, Result, Routing, Table, TableDef};
 
 impl Database {
     /// Creates the table `declared`, or lets `reconcile` change the stored definition and list what still differs.
     pub(crate) fn define(
         &self,
-        declared: TableDef,
+        declared: &TableDef,
         reconcile: impl Fn(&mut TableDef, &TableDef) -> Vec<String>,
     ) -> Result<Table> {
-        let name = declared.name.clone();
-        let reconciled = |table: &TableState| {
-            let mut def = table.schema.def().clone();
-            match reconcile(&mut def, &declared) {
-                differences if differences.is_empty() => Ok(def),
-                differences => Err(Error::Mismatch { table: name.clone(), differences }),
-            }
+        let name = &declared.name;
+        let change = |def: &mut TableDef| match reconcile(def, declared) {
+            differences if differences.is_empty() => Ok(()),
+            differences => Err(Error::Mismatch { table: name.clone(), differences }),
         };
-        // A declaration that changes nothing needs no write lock, and one that is invalid creates no database.
-        match self.snapshot()?.manifest.table(&name) {
-            Ok(table) if table.schema.def().differences(&reconciled(table)?).is_empty() => return self.table(&name),
-            Ok(_) => {}
-            Err(_) => drop(Schema::revise(None, declared.clone())?),
-        }
-        let engine = self.writable()?;
-        let _structure = engine.structure.lock();
-        match engine.store.current().table(&name) {
-            Ok(table) => self.redefine(table, reconciled(table)?)?,
-            Err(_) => {
-                let (id, schema) = (TableId(engine.store.fresh_id()), Schema::revise(None, declared)?);
-                engine
-                    .store
-                    .writer()?
-                    .commit(&[Edit::Define(id, schema.stored), Edit::Clock(id, engine.options.now())])?;
+        loop {
+            // A declaration that changes nothing needs no write lock, and one that is invalid creates no database.
+            let Ok(table) = self.snapshot()?.manifest.table(name).cloned() else {
+                self.create_unless_there(Schema::revise(None, declared.clone())?)?;
+                continue;
+            };
+            let mut def = table.schema.def().clone();
+            change(&mut def)?;
+            let handle = Table::new(self.clone(), &table);
+            if !table.schema.def().differences(&def).is_empty() {
+                let id = table.id;
+                drop(table);
+                self.finish_purges(id)?;
+                handle.alter(change)?;
             }
+            return Ok(handle);
         }
-        self.table(&name)
     }
 
-    /// Gives `table` the definition `def`. The caller holds the structure lock.
-    pub(crate) fn redefine(&self, table: &TableState, def: TableDef) -> Result<()> {
-        let (engine, old) = (self.engine(), &*table.schema);
-        let (new, now) = (Schema::revise(Some(old), def)?, engine.options.now());
-        let mut edits = vec![Edit::Define(table.id, new.stored.clone())];
-        if !table.clock_has_jumped(now) {
-            edits.push(Edit::Clock(table.id, now));
+    fn create_unless_there(&self, schema: Schema) -> Result<()> {
+        let engine = self.writable()?;
+        let now = engine.options.now();
+        let mut writer = engine.store.writer()?;
+        if writer.manifest().table(&schema.def().name).is_ok() {
+            return Ok(());
         }
-        let mut raw: Vec<Entry> = table.raw().iter().map(|entry| (**entry).clone()).collect();
-        raw.iter_mut().for_each(|entry| entry.covered_by.retain(|&id| new.sidecar(id).is_some()));
-        for sidecar in new.sidecars.iter().filter(|sidecar| old.sidecar(sidecar.id).is_none()) {
-            start_sidecar(engine, table, &new, sidecar, &mut raw, &mut edits)?;
+        let id = TableId(engine.store.fresh_id());
+        writer.commit(&[Edit::Define(id, schema.numbered), Edit::Clock(id, now)])
+    }
+
+    /// Gives `table` the definition `def`. The caller has the table's turn.
+    pub(crate) fn redefine(&self, table: &TableState, def: TableDef, now: i64) -> Result<()> {
+        let engine = self.engine();
+        let new = Schema::revise(Some(&table.schema), def)?;
+        let mut change = Redefinition {
+            engine,
+            table,
+            new: &new,
+            now,
+            raw: table.raw().iter().map(|entry| (**entry).clone()).collect(),
+            edits: vec![Edit::Define(table.id, new.numbered.clone())],
+        };
+        for entry in &mut change.raw {
+            entry.covered_by.retain(|&id| new.sidecar(id).is_some());
         }
+        for sidecar in new.sidecars.iter().filter(|sidecar| table.schema.sidecar(sidecar.id).is_none()) {
+            change.start_sidecar(sidecar)?;
+        }
+        let Redefinition { raw, mut edits, .. } = change;
         let changed = raw.into_iter().zip(table.raw()).filter(|(after, before)| after.covered_by != before.covered_by);
-        edits.extend(changed.map(|(entry, _)| Edit::Put(table.id, None, Arc::new(entry))));
+        edits.extend(changed.map(|(entry, _)| Edit::Put(table.id, SourceId::Raw, Arc::new(entry))));
         let mut writer = engine.store.writer()?;
         // Rows may have been committed since `table` was read.
-        let holds_rows = writer
-            .manifest()
-            .tables
-            .get(&table.id)
-            .is_some_and(|table| table.sources().any(|(_, source)| !source.segments.is_empty()));
-        if !new.def().keep_raw && new.sidecars.is_empty() && holds_rows {
-            invalid!(
-                "table {:?} keeps no raw rows, so its last rollup is all that it has; drop the table instead",
-                new.def().name
-            );
+        if let Some(current) = writer.manifest().tables.get(&table.id) {
+            if !new.def().keep_raw && new.sidecars.is_empty() && current.entries().next().is_some() {
+                invalid!(
+                    "table {:?} keeps no raw rows, so its last rollup is all that it has; drop the table instead",
+                    new.def().name
+                );
+            }
+            edits.extend(engine.clock_edits(current, now));
         }
         writer.commit(&edits)?;
         self.scheduler().map(|scheduler| scheduler.wake())
     }
 }
 
-/// Says from when a new sidecar is complete. Where raw rows have expired and a finer rollup reaches further back, the
-/// new one takes that one's rows and coverage; otherwise the background fills it from the raw rows.
-fn start_sidecar(
-    engine: &Engine,
-    table: &TableState,
-    new: &Schema,
-    sidecar: &Sidecar,
-    raw: &mut [Entry],
-    edits: &mut Vec<Edit>,
-) -> Result<()> {
-    let now = table.purge_clock(engine.options.now());
-    let mut complete_from = table.raw_is_whole_from(now);
-    if let Some((finer, horizon)) = finer_rollup(table, sidecar, now).filter(|&(_, horizon)| horizon < complete_from) {
-        let (part, feeds) = &finer.parts[0];
-        let source = table.schema.sidecars[*part].id;
-        let inputs =
-            table.source(Some(source)).segments.iter().map(|entry| entry.rows()).collect::<Result<Vec<_>>>()?;
-        let derived = engine.roll_up(new, sidecar, &inputs, &finer.predicate, feeds)?;
-        edits.extend(derived.into_iter().map(|entry| Edit::Put(table.id, Some(sidecar.id), Arc::new(entry))));
-        raw.iter_mut().filter(|entry| entry.is_covered_by(source)).for_each(|entry| entry.covered_by.push(sidecar.id));
-        complete_from = if table.times.is_some_and(|(earliest, _)| earliest < horizon) { horizon } else { i64::MIN };
-    }
-    match sidecar.ceil(complete_from) {
-        i64::MAX => invalid!(
-            "{} has no grain, so it could never be complete now that rows have expired; give it one",
-            sidecar.describe()
-        ),
-        from => edits.push(Edit::CompleteFrom(table.id, Some(sidecar.id), from)),
-    }
-    Ok(())
+/// A change of definition that is being worked out.
+struct Redefinition<'a> {
+    engine: &'a Engine,
+    table: &'a TableState,
+    new: &'a Schema,
+    now: i64,
+    /// The raw segments, with their coverage after the change.
+    raw: Vec<Entry>,
+    edits: Vec<Edit>,
 }
 
-/// The rollup that reaches furthest back of those that can give `sidecar` all it needs, with its horizon.
-fn finer_rollup(table: &TableState, sidecar: &Sidecar, now: i64) -> Option<(Admitted, i64)> {
-    let schema = &table.schema;
-    let demand = Demand {
-        predicate: sidecar.filter.clone(),
-        keys: sidecar.keys(schema.time),
-        needs: sidecar.states.iter().map(|(need, _)| need.clone()).collect(),
-        listed: None,
-        in_full: true,
-        routing: Routing::Cheapest,
-    };
-    let admitted = schema.families().filter_map(|family| checks::admit(schema, family, &demand).ok());
-    let usable = admitted
-        .filter(|finer| sidecar.folds && finer.parts.len() == 1 && schema.sidecars[finer.first].folds)
-        .filter_map(|finer| {
+/// Part of a rollup that can give a new sidecar its rows.
+struct Donor<'a> {
+    part: &'a Sidecar,
+    /// The rows of it that count.
+    predicate: Predicate,
+    feeds: Vec<StateFeed>,
+    /// The time from which it is complete.
+    horizon: i64,
+}
+
+impl<'a> Redefinition<'a> {
+    /// Says from when a new sidecar is complete. Where raw rows are gone and a rollup reaches further back, the new one
+    /// takes that one's rows and coverage; otherwise the background fills it from the raw rows.
+    fn start_sidecar(&mut self, sidecar: &Sidecar) -> Result<()> {
+        let table = self.table;
+        let raw_from = table.raw_is_whole_from(self.now);
+        let donor = self.own_rollup(sidecar).or_else(|| self.finer_rollup(sidecar));
+        let complete_from = match donor.filter(|donor| donor.horizon < raw_from) {
+            Some(donor) => self.take_rows(sidecar, &donor)?,
+            None if !table.schema.def().keep_raw => self.start_without_raw_rows(sidecar),
+            None => raw_from,
+        };
+        match sidecar.ceil(complete_from) {
+            i64::MAX => invalid!(
+                "{} has no grain, so it could never be complete now that rows have expired; give it one",
+                sidecar.describe()
+            ),
+            from => self.edits.push(Edit::CompleteFrom(table.id, sidecar.source(), from)),
+        }
+        Ok(())
+    }
+
+    /// The sidecar lacks every row so far. Those dated ahead of the clock cost it only their own buckets. Returns the
+    /// time after the others.
+    fn start_without_raw_rows(&mut self, sidecar: &Sidecar) -> i64 {
+        let mut complete_from = i64::MIN;
+        for (first, last) in self.table.seen.ranges() {
+            if first <= self.now || !sidecar.has_time() {
+                complete_from = last.saturating_add(1);
+            } else {
+                self.lack(sidecar, first, last);
+            }
+        }
+        complete_from
+    }
+
+    fn lack(&mut self, sidecar: &Sidecar, first: i64, last: i64) {
+        let buckets = (sidecar.floor(first), sidecar.ceil(last.saturating_add(1)) - 1);
+        self.edits.push(Edit::Lacks(self.table.id, sidecar.source(), buckets));
+    }
+
+    /// Gives `sidecar` the rows and the coverage of `donor`, and returns the time from which it is then complete.
+    fn take_rows(&mut self, sidecar: &Sidecar, donor: &Donor) -> Result<i64> {
+        let table = self.table;
+        self.copy(sidecar, sidecar.source(), donor, donor.part.source(), Spans::constant(true))?;
+        for (entry, _) in self.raw.iter_mut().zip(table.raw()).filter(|(_, before)| before.is_covered_by(donor.part.id))
+        {
+            entry.covered_by.push(sidecar.id);
+        }
+        for (first, last) in table.source(donor.part.source()).lacks.ranges() {
+            self.lack(sidecar, first, last);
+        }
+        if table.schema.def().keep_raw {
+            self.seal_like(sidecar, donor)?;
+        }
+        Ok(if table.times.is_some_and(|(earliest, _)| earliest < donor.horizon) { donor.horizon } else { i64::MIN })
+    }
+
+    /// Makes the [sealed copy](crate::seal) of a sidecar from the donor's, and from the donor's earlier buckets.
+    fn seal_like(&mut self, sidecar: &Sidecar, donor: &Donor) -> Result<()> {
+        let table = self.table;
+        let sealed = SourceId::Sealed(sidecar.id);
+        let donor_from = table.rebuildable_from(donor.part);
+        let mut from = sidecar.floor(donor_from);
+        let earlier = Spans::range(from, donor_from);
+        // Those buckets must hold only purged rows, or a rebuild would count the others twice.
+        if table.covered_by(donor.part.id).any(|entry| entry.touches(&earlier)) {
+            from = sidecar.ceil(table.source(SourceId::Raw).complete_from);
+        } else {
+            self.copy(sidecar, sealed, donor, donor.part.source(), earlier)?;
+            self.copy(sidecar, sealed, donor, SourceId::Sealed(donor.part.id), Spans::starting_at(donor_from))?;
+        }
+        self.edits.push(Edit::CompleteFrom(table.id, sealed, from));
+        Ok(())
+    }
+
+    /// Folds the rows that one of the donor's sources has at these `times` into one of the new sidecar's.
+    fn copy(
+        &mut self,
+        sidecar: &Sidecar,
+        to: SourceId,
+        donor: &Donor,
+        from: SourceId,
+        times: Spans<i64>,
+    ) -> Result<()> {
+        let table = self.table;
+        let inputs: Vec<_> = table.source(from).segments.iter().map(|entry| &**entry).collect();
+        let predicate = Predicate::all([donor.predicate.clone(), table.during(times)]);
+        let entries = self.engine.roll_up(self.new, sidecar, &inputs, &predicate, &donor.feeds)?;
+        self.edits.extend(entries.into_iter().map(|entry| entry.into_edit(table.id, to)));
+        Ok(())
+    }
+
+    /// For metrics of columns that are added with them, their own rollup: it has the groups, and no row so far has a value.
+    fn own_rollup(&self, sidecar: &Sidecar) -> Option<Donor<'a>> {
+        let old = &self.table.schema;
+        let part = old.rollup_parts().find(|part| part.name == sidecar.name)?;
+        let is_new = |column| !old.numbered.column_ids.contains(&column);
+        let nothing = |state| StateFeed { state, feed: Feed::Nothing, filter: Predicate::TRUE };
+        sidecar.states.iter().all(|(need, _)| need.is_empty_without(&is_new)).then(|| Donor {
+            part,
+            predicate: Predicate::TRUE,
+            feeds: sidecar.state_kinds().into_iter().map(nothing).collect(),
+            horizon: self.table.steady_horizon(part.source(), self.now),
+        })
+    }
+
+    /// The rollup that reaches furthest back of those that can give `sidecar` all it needs.
+    fn finer_rollup(&self, sidecar: &Sidecar) -> Option<Donor<'a>> {
+        let table = self.table;
+        let schema = &table.schema;
+        let demand = Demand {
+            predicate: sidecar.filter.clone(),
+            keys: sidecar.keys(schema.time),
+            needs: sidecar.states.iter().map(|(need, _)| need.clone()).collect(),
+            listed: None,
+            in_full: true,
+            routing: Routing::Cheapest,
+        };
+        let admitted = schema.families().filter_map(|family| checks::admit(schema, family, &demand).ok());
+        let donors = admitted.filter_map(|finer| {
+            let [(place, feeds)] = &finer.parts[..] else { return None };
+            let part = &schema.sidecars[*place];
+            let now = table.purge_clock(part.source(), self.now);
             let horizon = finer.horizon(table, now);
             // One that serves nothing will still do if the table has no rows past its horizon.
             let served = finer.servable(table, &demand, &Spans::constant(true), now).unwrap_or(Spans::constant(false));
-            table.extent().and(&Spans::starting_at(horizon)).minus(&served).is_empty().then_some((finer, horizon))
+            let unserved = table.extent().and(&Spans::starting_at(horizon)).minus(&served).minus(&finer.lacks(table));
+            let donor = Donor { part, predicate: finer.predicate.clone(), feeds: feeds.to_vec(), horizon };
+            (sidecar.folds && part.folds && unserved.is_empty()).then_some(donor)
         });
-    usable.min_by_key(|&(_, horizon)| horizon)
+        donors.min_by_key(|donor| donor.horizon)
+    }
 }

@@ -1,10 +1,12 @@
 //! The handle of an open database.
 
+use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use furldb_merge::scheduler::{Jobs, Scheduler};
+use furldb_merge::scheduler::Scheduler;
 
 use crate::engine::Engine;
 use crate::jobs::EngineJobs;
@@ -12,8 +14,7 @@ use crate::storage;
 use crate::storage::manifest::Edit;
 use crate::write::Committer;
 use crate::{
-    Access, Answer, Error, Explanation, Options, Query, Result, RowStream, Snapshot, StartedJob, Table, TableDef,
-    Transaction,
+    Access, Answer, Error, Explanation, Options, Query, Result, RowStream, Snapshot, Table, TableDef, Transaction,
 };
 
 /// An open database: a folder of tables. It is `Send + Sync` and cheap to clone.
@@ -33,7 +34,13 @@ impl Handle {
     fn close(&mut self) -> Result<()> {
         self.engine.is_closing.store(true, Relaxed);
         self.scheduler.take();
-        self.engine.store.close()
+        // Snapshots may outlive the lock, and the next writer does not know of them.
+        if Arc::strong_count(&self.engine) > 1 {
+            storage::mappings::hold_newest(&self.engine.store.current());
+        }
+        let outcome = self.engine.store.close();
+        self.engine.store.folder.log_warnings();
+        outcome
     }
 }
 
@@ -42,6 +49,13 @@ impl Drop for Handle {
         if let Err(error) = self.close() {
             tracing::warn!(%error, "the database closed without a checkpoint; all commits are still durable");
         }
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let engine = self.engine();
+        f.debug_struct("Database").field("folder", &engine.store.folder.path).field("options", &engine.options).finish()
     }
 }
 
@@ -58,6 +72,7 @@ impl Database {
         if database.engine().options.access == Access::ReadWrite {
             database.scheduler()?;
         }
+        database.engine().store.folder.log_warnings();
         Ok(database)
     }
 
@@ -66,22 +81,28 @@ impl Database {
         Arc::into_inner(self.0).map_or(Ok(()), |mut handle| handle.close())
     }
 
-    /// Creates a table, or checks that it is there as declared. A service does this at every start.
+    /// Creates a table, or checks that it is there exactly as declared.
     ///
     /// Fails with [`Error::Mismatch`], which lists the differences, if it is there in another form.
     pub fn declare(&self, table: TableDef) -> Result<Table> {
-        self.define(table, |stored, declared| stored.differences(declared))
+        self.define(&table, |stored, declared| stored.differences(declared))
     }
 
     /// Creates a table, or adds to it the columns, rollups, metrics and indexes that `table` has and it lacks. Longer
-    /// retentions and bounds on times are taken too. Nothing is ever dropped.
+    /// retentions and bounds on times are taken too. A service does this at every start.
     ///
-    /// Fails with [`Error::Mismatch`], and changes nothing, if `table` contradicts what is there or shortens a retention.
+    /// Nothing is ever dropped or shortened, so an older version of the service still starts after a rollback. Fails with
+    /// [`Error::Mismatch`], and changes nothing, if `table` contradicts what is there.
     pub fn evolve(&self, table: TableDef) -> Result<Table> {
-        self.define(table, |stored, declared| {
+        let handle = self.define(&table, |stored, declared| {
             stored.absorb(declared);
             stored.contradictions(declared)
-        })
+        })?;
+        let engine = self.engine();
+        let state = engine.store.current().table(&table.name)?.clone();
+        let declared = state.schema.shape.columns.iter().filter(|column| table.find_column(&column.name).is_some());
+        engine.declared_columns.lock().insert(state.id, declared.map(|column| column.id).collect());
+        Ok(handle)
     }
 
     /// The table with this name.
@@ -97,10 +118,8 @@ impl Database {
     /// Drops a table with all its rows, rollups and indexes.
     pub fn drop_table(&self, name: &str) -> Result<()> {
         let engine = self.writable()?;
-        let _structure = engine.structure.lock();
-        let mut writer = engine.store.writer()?;
-        let id = writer.manifest().table(name)?.id;
-        writer.commit(&[Edit::Drop(id)])
+        let id = engine.store.current().table(name)?.id;
+        engine.turns.during([id], || engine.store.writer()?.commit(&[Edit::Drop(id)]))
     }
 
     /// Starts a transaction.
@@ -116,7 +135,19 @@ impl Database {
 
     /// Runs a query on a fresh snapshot. See [`Snapshot::query`].
     pub fn query(&self, query: &Query) -> Result<Answer> {
-        self.snapshot()?.query(query)
+        let mut snapshot = self.snapshot()?;
+        loop {
+            let outcome = snapshot.query(query);
+            if !matches!(outcome, Err(Error::Damaged(_))) {
+                return outcome;
+            }
+            // Another process may have merged away a segment that the snapshot did not hold.
+            let newer = self.snapshot()?;
+            if !snapshot.may_have_lost_files_to(&newer) {
+                return outcome;
+            }
+            snapshot = newer;
+        }
     }
 
     /// Streams the result of a query on a fresh snapshot. See [`Snapshot::stream`].
@@ -129,14 +160,19 @@ impl Database {
         self.snapshot()?.explain(query)
     }
 
-    /// The position after the last that was [committed](Transaction::add_positions) for a source: where to resume.
-    /// If commits of one source can overtake each other, resume at the first gap in [`Snapshot::positions`] instead.
+    /// Where to resume a source: the first position that is not [committed](Transaction::add_positions), counting from
+    /// the least that is. Later ones may be, if commits have overtaken each other; see [`Self::missing_positions`].
     pub fn position(&self, source: &str) -> Result<Option<u64>> {
-        Ok(self.snapshot()?.positions(source).last().map(|range| range.end))
+        Ok(self.snapshot()?.manifest.positions.first_missing(source))
     }
 
-    /// Copies the database as it is now into a folder that is empty or not there, by hard links where it can. Writes
-    /// go on meanwhile. The copy opens as a database.
+    /// The parts of a range of positions that are not committed, ascending. Each can be committed as it is.
+    pub fn missing_positions(&self, source: &str, positions: Range<u64>) -> Result<Vec<Range<u64>>> {
+        Ok(self.snapshot()?.manifest.positions.missing(source, &positions))
+    }
+
+    /// Copies the database as it is now into a folder that is empty, not there, or left by a backup that was
+    /// killed. It makes hard links where it can, and writes go on meanwhile. The copy opens as a database.
     pub fn backup(&self, folder: impl AsRef<Path>) -> Result<()> {
         storage::back_up(&self.engine().store.folder, &self.snapshot()?.manifest, folder.as_ref())
     }
@@ -147,25 +183,20 @@ impl Database {
         self.eager_scheduler()?.run_until_idle(None)
     }
 
-    /// Does the work of the next background job on this thread, if one is due, and leaves it to be committed. This is
-    /// for driving a database that has [no threads of its own](Options::background_merges) step by step.
-    pub fn start_job(&self) -> Result<Option<StartedJob>> {
-        self.eager_scheduler()?;
-        let Some(mut job) = EngineJobs(self.engine().clone()).next(Some(None)) else { return Ok(None) };
-        Ok(Some(StartedJob { edits: job.execute()?, job, _database: self.clone() }))
-    }
-
     /// [Compacts](Table::compact) every table.
     pub fn compact(&self) -> Result<()> {
-        self.writable()?.store.current().tables.keys().try_for_each(|&table| self.compact_table(table))?;
+        let tables: Vec<_> = self.writable()?.store.current().tables.keys().copied().collect();
+        tables.into_iter().try_for_each(|table| self.compact_table(table))?;
         self.engine().store.writer()?.checkpoint()
     }
 
-    /// Says that the clock is right. After it has leapt ahead by more than a table's shortest retention, nothing of
-    /// that table is purged until this is called; [`TableStats::purge_is_held`](crate::TableStats) shows that.
+    /// Says that the clock is right. After it has leapt ahead by more than a table's shortest retention, the rows from
+    /// before are purged only once their retention has passed again. This lets them go at once.
     pub fn confirm_clock(&self) -> Result<()> {
-        let (mut writer, now) = (self.writable()?.store.writer()?, self.engine().options.now());
-        let edits: Vec<_> = writer.manifest().tables.keys().map(|&table| Edit::Clock(table, now)).collect();
+        let now = self.engine().options.now();
+        let mut writer = self.writable()?.store.writer()?;
+        let confirm = |&table| [Edit::Clock(table, now), Edit::Leaps(table, Vec::new())];
+        let edits: Vec<_> = writer.manifest().tables.keys().flat_map(confirm).collect();
         writer.commit_as(&edits, true)
     }
 

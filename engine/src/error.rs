@@ -32,7 +32,7 @@ pub enum Error {
     #[error("{0}")]
     Expired(String),
     /// A commit's range of positions partly repeats what is stored.
-    #[error("source {name:?} is stored up to position {stored}, inside this commit's range; resume from {stored}")]
+    #[error("some of this commit's positions in source {name:?} are stored and others are not; resume from {stored}")]
     Overlap {
         /// The source.
         name: String,
@@ -48,6 +48,9 @@ pub enum Error {
     /// Merges are too far behind for this commit to be taken in time. It can be tried again.
     #[error("merges of table {0:?} are behind; try the commit again")]
     Busy(String),
+    /// [Too many](crate::limits::QUEUED_COMMITS) async commits are waiting, and this one was not made.
+    #[error("{} commits are waiting already; await some before starting more", crate::limits::QUEUED_COMMITS)]
+    QueueFull,
     /// A query was cancelled.
     #[error("the query was cancelled")]
     Cancelled,
@@ -72,12 +75,12 @@ pub enum Error {
     /// An earlier failure left it unknown what is on disk. Reads go on.
     #[error("writes are refused until the database is reopened, because of an earlier failure: {0}")]
     Poisoned(Arc<Error>),
-    /// A commit of an [`Appender`](crate::Appender) failed.
+    /// An [`Appender`](crate::Appender) has given up rows that can never be committed, or that it still had when it closed.
     #[error("an appender could not commit {rows} rows: {cause}")]
     Lost {
-        /// The rows of the commits that have failed since this was last reported.
+        /// The rows that were given up since this was last reported.
         rows: u64,
-        /// Why the first of them failed.
+        /// Why the first of them were.
         cause: Arc<Error>,
     },
     /// Stored bytes are not what was written.

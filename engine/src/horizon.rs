@@ -4,79 +4,136 @@ use std::time::Duration;
 
 use furldb_codecs::filter::Spans;
 
-use crate::storage::manifest::{Edit, SourceId, TableState};
+use crate::clock::{Clock, Retentions};
+use crate::storage::manifest::{SourceId, TableState};
 use crate::timestamp::micros_of;
 
+const SECOND: i64 = 1_000_000;
+const DAY: i64 = 86_400 * SECOND;
+/// What raw rows expire by where the buckets of the rollups are too long.
+const STEPS: [i64; 4] = [3_600 * SECOND, 60 * SECOND, SECOND, 1_000];
+
+/// How long raw rows may outlast their retention.
+pub(crate) fn raw_slack(retention: Duration) -> i64 {
+    DAY.min(micros_of(retention) / 10)
+}
+
 impl TableState {
-    /// How long a source keeps rows. A covering index follows the raw rows.
+    /// How long a source keeps rows. A covering index follows the raw rows, and a sealed copy its rollup.
     pub fn retention(&self, source: SourceId) -> Option<Duration> {
-        match source.and_then(|id| self.schema.sidecar(id)) {
+        match self.schema.sidecar_of(source) {
+            Some(_) if source.is_sealed() => None,
             Some(rollup) if rollup.folds => rollup.retention,
             _ => self.schema.def().retention,
         }
     }
 
-    /// The later of what the clock says and what has been purged. Only whole buckets expire: a rollup's own, and for
-    /// raw rows those of the finest rollup.
-    pub fn horizon(&self, source: SourceId, now: i64) -> i64 {
-        let cut = self.retention(source).map(|retention| now.saturating_sub(micros_of(retention)));
-        let by_clock = match (source.and_then(|id| self.schema.sidecar(id)), cut) {
-            (Some(index), _) if !index.folds => self.horizon(None, now),
+    /// Where the clock alone puts a source's horizon. A rollup loses only whole buckets.
+    pub fn horizon_by_clock(&self, source: SourceId, now: i64) -> i64 {
+        let rollup = self.schema.sidecar_of(source).filter(|sidecar| sidecar.folds);
+        match (rollup, self.retention(source)) {
             (None, _) if !self.schema.def().keep_raw => i64::MAX,
             (_, None) => i64::MIN,
-            (Some(rollup), Some(cut)) => rollup.buckets.as_ref().map_or(cut, |buckets| buckets.floor(cut)),
-            (None, Some(cut)) => {
-                let buckets = self.schema.sidecars.iter().filter_map(|sidecar| sidecar.buckets.as_ref());
-                buckets.min_by_key(|buckets| buckets.typical_micros()).map_or(cut, |finest| finest.floor(cut))
+            (Some(rollup), Some(retention)) => rollup.floor(now.saturating_sub(micros_of(retention))),
+            (None, Some(retention)) => {
+                self.round_raw_cut(now.saturating_sub(micros_of(retention)), raw_slack(retention))
             }
+        }
+    }
+
+    /// Raw rows go by the buckets of the finest rollup, so that the two meet, unless that keeps them more than `slack`
+    /// too long. They then go by round times, so that a filter which an error names stays good for a while.
+    fn round_raw_cut(&self, cut: i64, slack: i64) -> i64 {
+        let Some(finest) = self.schema.rollup_parts().min_by_key(|rollup| rollup.bucket_micros()) else { return cut };
+        let start = finest.floor(cut);
+        if cut.saturating_sub(start) <= slack {
+            return start;
+        }
+        let step = STEPS.into_iter().find(|&step| step <= slack).unwrap_or(1);
+        cut.saturating_sub(cut.rem_euclid(step))
+    }
+
+    /// The later of what the clock says and what has been purged.
+    pub fn horizon(&self, source: SourceId, now: i64) -> i64 {
+        let leader = match source {
+            SourceId::Sealed(id) => SourceId::Sidecar(id),
+            SourceId::Sidecar(id) if self.schema.sidecar(id).is_some_and(|sidecar| !sidecar.folds) => SourceId::Raw,
+            _ => source,
         };
-        by_clock.max(self.source(source).complete_from)
+        let purged_before = self.source(source).complete_from.max(self.source(leader).complete_from);
+        self.horizon_by_clock(source, now).max(purged_before)
+    }
+
+    /// The sources that queries read.
+    pub fn readable_sources(&self) -> impl Iterator<Item = SourceId> {
+        self.sources().map(|(source, _)| source).filter(|source| !source.is_sealed())
     }
 
     /// The time before which nothing at all is kept.
     pub fn earliest_horizon(&self, now: i64) -> i64 {
-        self.sources().map(|(source, _)| self.horizon(source, now)).min().unwrap_or(i64::MIN)
+        self.readable_sources().map(|source| self.horizon(source, now)).min().unwrap_or(i64::MIN)
     }
 
-    /// The time from which the raw rows are all that was ever committed: `i64::MIN` if none has expired.
+    /// The time from which the raw rows are all that was ever committed, by the clock that purges go by: `i64::MIN` if
+    /// none has expired.
     pub fn raw_is_whole_from(&self, now: i64) -> i64 {
-        let horizon = self.horizon(None, now);
+        let horizon = self.steady_horizon(SourceId::Raw, now);
         match self.times {
-            Some((_, latest)) if !self.schema.def().keep_raw => latest + 1,
+            Some(_) if !self.schema.def().keep_raw => self.end(),
             Some((earliest, _)) if earliest < horizon => horizon,
             _ => i64::MIN,
         }
     }
 
+    /// The first time after all its rows.
+    pub fn end(&self) -> i64 {
+        self.times.map_or(i64::MIN, |(_, latest)| latest.saturating_add(1))
+    }
+
     /// From the earliest time ever committed to the latest.
     pub fn extent(&self) -> Spans<i64> {
-        self.times.map_or(Spans::constant(false), |(earliest, latest)| Spans::range(earliest, latest.saturating_add(1)))
+        self.times.map_or(Spans::constant(false), |(earliest, _)| Spans::range(earliest, self.end()))
     }
 
-    pub fn shortest_retention(&self) -> Option<i64> {
-        self.sources().filter_map(|(source, _)| self.retention(source)).min().map(micros_of)
+    /// `None` if nothing expires.
+    pub fn retentions(&self) -> Option<Retentions> {
+        let kept = || self.sources().filter_map(|(source, _)| self.retention(source)).map(micros_of);
+        Some(Retentions { shortest: kept().min()?, longest: kept().max()? })
     }
 
-    /// Whether the clock has leapt ahead by more than a retention since it was last believed.
-    pub fn clock_has_jumped(&self, now: i64) -> bool {
-        self.shortest_retention().is_some_and(|retention| now.saturating_sub(self.trusted_clock) > retention)
+    /// What it knows of the clock once that has read `now`. Where nothing expires, nothing is a leap.
+    pub fn clock_at(&self, now: i64) -> Clock {
+        match self.retentions() {
+            Some(retentions) => self.clock.advanced(now, retentions),
+            None => Clock { latest: now, leaps: Vec::new() },
+        }
     }
 
-    /// The time that anything which destroys rows goes by.
-    pub fn purge_clock(&self, now: i64) -> i64 {
-        if self.clock_has_jumped(now) { self.trusted_clock } else { now }
+    /// The time that anything which destroys rows of `source` goes by.
+    pub fn purge_clock(&self, source: SourceId, now: i64) -> i64 {
+        self.retention(source).map_or(now, |retention| self.clock_at(now).steady(now, micros_of(retention)))
     }
 
-    /// The time before which a source's rows may be destroyed. Raw rows outlast their retention by the window of an
-    /// event key, so that every row which has not expired can be checked against all that it might repeat.
-    pub fn purge_horizon(&self, source: SourceId, now: i64) -> i64 {
-        let key = self.schema.def().event_key.as_ref().filter(|_| source.is_none());
-        self.horizon(source, self.purge_clock(now).saturating_sub(key.map_or(0, |key| micros_of(key.window))))
+    /// Whether the clock has leapt less than the shortest retention ago.
+    pub fn purge_is_held(&self, now: i64) -> bool {
+        self.retentions().is_some_and(|retentions| self.clock_at(now).steady(now, retentions.shortest) < now)
     }
 
-    /// The edit that records a believable reading of the clock, for a table that has a use for it.
-    pub fn clock_edit(&self, now: i64) -> Option<Edit> {
-        let is_news = self.shortest_retention().is_some() && now > self.trusted_clock && !self.clock_has_jumped(now);
-        is_news.then_some(Edit::Clock(self.id, now))
+    /// The horizon by the clock that purges go by. Rows before it never come back, and those after it may.
+    pub fn steady_horizon(&self, source: SourceId, now: i64) -> i64 {
+        self.horizon(source, self.purge_clock(source, now))
+    }
+
+    /// The time whose horizon a purge of `source` takes. Raw rows outlast their retention by the window of an event key,
+    /// so that every row which has not expired can be checked against all that it might repeat.
+    pub fn purge_time(&self, source: SourceId, now: i64) -> i64 {
+        let key = self.schema.def().event_key.as_ref().filter(|_| source == SourceId::Raw);
+        self.purge_clock(source, now).saturating_sub(key.map_or(0, |key| micros_of(key.window)))
+    }
+
+    /// From when a source is complete once its rows before `horizon` are destroyed. It cannot lose rows that the table
+    /// has never had, so a clock that is ahead closes no time to new ones.
+    pub fn complete_after_purge(&self, source: SourceId, horizon: i64) -> i64 {
+        horizon.min(self.ceil(source, self.end())).max(self.source(source).complete_from)
     }
 }

@@ -1,11 +1,12 @@
 //! furl is an embedded storage engine for time-stamped events, with rollups that queries find by themselves.
 //!
-//! Open a [`Database`], [declare](Database::declare) a [`TableDef`] with its [`Rollup`]s, write through a
+//! Open a [`Database`], [declare](Database::evolve) a [`TableDef`] with its [`Rollup`]s, write through a
 //! [`Transaction`], and ask with a [`Query`].
 
 mod alter;
 mod catalog;
 mod check;
+mod clock;
 mod database;
 mod define;
 mod engine;
@@ -19,10 +20,12 @@ mod plan;
 mod produce;
 mod query;
 mod rows;
+mod seal;
 mod stats;
 mod storage;
 mod table;
 mod timestamp;
+mod turns;
 mod words;
 mod write;
 
@@ -70,4 +73,4 @@ pub use self::stats::{ColumnStats, SegmentStats, SourceStats, Stats, TableStats}
 pub use self::storage::{Disk, FileSystem, FileVersion, WritableFile};
 pub use self::table::Table;
 pub use self::timestamp::Timestamp;
-pub use self::write::{Appender, Commit, Transaction};
+pub use self::write::{Appender, Commit, DropReason, DroppedRow, DroppedRows, Transaction};

@@ -18,3 +18,11 @@ pub const QUERY_BYTES: usize = 2 << 30;
 pub const SEGMENT_ROWS: usize = 1 << 22;
 /// The segments of a table or rollup that may await merging before commits to it wait.
 pub const BACKLOG_SEGMENTS: usize = 200;
+/// The most gaps between the stored positions of one source.
+pub const POSITION_GAPS: usize = 1 << 16;
+/// The most [async commits](crate::Transaction::commit_async) that may wait for their turn.
+pub const QUEUED_COMMITS: usize = 100_000;
+/// The segments that stay mapped after their last use, in the whole process.
+pub const MAPPED_SEGMENTS: usize = 8 << 10;
+/// The newest segments that a snapshot keeps readable while another process removes their files.
+pub const HELD_SEGMENTS: usize = 4 << 10;

@@ -1,6 +1,7 @@
 //! How a database is opened.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use furldb_merge::policy::{Limits, Size};
 
@@ -9,6 +10,7 @@ use crate::{Timestamp, limits};
 
 /// Whether a [`Database`](crate::Database) may write. One process at a time can.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// Creates the database if need be, and takes the write lock at once.
     #[default]
@@ -27,6 +29,7 @@ pub struct Options {
     pub(crate) threads: usize,
     pub(crate) background: bool,
     pub(crate) access: Access,
+    pub(crate) lock_patience: Duration,
     pub(crate) clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     pub(crate) file_system: Arc<dyn FileSystem>,
 }
@@ -38,9 +41,22 @@ impl Default for Options {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             background: true,
             access: Access::default(),
+            lock_patience: Duration::ZERO,
             clock: Arc::new(Timestamp::now),
             file_system: Arc::new(Disk),
         }
+    }
+}
+
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Options")
+            .field("memory", &self.memory)
+            .field("threads", &self.threads)
+            .field("background_merges", &self.background)
+            .field("access", &self.access)
+            .field("wait_for_lock", &self.lock_patience)
+            .finish_non_exhaustive()
     }
 }
 
@@ -66,6 +82,12 @@ impl Options {
     /// Whether the database may write.
     pub fn access(self, access: Access) -> Self {
         Self { access, ..self }
+    }
+
+    /// How long to wait for another process to stop writing, before failing with [`Error::Locked`](crate::Error::Locked).
+    /// By default it does not wait. A service whose new process starts before the old one has ended sets this.
+    pub fn wait_for_lock(self, patience: Duration) -> Self {
+        Self { lock_patience: patience, ..self }
     }
 
     /// The clock that retention and accepted times follow, in place of the system's.

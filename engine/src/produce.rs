@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use furldb_codecs::filter::Predicate;
-use furldb_codecs::{LiveRows, ScanPlan, Scanner, SegmentWriter, Shape};
+use furldb_codecs::{ScanPlan, Scanner, SegmentWriter, Shape};
 use furldb_merge::fold::{self, Folder, SegmentFold, StateFeed};
 use furldb_merge::policy::Size;
 use furldb_merge::{Buffer, Collector, Frame, Sorter};
@@ -17,6 +17,8 @@ use crate::{Result, limits};
 
 /// A segment of more rows gets a file even if it is small, since one commit may have very many such segments.
 const MOST_INLINE_ROWS: usize = 64 << 10;
+/// What was read of a segment keeps it mapped until it is folded with the others.
+pub(crate) const MOST_PARTIALS: usize = 1 << 10;
 
 impl Engine {
     /// The segment of about `rows` that `fill` writes, unless that turns out empty. It is covered by nothing, and its
@@ -32,25 +34,42 @@ impl Engine {
         let may_inline = rows <= MOST_INLINE_ROWS && folder.inline_bytes.load(Relaxed) < self.options.inline_bytes();
         let mut writer = SegmentWriter::new(SegmentSink::new(folder.clone(), id, may_inline), id.0, shape, rows)?;
         fill(&mut writer)?;
-        let (file, inline) = writer.finish()?.finish()?;
+        let file = Arc::new(writer.finish()?.finish()?);
         let segment = file.segment()?;
         let strings = segment.columns().map(|column| column.strings());
         let (strings, string_bytes) = strings.fold((0, 0), |all, (count, bytes)| (all.0 + count as u64, all.1 + bytes));
         Ok((segment.rows() > 0).then_some(Entry {
             id,
-            inline,
+            inline: file.inline().is_some(),
             bytes: segment.stored().len() as u64,
             size: Size { rows: segment.rows() as u64, strings, string_bytes },
             times: segment.stats(schema.time).and_then(|time| time.bounds()).unwrap_or((i64::MIN, i64::MAX)),
             middle: segment.reopen()?.column(schema.time)?.map_or(0, |time| time.typical_code()),
             covered_by: Vec::new(),
             deleted: None,
-            file: Arc::new(file),
+            index_revision: schema.numbered.index_revision,
+            file,
         }))
     }
 
+    /// The raw segment of the rows in `buffer`, unless it has none. It is emptied, or after a failure left as it was.
+    pub fn write_buffer(&self, schema: &Schema, buffer: &mut Buffer) -> Result<Option<Entry>> {
+        let shape = &schema.shape;
+        if buffer.rows() == 0 {
+            return Ok(None);
+        }
+        let raw =
+            self.write_segment(schema, shape, buffer.rows(), |writer| Ok(buffer.write_into(&shape.order, writer)?));
+        if raw.is_ok() {
+            buffer.clear()
+        } else {
+            buffer.keep()
+        }
+        raw
+    }
+
     /// The segments that `sidecar` makes of those `raw` rows that pass `only`.
-    pub fn derive(&self, schema: &Schema, sidecar: &Sidecar, raw: &[LiveRows], only: &Predicate) -> Result<Vec<Entry>> {
+    pub fn derive(&self, schema: &Schema, sidecar: &Sidecar, raw: &[&Entry], only: &Predicate) -> Result<Vec<Entry>> {
         if !sidecar.folds {
             return self.copy_rows(schema, sidecar, raw, only);
         }
@@ -63,12 +82,13 @@ impl Engine {
         &self,
         schema: &Schema,
         rollup: &Sidecar,
-        inputs: &[LiveRows],
+        inputs: &[&Entry],
         predicate: &Predicate,
         feeds: &[StateFeed],
     ) -> Result<Vec<Entry>> {
         let (keys, states, memory) = (rollup.keys(schema.time), rollup.state_kinds(), self.options.fold_bytes());
         let (mut entries, mut partials, mut scanner) = (Vec::new(), Vec::new(), Scanner::default());
+        let times = predicate.possible_codes(schema.time);
         let mut write = |partials: &mut Vec<Frame>| {
             let folded = fold::combine(std::mem::take(partials), keys.len(), &states)?;
             if folded.rows > 0 {
@@ -83,8 +103,11 @@ impl Engine {
             }
             Result::<()>::Ok(())
         };
-        for input in inputs {
-            let Some(plan) = SegmentFold::new(input.clone(), predicate, true, &keys, feeds, memory / 2)? else {
+        for input in inputs.iter().filter(|input| input.touches(&times)) {
+            if partials.len() >= MOST_PARTIALS {
+                write(&mut partials)?;
+            }
+            let Some(plan) = SegmentFold::new(input.rows_once()?, predicate, true, &keys, feeds, memory / 2)? else {
                 continue;
             };
             let mut folder = Folder::new(&plan.fold)?;
@@ -106,11 +129,12 @@ impl Engine {
     }
 
     /// Sorts the columns of a covering index, a bounded run at a time.
-    fn copy_rows(&self, schema: &Schema, index: &Sidecar, raw: &[LiveRows], only: &Predicate) -> Result<Vec<Entry>> {
+    fn copy_rows(&self, schema: &Schema, index: &Sidecar, raw: &[&Entry], only: &Predicate) -> Result<Vec<Entry>> {
         let (shape, mut entries, mut runs) = (&index.shape, Vec::new(), Vec::new());
         let columns: Vec<_> = shape.columns.iter().map(|column| column.id).collect();
         let most_rows = (2 * self.options.fold_bytes() / Buffer::row_bytes(columns.len())).min(limits::SEGMENT_ROWS);
         let (mut scanner, mut sorter) = (Scanner::default(), Sorter::default());
+        let times = only.possible_codes(schema.time);
         let mut write = |runs: &mut Vec<Frame>| {
             let mut frame = Frame::concat(std::mem::take(runs), columns.len())?;
             if frame.rows > 0 {
@@ -125,8 +149,11 @@ impl Engine {
             }
             Result::<()>::Ok(())
         };
-        for input in raw {
-            let mut plan = ScanPlan::new(input.clone(), only, true)?;
+        for input in raw.iter().filter(|input| input.touches(&times)) {
+            if runs.len() >= MOST_PARTIALS {
+                write(&mut runs)?;
+            }
+            let mut plan = ScanPlan::new(input.rows_once()?, only, true)?;
             let collector = Collector::new(&mut plan, &columns)?;
             runs.push(collector.empty());
             for block in plan.blocks() {

@@ -10,7 +10,7 @@ use furldb_codecs::{ColumnId, ScanPlan, Scanner, Segment};
 use furldb_merge::State;
 
 use crate::catalog::Sidecar;
-use crate::storage::manifest::{Entry, TableState};
+use crate::storage::manifest::{Entry, SourceId, TableState};
 use crate::{Database, Error, IndexKind, Result, Snapshot, SourceKind, Timestamp, jobs};
 
 /// The statistics of a database. Those of writing count from when this process opened it.
@@ -43,7 +43,7 @@ pub struct TableStats {
     pub sidecars: Vec<SourceStats>,
     /// The most segments that one of these has which are small enough to be merged again.
     pub merge_backlog: usize,
-    /// Whether purging waits for [`Database::confirm_clock`].
+    /// Whether the clock has leapt ahead less than the shortest retention ago, so that purges still go by the time before.
     pub purge_is_held: bool,
 }
 
@@ -97,6 +97,8 @@ pub struct SegmentStats {
     pub bytes: u64,
     /// The times of its first and last rows or buckets.
     pub times: RangeInclusive<Timestamp>,
+    /// Whether it only keeps what purged raw rows gave to a bucket, so that a delete can rebuild that. No query reads it.
+    pub is_sealed_copy: bool,
 }
 
 fn time_range((earliest, latest): (i64, i64)) -> RangeInclusive<Timestamp> {
@@ -128,27 +130,26 @@ fn for_each_code(
 impl SourceStats {
     /// Adds the segments of the raw rows or of one sidecar.
     fn add(&mut self, table: &TableState, sidecar: Option<&Sidecar>) -> Result<()> {
-        let source = sidecar.map(|sidecar| sidecar.id);
+        let source = sidecar.map_or(SourceId::Raw, Sidecar::source);
         let entries = &table.source(source).segments;
         self.rows = self.rows.max(live_rows(entries));
-        for entry in entries {
+        let sealed = sidecar.map_or(&[][..], |sidecar| &table.source(SourceId::Sealed(sidecar.id)).segments);
+        for (at, entry) in entries.iter().chain(sealed).enumerate() {
             self.bytes += entry.bytes;
             self.segments.push(SegmentStats {
                 id: entry.id.0,
                 rows: entry.live_rows(),
                 bytes: entry.bytes,
                 times: time_range(entry.times),
+                is_sealed_copy: at >= entries.len(),
             });
         }
-        for spec in &table.schema.shape_of(source).columns {
-            let at = self.columns.iter().position(|column| column.name == spec.name).unwrap_or(self.columns.len());
-            self.columns.resize_with(self.columns.len().max(at + 1), || ColumnStats {
-                name: spec.name.clone(),
-                bytes: 0,
-                indexes: Vec::new(),
-            });
-            let column = &mut self.columns[at];
-            for stored in entries.iter().filter_map(|entry| entry.file.segment().ok()?.stats(spec.id)) {
+        let specs = &table.schema.shape_of(source).columns;
+        let places: Vec<_> = specs.iter().map(|spec| self.place_of_column(&spec.name)).collect();
+        for segment in entries.iter().filter_map(|entry| entry.file.segment().ok()) {
+            for (stored, &at) in specs.iter().zip(&places).filter_map(|(spec, at)| Some((segment.stats(spec.id)?, at)))
+            {
+                let column = &mut self.columns[at];
                 column.bytes += stored.bytes();
                 for (kind, bytes) in stored.indexes() {
                     match column.indexes.iter_mut().find(|(other, _)| *other == kind) {
@@ -161,15 +162,21 @@ impl SourceStats {
         sidecar.map_or(Ok(()), |sidecar| self.add_sidecar(table, sidecar, entries))
     }
 
+    fn place_of_column(&mut self, name: &str) -> usize {
+        self.columns.iter().position(|column| column.name == name).unwrap_or_else(|| {
+            self.columns.push(ColumnStats { name: name.into(), bytes: 0, indexes: Vec::new() });
+            self.columns.len() - 1
+        })
+    }
+
     fn add_sidecar(&mut self, table: &TableState, sidecar: &Sidecar, entries: &[Arc<Entry>]) -> Result<()> {
-        let (covered, rows) =
-            (live_rows(table.raw().iter().filter(|entry| entry.is_covered_by(sidecar.id))), live_rows(entries));
+        let (covered, rows) = (live_rows(table.covered_by(sidecar.id)), live_rows(entries));
         self.coverage = self.coverage.min(if table.raw().is_empty() {
             1.0
         } else {
             covered as f64 / live_rows(table.raw()) as f64
         });
-        let mut events = (table.source(None).complete_from == i64::MIN && sidecar.filter == Predicate::TRUE)
+        let mut events = (table.source(SourceId::Raw).complete_from == i64::MIN && sidecar.filter == Predicate::TRUE)
             .then_some(covered as f64);
         for (need, columns) in &sidecar.states {
             match need.state {
@@ -222,7 +229,7 @@ impl Snapshot {
             raw: source(&[])?,
             sidecars: schema.families().map(|family| source(&schema.sidecars[family])).collect::<Result<_>>()?,
             merge_backlog: jobs::backlog(table, &self.engine.options),
-            purge_is_held: table.clock_has_jumped(self.now),
+            purge_is_held: table.purge_is_held(self.now),
         })
     }
 }

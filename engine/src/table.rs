@@ -28,6 +28,12 @@ impl AsRef<str> for Table {
     }
 }
 
+impl std::fmt::Debug for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Table").field("name", &self.name).field("database", &self.database).finish()
+    }
+}
+
 /// Removes the items that `is_it` accepts, and says whether there were any.
 fn remove<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool) -> bool {
     items.extract_if(.., |item| is_it(item)).count() > 0
@@ -53,7 +59,7 @@ impl Table {
 
     /// Its definition as it is now.
     pub fn definition(&self) -> Result<Arc<TableDef>> {
-        Ok(self.state(&self.database.snapshot()?.manifest)?.schema.stored.def.clone())
+        Ok(self.state(&self.database.snapshot()?.manifest)?.schema.numbered.def.clone())
     }
 
     /// Its rows, bytes, rollups and segments as they are now.
@@ -86,13 +92,17 @@ impl Table {
         self.database.compact_table(self.id)
     }
 
-    fn alter(&self, change: impl FnOnce(&mut TableDef) -> Result<()>) -> Result<()> {
+    pub(crate) fn alter(&self, change: impl FnOnce(&mut TableDef) -> Result<()>) -> Result<()> {
         let engine = self.database.writable()?;
-        let _structure = engine.structure.lock();
-        let table = self.state(&engine.store.current())?;
-        let mut def = table.schema.def().clone();
-        change(&mut def)?;
-        self.database.redefine(&table, def)
+        let now = engine.options.now();
+        let outcome = engine.turns.during([self.id], || {
+            let table = self.state(&engine.store.current())?;
+            let mut def = table.schema.def().clone();
+            change(&mut def)?;
+            self.database.redefine(&table, def, now)
+        });
+        engine.store.folder.log_warnings();
+        outcome
     }
 
     fn add(&self, add: impl FnOnce(&mut TableDef)) -> Result<()> {
@@ -139,6 +149,7 @@ impl Table {
     /// Where raw rows have expired, it is built at once from a finer rollup that can serve. If there is none, it is
     /// complete only from the first whole bucket of the raw rows that remain, and is never used before that.
     pub fn add_rollup(&self, rollup: Rollup) -> Result<()> {
+        self.database.finish_purges(self.id)?;
         self.add(|def| def.rollups.push(rollup))
     }
 
@@ -149,6 +160,7 @@ impl Table {
 
     /// Adds a metric to a rollup, which keeps its history. The metric is filled as [a new rollup](Self::add_rollup) is.
     pub fn add_metric(&self, rollup: &str, metric: Metric) -> Result<()> {
+        self.database.finish_purges(self.id)?;
         self.change_rollup(rollup, |rollup| rollup.metrics.push(metric))
     }
 

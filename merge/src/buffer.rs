@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use furldb_codecs::dictionary::Interner;
+use furldb_codecs::dictionary::{Interner, remap};
 use furldb_codecs::{Column, Result, SegmentWriter, Strings};
 
 use crate::sort::{self, Sorter};
@@ -16,6 +16,8 @@ pub struct BufferColumn {
     pub values: Column,
     /// The strings.
     pub interner: Interner,
+    /// While the codes are ordinals, because the rows have been written, the id of each.
+    ids: Vec<u32>,
 }
 
 /// Unsorted rows. It keeps its memory from one segment to the next: touching new pages costs more than sorting.
@@ -53,18 +55,20 @@ impl Buffer {
     }
 
     /// Adds the rows of a buffer with the same columns.
-    pub fn absorb(&mut self, other: Self) {
-        for (column, mut part) in self.columns.iter_mut().zip(other.columns) {
+    pub fn absorb(&mut self, other: &Self) {
+        for (column, part) in self.columns.iter_mut().zip(&other.columns) {
             let ids: Vec<u32> = part.interner.strings().iter().map(|string| column.interner.intern(string)).collect();
-            if !ids.is_empty() {
-                part.values.remap(&ids);
-            }
+            let start = column.values.rows();
             column.values.append(&part.values);
+            if !ids.is_empty() {
+                remap(&mut column.values.codes[start..], &ids);
+            }
         }
     }
 
-    /// Writes the rows in the `order` of the writer's shape, and empties the buffer.
-    pub fn drain_into(&mut self, order: &[usize], writer: &mut SegmentWriter<impl Write>) -> Result<()> {
+    /// Writes the rows in the `order` of the writer's shape. Whether or not that succeeds, the next call must be
+    /// [`Self::clear`] or [`Self::keep`].
+    pub fn write_into(&mut self, order: &[usize], writer: &mut SegmentWriter<impl Write>) -> Result<()> {
         let mut gathered = Strings::default();
         for (position, column) in self.columns.iter_mut().enumerate() {
             let strings = column.interner.strings();
@@ -77,12 +81,26 @@ impl Buffer {
                     gathered.iter().try_for_each(|string| writer.push_string(position, string))?;
                 }
                 column.values.remap(&ordinals);
-                column.interner.clear();
+                column.ids = distinct;
             }
         }
         let columns: Vec<_> = self.columns.iter().map(|column| &column.values).collect();
-        self.sorter.write(&columns, order, writer)?;
-        self.columns.iter_mut().for_each(|column| column.values.clear());
-        Ok(())
+        self.sorter.write(&columns, order, writer)
+    }
+
+    /// Empties the buffer.
+    pub fn clear(&mut self) {
+        for column in &mut self.columns {
+            column.values.clear();
+            column.interner.clear();
+            column.ids = Vec::new();
+        }
+    }
+
+    /// Keeps the rows that could not be written, so that more can be added and all be written again.
+    pub fn keep(&mut self) {
+        for column in self.columns.iter_mut().filter(|column| !column.ids.is_empty()) {
+            column.values.remap(&std::mem::take(&mut column.ids));
+        }
     }
 }

@@ -12,7 +12,7 @@ const LEAST_GROWTH: u64 = 4;
 const MOST_OUTPUTS: u64 = 4;
 
 /// What a segment, or a merge of several, takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
     /// Rows.
     pub rows: u64,

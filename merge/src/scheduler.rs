@@ -20,9 +20,12 @@ pub trait Jobs: Send + Sync + 'static {
     /// Which jobs a caller waits for.
     type Focus: Copy;
 
+    /// The time that jobs are picked by. Unlike [`Self::next`], this is called under no lock.
+    fn now(&self) -> i64;
+
     /// The most urgent job that can start. For a caller that is `waiting`, only one in its focus, but also one that
     /// usually waits for a quiet moment or for the pause after a failure, which keeps a failing job from spinning.
-    fn next(&self, waiting: Option<Self::Focus>) -> Option<Self::Job>;
+    fn next(&self, waiting: Option<Self::Focus>, now: i64) -> Option<Self::Job>;
 
     /// Does a job.
     fn run(&self, job: Self::Job) -> Result<(), Self::Error>;
@@ -49,9 +52,10 @@ struct Shared<J> {
 impl<J: Jobs> Shared<J> {
     /// Runs the next job, if there is one.
     fn step(&self, waiting: Option<J::Focus>) -> Option<Result<(), J::Error>> {
+        let now = self.jobs.now();
         let job = {
             let mut counts = self.counts.lock();
-            let job = self.jobs.next(waiting)?;
+            let job = self.jobs.next(waiting, now)?;
             counts.0 += 1;
             job
         };

@@ -65,7 +65,8 @@ pub struct IndexKind {
 }
 
 impl IndexKind {
-    pub(crate) fn from_stored(tag: u8, parameter: f64) -> Result<Self> {
+    /// The kind with this [tag](Self::tag) and parameter.
+    pub fn from_stored(tag: u8, parameter: f64) -> Result<Self> {
         let kind = Self { tag, parameter };
         kind.validate().map(|()| kind).map_err(|error| match error {
             Error::Invalid(what) => Error::Damaged(what),
@@ -96,7 +97,8 @@ impl IndexKind {
         self.parameter
     }
 
-    pub(crate) fn tag(self) -> u8 {
+    /// The number that stands for the kind on disk.
+    pub fn tag(self) -> u8 {
         self.tag
     }
 

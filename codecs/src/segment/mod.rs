@@ -20,7 +20,6 @@ mod writer;
 pub use column::ColumnReader;
 pub(crate) use directory::{Block, Extent};
 pub use reader::{Bytes, ColumnStats, Segment};
-use serde::{Deserialize, Serialize};
 pub use writer::SegmentWriter;
 
 use crate::{ColumnType, IndexKind};
@@ -35,7 +34,7 @@ const HEADER_BYTES: usize = 20;
 const TRAILER_BYTES: usize = 8;
 
 /// Names a column for good: a name may be used again, an id never.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ColumnId(pub u32);
 
 /// What a column's codes are. The numbers are on disk.

@@ -6,19 +6,18 @@ use furldb_codecs::sketch::{BloomFilter, BloomSet, Hll};
 use furldb_codecs::value::Place;
 use furldb_merge::fold::{Feed, StateFeed};
 use furldb_merge::{Reading, State};
-use serde::{Deserialize, Serialize};
 
 use super::{Schema, bind_filter};
 use crate::define::metric::{BloomReading, Function};
 use crate::error::invalid;
 use crate::{ColumnType, Filter, Metric, Result, Value};
 
-/// A state as the manifest holds it.
-#[derive(Clone, Serialize, Deserialize)]
+/// A state, with the names of what feeds it.
+#[derive(Clone)]
 pub(crate) struct StateDef {
-    state: State,
-    pub(super) column: Option<String>,
-    filter: Option<Filter>,
+    pub state: State,
+    pub column: Option<String>,
+    pub filter: Option<Filter>,
 }
 
 /// A state, with the columns and rows that feed it.
@@ -33,6 +32,18 @@ pub(crate) struct Need {
 impl Need {
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.state == other.state && self.inputs == other.inputs && self.filter.is_equivalent_to(&other.filter)
+    }
+
+    /// Whether no row feeds it that is null in all columns that are `absent`.
+    pub fn is_empty_without(&self, absent: &impl Fn(ColumnId) -> bool) -> bool {
+        fn needs_one(predicate: &Predicate, absent: &impl Fn(ColumnId) -> bool) -> bool {
+            match predicate {
+                Predicate::All(parts) => parts.iter().any(|part| needs_one(part, absent)),
+                Predicate::Any(parts) => parts.iter().all(|part| needs_one(part, absent)),
+                Predicate::Column(column, test) => absent(*column) && !test.nulls,
+            }
+        }
+        self.inputs.iter().any(|&input| absent(input)) || needs_one(&self.filter, absent)
     }
 
     /// How events feed it.

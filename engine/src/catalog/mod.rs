@@ -16,34 +16,36 @@ pub use bind_metric::bloom_hash;
 pub(crate) use bind_metric::{Need, StateDef};
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::{ColumnId, ColumnSpec, Shape};
-use serde::{Deserialize, Serialize};
 pub(crate) use sidecar::{Sidecar, SidecarDef, SidecarId};
 pub(crate) use validate::check_name;
 
 use crate::error::invalid;
+use crate::storage::manifest::SourceId;
 use crate::{ColumnDef, Error, Result, TableDef};
 
-/// What the manifest holds of a table's definition.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct StoredSchema {
+/// A table's definition, with the ids that its segments know its parts by.
+#[derive(Clone)]
+pub(crate) struct NumberedDef {
     pub def: Arc<TableDef>,
     /// The id of each of the definition's columns.
     pub column_ids: Vec<ColumnId>,
     pub sidecars: Vec<SidecarDef>,
     /// The next id for a column or a sidecar.
     pub next_id: u32,
+    /// Goes up whenever a skipping index is added, which the segments from before may lack.
+    pub index_revision: u32,
 }
 
 /// A table's definition, ready for use.
 pub(crate) struct Schema {
-    pub stored: StoredSchema,
+    pub numbered: NumberedDef,
     pub time: ColumnId,
     /// Of raw segments. Its columns are in the definition's order.
     pub shape: Shape,
     pub sidecars: Vec<Sidecar>,
 }
 
-impl StoredSchema {
+impl NumberedDef {
     fn has_distinct_ids(&self) -> bool {
         let ids = self.column_ids.iter().map(|id| id.0).chain(self.sidecars.iter().map(|sidecar| sidecar.id.0));
         let distinct: HashSet<_> = ids.filter(|&id| id < sidecar::FIRST_STATE_COLUMN).collect();
@@ -52,18 +54,19 @@ impl StoredSchema {
 }
 
 impl Schema {
-    pub fn new(stored: StoredSchema) -> Result<Self> {
-        validate::table(&stored.def)?;
-        if !stored.has_distinct_ids() {
-            invalid!("table {:?} lacks an id of its own for a column or rollup", stored.def.name);
+    /// This checks only what the format demands, since a stored definition must open under any later rules.
+    pub fn new(numbered: NumberedDef) -> Result<Self> {
+        validate::format(&numbered.def)?;
+        if !numbered.has_distinct_ids() {
+            invalid!("table {:?} lacks an id of its own for a column or rollup", numbered.def.name);
         }
         let mut schema = Self {
-            stored,
+            numbered,
             time: ColumnId(0),
             shape: Shape { columns: Vec::new(), order: Vec::new() },
             sidecars: Vec::new(),
         };
-        let def = schema.stored.def.clone();
+        let def = schema.numbered.def.clone();
         schema.time = schema.column(&def.time)?.0;
         let order = def.order_by.iter().take_while(|name| **name != def.time).chain([&def.time]);
         schema.shape = Shape {
@@ -71,12 +74,12 @@ impl Schema {
             order: order.map(|name| schema.position(name)).collect::<Result<_>>()?,
         };
         schema.sidecars =
-            schema.stored.sidecars.iter().map(|sidecar| Sidecar::new(&schema, sidecar)).collect::<Result<_>>()?;
+            schema.numbered.sidecars.iter().map(|sidecar| Sidecar::new(&schema, sidecar)).collect::<Result<_>>()?;
         Ok(schema)
     }
 
     pub fn def(&self) -> &TableDef {
-        &self.stored.def
+        &self.numbered.def
     }
 
     /// Where a column is in the definition.
@@ -89,7 +92,7 @@ impl Schema {
     }
 
     pub fn column(&self, name: &str) -> Result<(ColumnId, &ColumnDef)> {
-        self.position(name).map(|position| (self.stored.column_ids[position], &self.def().columns[position]))
+        self.position(name).map(|position| (self.numbered.column_ids[position], &self.def().columns[position]))
     }
 
     pub fn name_of(&self, id: ColumnId) -> &str {
@@ -106,7 +109,7 @@ impl Schema {
             indexes.push(crate::IndexKind::BLOOM);
         }
         ColumnSpec {
-            id: self.stored.column_ids[position],
+            id: self.numbered.column_ids[position],
             name: column.name.clone(),
             layout: column.column_type.into(),
             indexes,
@@ -115,6 +118,16 @@ impl Schema {
 
     pub fn sidecar(&self, id: SidecarId) -> Option<&Sidecar> {
         self.sidecars.iter().find(|sidecar| sidecar.id == id)
+    }
+
+    /// The sidecar whose shape the segments of `source` have.
+    pub fn sidecar_of(&self, source: SourceId) -> Option<&Sidecar> {
+        self.sidecar(source.sidecar()?)
+    }
+
+    /// The sidecars of all rollups.
+    pub fn rollup_parts(&self) -> impl Iterator<Item = &Sidecar> {
+        self.sidecars.iter().filter(|sidecar| sidecar.folds)
     }
 
     /// The places of the sidecars of each rollup and covering index. The first of each is the one it started with.
@@ -128,7 +141,7 @@ impl Schema {
     /// Something that depends on a column, in words.
     pub fn user_of(&self, name: &str) -> Result<Option<String>> {
         let (def, position) = (self.def(), self.position(name)?);
-        let id = self.stored.column_ids[position];
+        let id = self.numbered.column_ids[position];
         let tests = |predicate: &Predicate| predicate.find_column(&|column| column == id).is_some();
         let uses = |sidecar: &&Sidecar| {
             let mut needs = sidecar.states.iter().map(|(need, _)| need);
@@ -155,7 +168,7 @@ impl Schema {
     }
 
     /// The shape of the segments of a sidecar, or of raw rows.
-    pub fn shape_of(&self, source: Option<SidecarId>) -> &Shape {
-        source.and_then(|id| self.sidecar(id)).map_or(&self.shape, |sidecar| &sidecar.shape)
+    pub fn shape_of(&self, source: SourceId) -> &Shape {
+        self.sidecar_of(source).map_or(&self.shape, |sidecar| &sidecar.shape)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use furldb_codecs::ColumnId;
 use furldb_merge::calendar::Buckets;
 
-use super::{Need, Schema, SidecarDef, SidecarId, StoredSchema};
+use super::{Need, NumberedDef, Schema, SidecarDef, SidecarId, validate};
 use crate::define::metric::Function;
 use crate::error::invalid;
 use crate::{Result, Rollup, TableDef};
@@ -14,8 +14,13 @@ impl Schema {
     /// The schema of `def`. Since `old`, columns, rollups, metrics and indexes may have come and gone, but none that
     /// has kept its name has changed, retentions aside.
     pub fn revise(old: Option<&Self>, def: TableDef) -> Result<Self> {
+        validate::table(&def)?;
         let def = Arc::new(def);
-        let mut next_id = old.map_or(0, |old| old.stored.next_id);
+        let index_revision = old.map_or(0, |old| {
+            let adds_index = def.indexes.iter().any(|index| !old.def().indexes.contains(index));
+            old.numbered.index_revision.saturating_add(adds_index.into())
+        });
+        let mut next_id = old.map_or(0, |old| old.numbered.next_id);
         let mut fresh_id = || {
             next_id += 1;
             next_id - 1
@@ -28,10 +33,12 @@ impl Schema {
             }
             column_ids.push(known.map_or_else(|| ColumnId(fresh_id()), |(id, _)| id));
         }
-        let bare = Self::new(StoredSchema { def: def.clone(), column_ids, sidecars: Vec::new(), next_id: 0 })?;
+        let bare =
+            Self::new(NumberedDef { def: def.clone(), column_ids, sidecars: Vec::new(), next_id: 0, index_revision })?;
+        let is_new = |column: ColumnId| old.is_some_and(|old| !old.numbered.column_ids.contains(&column));
         let kept = |name: &str| {
             old.iter()
-                .flat_map(|old| &old.stored.sidecars)
+                .flat_map(|old| &old.numbered.sidecars)
                 .filter(|kept| kept.name == name)
                 .cloned()
                 .collect::<Vec<_>>()
@@ -39,7 +46,7 @@ impl Schema {
         let mut sidecars = Vec::new();
         for rollup in &def.rollups {
             let mut family = kept(&rollup.name);
-            family.extend(bare.next_part(rollup, &family, &mut fresh_id)?);
+            family.extend(bare.next_parts(rollup, &family, &is_new, &mut fresh_id)?);
             sidecars.extend(family);
         }
         for index in &def.covering_indexes {
@@ -51,18 +58,22 @@ impl Schema {
             };
             sidecars.push(kept(&index.name).pop().unwrap_or_else(new));
         }
-        Self::new(StoredSchema { sidecars, next_id, ..bare.stored })
+        Self::new(NumberedDef { sidecars, next_id, ..bare.numbered })
     }
 
-    /// The sidecar for what `rollup` needs and its `family` does not hold, if there is any such thing.
-    fn next_part(
+    /// The sidecars for what `rollup` needs and its `family` does not hold. States that only new columns feed get one of
+    /// their own, which is complete as far back as the rollup is.
+    fn next_parts(
         &self,
         rollup: &Rollup,
         family: &[SidecarDef],
+        is_new: &impl Fn(ColumnId) -> bool,
         fresh_id: &mut impl FnMut() -> u32,
-    ) -> Result<Option<SidecarDef>> {
+    ) -> Result<Vec<SidecarDef>> {
         let held = family.iter().flat_map(|part| &part.states).map(|state| self.bind_state(state));
-        let (mut held, mut states) = (held.collect::<Result<Vec<Need>>>()?, Vec::new());
+        let mut held = held.collect::<Result<Vec<Need>>>()?;
+        let mut of_old_columns = Vec::new();
+        let mut of_new_columns = Vec::new();
         for metric in &rollup.metrics {
             if metric.function == Function::CountDistinct
                 && metric.column.as_ref().is_none_or(|name| !rollup.dimensions.contains(name))
@@ -75,16 +86,29 @@ impl Schema {
             for state in self.bind_metric(metric)?.0 {
                 let need = self.bind_state(&state)?;
                 if !held.iter().any(|other| other.is_same_as(&need)) {
+                    let starts_empty = !family.is_empty() && need.is_empty_without(is_new);
+                    if starts_empty { &mut of_new_columns } else { &mut of_old_columns }.push(state);
                     held.push(need);
-                    states.push(state);
                 }
             }
         }
         let buckets = match family.first() {
-            Some(_) if states.is_empty() => return Ok(None),
             Some(first) => first.buckets.clone(),
             None => rollup.grain.map(|grain| Buckets::new(grain, rollup.zone.as_deref())).transpose()?,
         };
-        Ok(Some(SidecarDef { id: SidecarId(fresh_id()), name: rollup.name.clone(), buckets, states }))
+        let mut parts = Vec::new();
+        if family.is_empty() || !of_old_columns.is_empty() {
+            parts.push(of_old_columns);
+        }
+        if !of_new_columns.is_empty() {
+            parts.push(of_new_columns);
+        }
+        let part = |states| SidecarDef {
+            id: SidecarId(fresh_id()),
+            name: rollup.name.clone(),
+            buckets: buckets.clone(),
+            states,
+        };
+        Ok(parts.into_iter().map(part).collect())
     }
 }

@@ -9,21 +9,21 @@ use furldb_codecs::filter::Predicate;
 use furldb_codecs::{ColumnId, ColumnSpec, Shape};
 use furldb_merge::State;
 use furldb_merge::calendar::Buckets;
-use furldb_merge::fold::GroupKey;
-use serde::{Deserialize, Serialize};
+use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 
 use super::{Need, Schema, StateDef};
 use crate::Result;
 use crate::error::invalid;
+use crate::storage::manifest::SourceId;
 
 /// The columns of a sidecar's states have ids from here up, in order. A table's columns stay below. On disk.
 pub(super) const FIRST_STATE_COLUMN: u32 = 1 << 31;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SidecarId(pub u32);
 
 /// What the manifest holds of a sidecar, beyond the definition that it is named in.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(crate) struct SidecarDef {
     pub id: SidecarId,
     /// Of its rollup or covering index.
@@ -116,6 +116,34 @@ impl Sidecar {
 
     pub fn state_kinds(&self) -> Vec<State> {
         self.states.iter().map(|(need, _)| need.state).collect()
+    }
+
+    pub fn source(&self) -> SourceId {
+        SourceId::Sidecar(self.id)
+    }
+
+    /// How its own rows feed its states.
+    pub fn stored_feeds(&self) -> Vec<StateFeed> {
+        let feed = |(need, columns): &(Need, Vec<ColumnId>)| StateFeed {
+            state: need.state,
+            feed: Feed::States(columns.clone()),
+            filter: Predicate::TRUE,
+        };
+        self.states.iter().map(feed).collect()
+    }
+
+    /// The usual length of a rollup's buckets; `i64::MAX` with no grain.
+    pub fn bucket_micros(&self) -> i64 {
+        self.buckets.as_ref().map_or(i64::MAX, Buckets::typical_micros)
+    }
+
+    /// The start of the row that would hold `time`.
+    pub fn floor(&self, time: i64) -> i64 {
+        match &self.buckets {
+            Some(buckets) => buckets.floor(time),
+            None if self.folds && time != i64::MAX => i64::MIN,
+            None => time,
+        }
     }
 
     /// The first time at or after `time` at which one of its rows can start.

@@ -38,9 +38,12 @@ fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
     Ok(())
 }
 
+/// The rules for a definition that is made or changed. They may be tightened.
 pub(super) fn table(def: &TableDef) -> Result<()> {
     check_name("table", &def.name)?;
-    columns(def)?;
+    check_count("columns", def.columns.len(), limits::COLUMNS)?;
+    check_names("column", def.columns.iter().map(|column| &column.name))?;
+    format(def)?;
     sidecars(def)?;
     let used = def.indexes.iter().map(|index| &index.column).chain(def.event_key.iter().flat_map(|key| &key.columns));
     if let Some(name) = used.chain(&def.order_by).find(|name| def.find_column(name).is_none()) {
@@ -72,9 +75,8 @@ pub(super) fn table(def: &TableDef) -> Result<()> {
     Ok(())
 }
 
-fn columns(def: &TableDef) -> Result<()> {
-    check_count("columns", def.columns.len(), limits::COLUMNS)?;
-    check_names("column", def.columns.iter().map(|column| &column.name))?;
+/// What segments could not be read without. Stored definitions must pass, so this is never tightened.
+pub(super) fn format(def: &TableDef) -> Result<()> {
     if def.find_column(&def.time).is_none_or(|time| time.column_type != ColumnType::Timestamp || time.nullable) {
         invalid!("the time column {:?} must be there, as a timestamp that is never null", def.time);
     }

@@ -6,6 +6,7 @@ mod report;
 mod rollup;
 
 use std::path::Path;
+use std::time::Duration;
 
 use furldb_codecs::Shape;
 
@@ -42,18 +43,19 @@ impl Database {
 
 /// Reads and maps everything again, since what an open database holds in memory says nothing of the disk.
 fn read_anew(folder: &Path, options: &Options) -> Result<Store> {
-    Store::open(Folder::new(options.file_system.clone(), folder)?, Access::ReadOnly)
+    Store::open(Folder::new(options.file_system.clone(), folder)?, Access::ReadOnly, Duration::ZERO)
 }
 
 /// `least_next_id` is that of a manifest which is known to have been written.
 fn check(folder: &Path, options: &Options, least_next_id: u64) -> Result<CheckReport> {
-    let manifest = match read_anew(folder, options) {
-        Ok(store) => store.current(),
+    let store = match read_anew(folder, options) {
+        Ok(store) => store,
         Err(error) => {
             let faults = vec![Fault { table: None, message: as_damage(error)? }];
             return Ok(CheckReport { faults, ..CheckReport::default() });
         }
     };
+    let manifest = store.current();
     let behind = (manifest.next_id < least_next_id).then(|| "the manifest is damaged: it lacks commits".to_owned());
     let faults = manifest.flaw.clone().into_iter().chain(behind).map(|message| Fault { table: None, message });
     let mut report = CheckReport { faults: faults.collect(), tables: manifest.tables.len(), ..CheckReport::default() };
@@ -64,7 +66,15 @@ fn check(folder: &Path, options: &Options, least_next_id: u64) -> Result<CheckRe
     for table in manifest.tables.values() {
         report.rows = table.raw().iter().map(|entry| entry.live_rows()).fold(report.rows, u64::saturating_add);
         let fault = |(_, message)| Fault { table: Some(table.schema.def().name.clone()), message };
-        report.faults.extend(examine(table, options)?.into_iter().map(fault));
+        let mut findings = examine(table, options)?;
+        if !findings.is_empty() {
+            // A segment that the writer has merged away meanwhile may be missing, and no longer matters.
+            let newer = store.snapshot()?;
+            let is_named =
+                |source, id| newer.tables.get(&table.id).is_some_and(|it| it.source(source).find(id).is_some());
+            findings.retain(|(part, _)| !matches!(*part, Part::Segment(source, id) if !is_named(source, id)));
+        }
+        report.faults.extend(findings.into_iter().map(fault));
     }
     Ok(report)
 }
@@ -91,8 +101,8 @@ fn examine(table: &TableState, options: &Options) -> Result<Vec<(Part, String)>>
         }
     }
     for sidecar in &table.schema.sidecars {
-        let id = Some(sidecar.id);
-        if findings.iter().any(|(part, _)| matches!(*part, Part::Segment(of, _) if of.is_none() || of == id)) {
+        let id = sidecar.source();
+        if findings.iter().any(|(part, _)| matches!(*part, Part::Segment(of, _) if of == SourceId::Raw || of == id)) {
             continue;
         }
         let compared = match derivable_from(table, sidecar) {
@@ -108,12 +118,13 @@ fn examine(table: &TableState, options: &Options) -> Result<Vec<(Part, String)>>
 }
 
 fn describe(table: &TableState, source: SourceId) -> String {
-    source.and_then(|id| table.schema.sidecar(id)).map_or("raw rows".into(), Sidecar::describe)
+    let owner = table.schema.sidecar_of(source).map_or("raw rows".into(), Sidecar::describe);
+    if source.is_sealed() { format!("the sealed copy of {owner}") } else { owner }
 }
 
 /// The time from which a sidecar must hold just what the raw segments that it covers give. `i64::MAX` for never.
 fn derivable_from(table: &TableState, sidecar: &Sidecar) -> i64 {
-    match table.source(None).complete_from.max(table.source(Some(sidecar.id)).complete_from) {
+    match table.source(SourceId::Raw).complete_from.max(table.source(sidecar.source()).complete_from) {
         i64::MIN => i64::MIN,
         from => sidecar.ceil(from),
     }

@@ -9,7 +9,7 @@ use furldb_codecs::{BLOCK_ROWS, ScanPlan, Shape};
 use furldb_merge::Merge;
 use roaring::RoaringBitmap;
 
-use super::{Part, derivable_from, describe, examine, read_anew, verify_entry};
+use super::{Part, describe, examine, read_anew, verify_entry};
 use crate::catalog::Sidecar;
 use crate::engine::Engine;
 use crate::storage::SegmentId;
@@ -50,8 +50,8 @@ impl Database {
     /// Checks the database and plans its repair. Nothing changes until the plan is [applied](Repair::apply).
     ///
     /// A damaged segment is written again without the blocks that cannot be read, and with new indexes. Rollups and
-    /// covering indexes are rebuilt for the time that still has raw rows. Nothing can replace a manifest that cannot be
-    /// read, so that is an error.
+    /// covering indexes are rebuilt for the time that still has raw rows. The manifest and its copy are
+    /// written again from each other.
     pub fn plan_repair(&self) -> Result<Repair> {
         let options = &self.engine().options;
         let manifest = read_anew(&self.engine().store.folder.path, options)?.current();
@@ -92,13 +92,24 @@ fn unreadable_rows(entry: &Entry, table: &TableState, shape: &Shape) -> RoaringB
     of_blocks().unwrap_or_else(|_| (0..entry.size.rows.min(furldb_codecs::MAX_SEGMENT_ROWS as u64) as u32).collect())
 }
 
+/// The time from which a sidecar can be rebuilt, given the `damaged` parts of its table.
+fn rebuilt_from(table: &TableState, sidecar: &Sidecar, damaged: &[Part]) -> i64 {
+    let sealed = SourceId::Sealed(sidecar.id);
+    let from = if damaged.iter().any(|part| matches!(*part, Part::Segment(source, _) if source == sealed)) {
+        table.source(SourceId::Raw).complete_from
+    } else {
+        table.rebuildable_from(sidecar)
+    };
+    sidecar.ceil(from.max(table.source(sidecar.source()).complete_from))
+}
+
 impl Repair {
     fn plan(&mut self, table: &TableState, parts: &[Part]) {
         let mut plan = TablePlan { id: table.id, segments: Vec::new(), rebuilt: Vec::new() };
         for (id, source) in table.sources() {
-            let sidecar = id.and_then(|id| table.schema.sidecar(id));
+            let sidecar = table.schema.sidecar_of(id);
             let replaceable_from = match sidecar {
-                Some(rollup) if rollup.folds => derivable_from(table, rollup),
+                Some(rollup) if rollup.folds && !id.is_sealed() => rebuilt_from(table, rollup, parts),
                 Some(_) => i64::MIN,
                 None => i64::MAX,
             };
@@ -118,9 +129,11 @@ impl Repair {
                 plan.segments.push((id, entry.id, unreadable));
             }
         }
-        for sidecar in table.schema.sidecars.iter().filter(|sidecar| derivable_from(table, sidecar) < i64::MAX) {
-            let id = Some(sidecar.id);
-            if parts.contains(&Part::Sidecar(id)) || plan.segments.iter().any(|(of, ..)| of.is_none() || *of == id) {
+        for sidecar in table.schema.sidecars.iter().filter(|sidecar| rebuilt_from(table, sidecar, parts) < i64::MAX) {
+            let id = sidecar.source();
+            if parts.contains(&Part::Sidecar(id))
+                || plan.segments.iter().any(|(of, ..)| *of == SourceId::Raw || *of == id)
+            {
                 let action = format!("{}: rebuild it for the time that has raw rows", sidecar.describe());
                 self.steps.push(RepairStep::new(Some(table), action));
                 plan.rebuilt.push(id);
@@ -151,7 +164,10 @@ impl Repair {
             return Ok(());
         }
         let engine = self.database.writable()?;
-        let _structure = engine.structure.lock();
+        engine.turns.during(self.tables.iter().map(|plan| plan.id), || self.commit(engine))
+    }
+
+    fn commit(&self, engine: &Engine) -> Result<()> {
         let (manifest, mut edits) = (engine.store.current(), Vec::new());
         for plan in &self.tables {
             let Some(table) = manifest.tables.get(&plan.id) else { continue };
@@ -159,7 +175,7 @@ impl Repair {
             let replacements = plan.replace_segments(engine, table)?;
             replacements.iter().try_for_each(|edit| mended.apply(edit))?;
             edits.extend(replacements);
-            for sidecar in table.schema.sidecars.iter().filter(|sidecar| plan.rebuilt.contains(&Some(sidecar.id))) {
+            for sidecar in table.schema.sidecars.iter().filter(|sidecar| plan.rebuilt.contains(&sidecar.source())) {
                 rebuild(engine, &mended.tables[&plan.id], sidecar, &mut edits)?;
             }
         }
@@ -174,15 +190,24 @@ impl TablePlan {
         let mut edits = Vec::new();
         for (source, id, unreadable) in &self.segments {
             // One that a merge has taken since the plan was made had no damage in its rows.
-            let Some(entry) = table.source(*source).segments.iter().find(|entry| entry.id == *id) else { continue };
+            let Some(entry) = table.source(*source).find(*id) else { continue };
+            // A process that has been running may have the bytes that the manifest file has lost.
+            if entry.inline && entry.file.segment().is_ok_and(|segment| segment.verify().is_ok()) {
+                continue;
+            }
             entry.file.set_aside()?;
             edits.push(Edit::Remove(table.id, *source, *id));
+            if source.is_sealed() {
+                let purged_before = table.source(SourceId::Raw).complete_from;
+                edits.push(Edit::CompleteFrom(table.id, *source, table.ceil(*source, purged_before)));
+                continue;
+            }
             let (readable, shape) = (entry.without(unreadable.clone()), table.schema.shape_of(*source));
             if readable.live_rows() == 0 {
                 continue;
             }
             let copy = engine.write_segment(&table.schema, shape, readable.live_rows() as usize, |writer| {
-                let rollup = source.and_then(|id| table.schema.sidecar(id)).filter(|sidecar| sidecar.folds);
+                let rollup = table.schema.sidecar_of(*source).filter(|sidecar| sidecar.folds);
                 let (inputs, states) = ([readable.rows()?], rollup.map(Sidecar::state_kinds));
                 let merge = Merge { inputs: &inputs, keep: &Predicate::TRUE, shape, states: states.as_deref() };
                 if merge.run(writer, || engine.check_open().is_ok())? { Ok(()) } else { Err(Error::Cancelled) }
@@ -194,22 +219,21 @@ impl TablePlan {
     }
 }
 
-/// Replaces those rows of a sidecar that the raw rows can give.
+/// Replaces those rows of a sidecar that the raw rows and its sealed copy can give.
 fn rebuild(engine: &Engine, table: &TableState, sidecar: &Sidecar, edits: &mut Vec<Edit>) -> Result<()> {
-    let (id, from) = (Some(sidecar.id), derivable_from(table, sidecar));
-    let times = match from {
-        i64::MAX => return Ok(()),
-        i64::MIN => Predicate::TRUE,
-        from => Predicate::codes(table.schema.time, Spans::starting_at(from)),
-    };
-    for entry in table.source(id).segments.iter().filter(|entry| entry.times.1 >= from) {
-        edits.push(entry.without(ScanPlan::new(entry.rows()?, &times, false)?.row_numbers()?).into_edit(table.id, id));
+    let source = sidecar.source();
+    let from = rebuilt_from(table, sidecar, &[]);
+    if from == i64::MAX {
+        return Ok(());
     }
-    let covered = table.raw().iter().filter(|entry| entry.is_covered_by(sidecar.id));
-    let raw = covered.map(|entry| entry.rows()).collect::<Result<Vec<_>>>()?;
-    edits.extend(
-        engine.derive(&table.schema, sidecar, &raw, &times)?.into_iter().map(|entry| entry.into_edit(table.id, id)),
-    );
+    let times = table.during(Spans::starting_at(from));
+    for entry in table.source(source).segments.iter().filter(|entry| entry.times.1 >= from) {
+        let rows = ScanPlan::new(entry.rows()?, &times, false)?.row_numbers()?;
+        edits.push(entry.without(rows).into_edit(table.id, source));
+    }
+    let raw: Vec<_> = table.covered_by(sidecar.id).map(|entry| &**entry).collect();
+    let rebuilt = engine.rebuild(table, sidecar, &raw, &times)?;
+    edits.extend(rebuilt.into_iter().map(|entry| entry.into_edit(table.id, source)));
     Ok(())
 }
 
@@ -221,6 +245,12 @@ impl fmt::Display for RepairStep {
             write!(f, "; this loses up to {}", counted(self.lost_rows, "row"))?;
         }
         self.lost_times.iter().try_for_each(|times| write!(f, " from between {} and {}", times.start(), times.end()))
+    }
+}
+
+impl fmt::Debug for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Repair").field("steps", &self.steps).finish_non_exhaustive()
     }
 }
 

@@ -1,19 +1,22 @@
 //! Compares a rollup with what its raw rows give, a *slice* of its keys at a time. A slice whose groups outgrow the
 //! memory is cut in two.
 
+use std::sync::Arc;
+
 use furldb_codecs::filter::{Predicate, Spans, Values};
 use furldb_codecs::value::code_to_float;
-use furldb_codecs::{Column, ColumnId, ColumnType, Layout, LiveRows, Scanner, Strings};
+use furldb_codecs::{Column, ColumnId, ColumnType, Layout, Scanner, Strings};
 use furldb_merge::fold::{self, Feed, Folder, GroupKey, SegmentFold, StateFeed};
 use furldb_merge::{Frame, State};
 
 use crate::catalog::{Need, Sidecar};
-use crate::storage::manifest::TableState;
+use crate::produce::MOST_PARTIALS;
+use crate::storage::manifest::{Entry, TableState};
 use crate::{Error, Result, Timestamp};
 
 /// Segments, and how to fold them into the rollup's groups.
-struct Side {
-    inputs: Vec<LiveRows>,
+struct Side<'a> {
+    inputs: Vec<&'a Arc<Entry>>,
     filter: Predicate,
     keys: Vec<GroupKey>,
     feeds: Vec<StateFeed>,
@@ -29,23 +32,17 @@ enum Folded {
 /// Fails unless `rollup` holds, from the time `from`, what the raw segments that it covers give.
 pub(super) fn compare(table: &TableState, rollup: &Sidecar, from: i64, memory: usize) -> Result<()> {
     let (time, needs) = (table.schema.time, || rollup.states.iter().map(|(need, _)| need));
-    let covered = table.raw().iter().filter(|entry| entry.is_covered_by(rollup.id));
     let raw = Side {
-        inputs: covered.map(|entry| entry.rows()).collect::<Result<_>>()?,
+        inputs: table.covered_by(rollup.id).collect(),
         filter: rollup.filter.clone(),
         keys: rollup.keys(time),
         feeds: needs().map(Need::feed_from_rows).chain(needs().flat_map(scale_of)).collect(),
     };
-    let stored_feed = |(need, columns): &(Need, Vec<ColumnId>)| StateFeed {
-        state: need.state,
-        feed: Feed::States(columns.clone()),
-        filter: Predicate::TRUE,
-    };
     let stored = Side {
-        inputs: table.source(Some(rollup.id)).segments.iter().map(|entry| entry.rows()).collect::<Result<_>>()?,
+        inputs: table.source(rollup.source()).segments.iter().collect(),
         filter: Predicate::TRUE,
         keys: raw.keys.iter().map(|key| GroupKey { column: key.column, buckets: None }).collect(),
-        feeds: rollup.states.iter().map(stored_feed).collect(),
+        feeds: rollup.stored_feeds(),
     };
     let mut slices =
         vec![if from == i64::MIN { Predicate::TRUE } else { Predicate::codes(time, Spans::starting_at(from)) }];
@@ -81,13 +78,13 @@ fn scale_of(need: &Need) -> Vec<StateFeed> {
     rounded(need.state).into_iter().flat_map(scale).collect()
 }
 
-impl Side {
+impl Side<'_> {
     fn fold(&self, slice: &Predicate, memory: usize) -> Result<Folded> {
         let (predicate, keys) = (Predicate::all([self.filter.clone(), slice.clone()]), self.keys.len());
         let states: Vec<_> = self.feeds.iter().map(|feed| feed.state).collect();
         let (mut partials, mut scanner) = (Vec::new(), Scanner::default());
         for input in &self.inputs {
-            let Some(plan) = SegmentFold::new(input.clone(), &predicate, false, &self.keys, &self.feeds, memory / 4)?
+            let Some(plan) = SegmentFold::new(input.rows()?, &predicate, false, &self.keys, &self.feeds, memory / 4)?
             else {
                 continue;
             };
@@ -105,6 +102,9 @@ impl Side {
                 }
             }
             partials.push(folder.take());
+            if partials.len() > MOST_PARTIALS {
+                partials = vec![fold::combine(partials, keys, &states)?];
+            }
         }
         let groups = fold::combine(partials, keys, &states)?;
         Ok(Folded::Whole(groups.take(&groups.order_by_keys(keys))))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{ColumnDef, CoveringIndex, EventKey, Filter, Rollup, TableDef};
+use super::{ColumnDef, CoveringIndex, EventKey, Filter, Metric, Rollup, TableDef};
 use crate::Grain;
 use crate::words::in_words;
 
@@ -18,6 +18,11 @@ fn same(left: &impl Serialize, right: &impl Serialize) -> bool {
         ciborium::into_writer(value, &mut bytes).ok().map(|()| bytes)
     }
     bytes(left) == bytes(right)
+}
+
+/// Their display text will not do, since it cuts long lists short.
+fn is_same_metric(left: &Metric, right: &Metric) -> bool {
+    same(&left.essence(), &right.essence())
 }
 
 /// A part of a definition that a message can show.
@@ -86,14 +91,12 @@ impl Differences {
         self.setting(&format!("the zone of {name}"), &stored.zone, &declared.zone);
         self.setting(&format!("the filter of {name}"), &stored.filter, &declared.filter);
         self.setting(&format!("the retention of {name}"), &stored.retention, &declared.retention);
-        self.list(
-            &stored.metrics,
-            &declared.metrics,
-            |metric| format!("metric {metric} of {name}"),
-            |found, name, stored, declared| {
-                found.setting(&format!("the filter of {name}"), &stored.filter, &declared.filter);
-            },
-        );
+        let sides =
+            [(stored, declared, "exists but is not declared"), (declared, stored, "is declared but does not exist")];
+        for (one, other, verdict) in sides {
+            let lone = one.metrics.iter().filter(|metric| !other.metrics.iter().any(|it| is_same_metric(it, metric)));
+            self.0.extend(lone.map(|metric| format!("metric {metric} of {name} {verdict}")));
+        }
     }
 }
 
@@ -149,7 +152,8 @@ impl TableDef {
         found.0
     }
 
-    /// Takes what `declared` has and this lacks, its bounds on times, and any longer retention.
+    /// Takes what `declared` has and this lacks, its bounds on times, and any longer retention. Nothing is dropped or
+    /// shortened, since `declared` may come from an older version of the service.
     pub(crate) fn absorb(&mut self, declared: &Self) {
         add_missing(&mut self.columns, &declared.columns, |old, new| old.name == new.name);
         add_missing(&mut self.indexes, &declared.indexes, |old, new| {
@@ -159,7 +163,7 @@ impl TableDef {
         add_missing(&mut self.rollups, &declared.rollups, |old, new| old.name == new.name);
         for stored in &mut self.rollups {
             if let Some(declared) = declared.rollups.iter().find(|declared| declared.name == stored.name) {
-                add_missing(&mut stored.metrics, &declared.metrics, |old, new| old.to_string() == new.to_string());
+                add_missing(&mut stored.metrics, &declared.metrics, is_same_metric);
                 stored.retention = longer(stored.retention, declared.retention);
             }
         }
@@ -172,12 +176,9 @@ impl TableDef {
     pub(crate) fn contradictions(&self, declared: &Self) -> Vec<String> {
         let mut completed = declared.clone();
         completed.absorb(self);
-        completed.retention = declared.retention;
-        completed
-            .rollups
-            .iter_mut()
-            .zip(&declared.rollups)
-            .for_each(|(completed, declared)| completed.retention = declared.retention);
+        completed.event_key = completed.event_key.or_else(|| self.event_key.clone());
+        // An index that differs only in its parameter finds the same rows.
+        completed.indexes = self.indexes.clone();
         self.differences(&completed)
     }
 }

@@ -34,6 +34,12 @@ struct Unmeasured {
 
 impl From<Unmeasured> for Filter {
     fn from(Unmeasured { node, .. }: Unmeasured) -> Self {
+        Self::measured(node)
+    }
+}
+
+impl Filter {
+    pub(crate) fn measured(node: Node) -> Self {
         let depth = match &node {
             Node::Join { parts, .. } => 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0),
             Node::Not(inner) => 1 + inner.depth,

@@ -19,7 +19,7 @@ pub struct Metric {
     pub(crate) function: Function,
     pub(crate) column: Option<String>,
     pub(crate) filter: Option<Filter>,
-    name: Option<String>,
+    pub(crate) name: Option<String>,
 }
 
 /// What a [`Metric`] computes.
@@ -186,6 +186,15 @@ impl Metric {
     /// What it computes, of which column, and of which rows.
     pub fn parts(&self) -> (&Function, Option<&str>, Option<&Filter>) {
         (&self.function, self.column.as_deref(), self.filter.as_ref())
+    }
+
+    /// The same metric with no name, and with a default precision left out, so that equal metrics are equal values.
+    pub(crate) fn essence(&self) -> Self {
+        let mut essence = Self { name: None, ..self.clone() };
+        if let Function::Hll { precision, .. } = &mut essence.function {
+            precision.take_if(|bits| *bits == Hll::DEFAULT_PRECISION);
+        }
+        essence
     }
 
     /// The name of its column in a result: the one given, or else such as `count` or `max_temperature`.

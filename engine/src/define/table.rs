@@ -185,9 +185,8 @@ impl TableDef {
     /// Drops a row if the table has one with the same values in `columns` and a time no more than `window` from its.
     /// A row with a null there is never a repeat. Inside one commit, the earliest row of an event stays.
     ///
-    /// Raw rows are purged `window` later than their retention says. A commit fails with
-    /// [`Error::Expired`](crate::Error::Expired) if it has a row so old that what it might repeat has been purged, and
-    /// that a rollup would still count.
+    /// Raw rows are purged `window` later than their retention says. A row is [rejected](crate::Error::Rejected) if it
+    /// is so old that what it might repeat has been purged, and a rollup would still count it.
     pub fn event_key<S: Into<String>>(self, columns: impl IntoIterator<Item = S>, window: Duration) -> Self {
         Self { event_key: Some(EventKey { columns: names(columns), window }), ..self }
     }

@@ -1,12 +1,15 @@
 //! Which segments jobs are working on, and which jobs have failed.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::started::Parked;
 use crate::Error;
 use crate::storage::SegmentId;
+use crate::storage::manifest::TableId;
 
 /// After a failure, a job's inputs are left alone for twice as long as the last time, within these bounds.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -17,6 +20,10 @@ pub(crate) struct Board {
     pub(super) state: Mutex<BoardState>,
     /// Signalled whenever a job ends, for writers that wait for room.
     pub(super) job_ended: Condvar,
+    /// Apart from `state`, so that no commit waits while a job is being picked.
+    pub(super) last_commit: Mutex<Option<Instant>>,
+    parked: Mutex<HashMap<u64, Parked>>,
+    next_ticket: AtomicU64,
 }
 
 #[derive(Default)]
@@ -26,7 +33,6 @@ pub(super) struct BoardState {
     pub paused: HashMap<SegmentId, (Instant, Duration)>,
     /// Segments with a lesser id were there when a caller last asked for all work to be done.
     pub eager_below: u64,
-    pub last_commit: Option<Instant>,
     pub failures: u64,
     pub last_failure: Option<Error>,
     pub jobs_ended: u64,
@@ -41,7 +47,23 @@ impl BoardState {
 
 impl Board {
     pub fn note_commit(&self) {
-        self.state.lock().last_commit = Some(Instant::now());
+        *self.last_commit.lock() = Some(Instant::now());
+    }
+
+    /// Keeps a job's work until the result is given to [`Self::unpark`].
+    pub(super) fn park(&self, work: Parked) -> u64 {
+        let ticket = self.next_ticket.fetch_add(1, Relaxed);
+        self.parked.lock().insert(ticket, work);
+        ticket
+    }
+
+    pub(super) fn unpark(&self, ticket: u64) -> Option<Parked> {
+        self.parked.lock().remove(&ticket)
+    }
+
+    pub(super) fn discard_parked(&self, table: TableId) {
+        let discarded: Vec<_> = self.parked.lock().extract_if(|_, parked| parked.job.table() == table).collect();
+        drop(discarded);
     }
 
     /// Makes eager picks take all that is due for segments with an id below `id`. Later ones wait as usual, so that

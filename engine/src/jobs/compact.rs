@@ -1,7 +1,8 @@
-//! Full compaction: as few segments as their greatest size allows, with nothing dead in them.
+//! Rewrites that a caller waits for: full compaction, and the purge of raw rows that no longer count.
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use furldb_codecs::Shape;
 use furldb_merge::policy;
@@ -10,11 +11,13 @@ use furldb_merge::scheduler::Jobs;
 use super::EngineJobs;
 use super::job::{Job, Work};
 use super::pick::{View, lacks_index};
-use crate::engine::Engine;
 use crate::execute::in_parallel;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Entry, TableId};
+use crate::storage::manifest::{Entry, SourceId, TableId};
 use crate::{Database, Result};
+
+/// How long to wait for another job to give up a segment, before looking again whether it has only been parked.
+const JOB_PATIENCE: Duration = Duration::from_millis(100);
 
 /// Whether a segment holds a column, or an index, that was dropped.
 fn has_leftovers(entry: &Entry, shape: &Shape) -> bool {
@@ -26,54 +29,96 @@ fn has_leftovers(entry: &Entry, shape: &Shape) -> bool {
     })
 }
 
-/// Reserves the merges of one round, among the segments that `is_included` accepts.
-fn round(
-    engine: &Arc<Engine>,
-    table: TableId,
-    now: i64,
-    untangle: bool,
-    is_included: impl Fn(SegmentId) -> bool,
-) -> Vec<Job> {
-    let mut board = engine.board.state.lock();
-    let (manifest, mut jobs) = (engine.store.current(), Vec::new());
-    let Some(table) = manifest.tables.get(&table) else { return jobs };
-    for (source, _) in table.sources() {
-        let view = View::new(engine, table, source, now, |id| is_included(id) && !board.reserved.contains(&id));
-        let shape = table.schema.shape_of(source);
-        let is_dirty = |entry: &Entry| {
-            entry.deleted.is_some()
-                || entry.times.0 < view.horizon
-                || lacks_index(entry, shape)
-                || has_leftovers(entry, shape)
-        };
-        let has_time = shape.columns.iter().any(|column| column.id == table.schema.time);
-        let candidates: Vec<_> = view.free.iter().map(|entry| entry.candidate()).collect();
-        for pick in policy::compaction_round(&candidates, &view.limits, untangle && has_time) {
-            let inputs: Vec<_> = pick.inputs.iter().map(|&at| view.free[at].clone()).collect();
-            if inputs.len() > 1 || is_dirty(&inputs[0]) {
-                jobs.push(Job::reserve(engine, &mut board, &view, Work::Merge { outputs: pick.outputs }, inputs));
-            }
-        }
-    }
-    jobs
+/// A merge to run.
+struct Rewrite {
+    inputs: Vec<Arc<Entry>>,
+    outputs: usize,
+}
+
+/// The merges that leave as few segments as their greatest size allows, with nothing dead in them.
+fn compaction(view: &View, is_first_round: bool) -> Vec<Rewrite> {
+    let shape = view.table.schema.shape_of(view.source);
+    let is_dirty = |entry: &Entry| {
+        entry.deleted.is_some()
+            || entry.times.0 < view.horizon
+            || lacks_index(entry, view.table, view.source)
+            || has_leftovers(entry, shape)
+    };
+    let has_time = shape.columns.iter().any(|column| column.id == view.table.schema.time);
+    let candidates: Vec<_> = view.free.iter().map(|entry| entry.candidate()).collect();
+    let picks = policy::compaction_round(&candidates, &view.limits, is_first_round && has_time).into_iter();
+    let rewrites = picks.map(|pick| Rewrite {
+        inputs: pick.inputs.iter().map(|&at| view.free[at].clone()).collect(),
+        outputs: pick.outputs,
+    });
+    rewrites.filter(|rewrite| rewrite.inputs.len() > 1 || is_dirty(&rewrite.inputs[0])).collect()
 }
 
 impl Database {
     /// Compacts what a table holds when this is called. What other threads commit meanwhile is left to the background.
     pub(crate) fn compact_table(&self, table: TableId) -> Result<()> {
-        self.eager_scheduler()?.run_until_idle(Some(table))?;
-        let engine = self.engine();
-        let (now, newer, mut made) = (engine.options.now(), engine.store.next_id(), HashSet::new());
-        for untangle in [true].into_iter().chain(std::iter::repeat(false)) {
-            let jobs = round(engine, table, now, untangle, |id| id.0 < newer || made.contains(&id));
-            if jobs.is_empty() {
-                break;
-            }
-            let run = |job: Job| EngineJobs(engine.clone()).caught(|| job.run());
-            made.extend(in_parallel(engine.options.merge_threads(), jobs, run)?.concat());
-            self.eager_scheduler()?.run_until_idle(Some(table))?;
-        }
+        let settle = || self.eager_scheduler()?.run_until_idle(Some(table));
+        self.writable()?.board.discard_parked(table);
+        settle()?;
+        self.rewrite(table, compaction, settle)?;
         // The manifest file still has the bytes of the small segments that are gone.
-        engine.store.writer()?.checkpoint()
+        self.engine().store.writer()?.checkpoint()
+    }
+
+    /// Destroys the raw rows from before an earlier purge that are still on disk: late ones, and those of segments that
+    /// the purge did not take. A rollup can then be [sealed](crate::seal) from another.
+    pub(crate) fn finish_purges(&self, table: TableId) -> Result<()> {
+        let leftovers = |view: &View, _| {
+            let purged_before = view.table.source(SourceId::Raw).complete_from;
+            let is_due = view.source == SourceId::Raw && view.table.schema.def().keep_raw;
+            let stale = view.free.iter().filter(|entry| is_due && entry.times.0 < purged_before);
+            stale.map(|&entry| Rewrite { inputs: vec![entry.clone()], outputs: 1 }).collect()
+        };
+        self.rewrite(table, leftovers, || Ok(()))
+    }
+
+    /// Runs the merges that `plan` gives for each source, round after round, until it gives none. It sees every segment
+    /// that the table has now, and those made from them; where another job has one that it wants, this waits.
+    fn rewrite(
+        &self,
+        table: TableId,
+        plan: impl Fn(&View, bool) -> Vec<Rewrite>,
+        after_round: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        let engine = self.writable()?;
+        let now = engine.options.now();
+        let newer = engine.store.next_id();
+        let mut made = HashSet::new();
+        let mut is_first_round = true;
+        loop {
+            let mut board = engine.board.state.lock();
+            let Some(state) = engine.store.current().tables.get(&table).cloned() else { return Ok(()) };
+            let is_included = |id: SegmentId| id.0 < newer || made.contains(&id);
+            let mut jobs = Vec::new();
+            let mut is_blocked = false;
+            for (source, _) in state.sources() {
+                let view = View::new(engine, &state, source, now, is_included);
+                for Rewrite { inputs, outputs } in plan(&view, is_first_round) {
+                    if inputs.iter().any(|input| board.reserved.contains(&input.id)) {
+                        is_blocked = true;
+                    } else {
+                        jobs.push(Job::reserve(engine, &mut board, &view, Work::Merge { outputs }, inputs));
+                    }
+                }
+            }
+            let seen = board.jobs_ended;
+            drop((board, state));
+            if !jobs.is_empty() {
+                let run = |job: Job| EngineJobs(engine.clone()).caught(|| job.run());
+                made.extend(in_parallel(engine.options.merge_threads(), jobs, run)?.concat());
+                is_first_round = false;
+                after_round()?;
+            } else if is_blocked {
+                engine.board.discard_parked(table);
+                engine.board.wait_for_job(seen, Instant::now() + JOB_PATIENCE);
+            } else {
+                return Ok(());
+            }
+        }
     }
 }

@@ -1,20 +1,24 @@
 //! One job: its reservation, its work and its commit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{Lane, LiveRows};
 use furldb_merge::Merge;
 
 use super::board::BoardState;
-use super::pick::{CLOCK, View};
+use super::pick::{self, Asker, View, clock_of};
 use crate::engine::Engine;
+use crate::seal::forgo_sealing;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Edit, Entry, SourceId, TableState};
+use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
 use crate::{Error, Result};
 
 /// The blocks of each input that are read to find where to split a merge by time.
 const SAMPLED_BLOCKS: usize = 64;
+/// How long a background thread with nothing else to do waits for a table's turn, before it looks for work again.
+const TURN_PATIENCE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Work {
@@ -32,11 +36,15 @@ pub(super) enum Work {
 /// Dropping a job frees its inputs, on error and panic too.
 pub(crate) struct Job {
     engine: Arc<Engine>,
-    table: Arc<TableState>,
+    /// Without its segments, so that the job keeps only its inputs on disk.
+    table: TableState,
     source: SourceId,
     horizon: i64,
     work: Work,
     inputs: Vec<Arc<Entry>>,
+    pub(super) is_background: bool,
+    /// Whether it seals the buckets that it cuts.
+    seals: bool,
     has_failed: bool,
 }
 
@@ -48,18 +56,43 @@ impl Job {
         work: Work,
         inputs: Vec<Arc<Entry>>,
     ) -> Self {
-        let (engine, table) = (engine.clone(), view.table.clone());
-        let job = Self { engine, table, source: view.source, horizon: view.horizon, work, inputs, has_failed: false };
+        let job = Self {
+            engine: engine.clone(),
+            table: view.table.without_segments(),
+            source: view.source,
+            horizon: view.horizon,
+            work,
+            inputs,
+            is_background: false,
+            seals: true,
+            has_failed: false,
+        };
         board.reserved.extend(job.reserved());
         job
     }
 
     fn reserved(&self) -> impl Iterator<Item = SegmentId> {
-        self.inputs.iter().map(|entry| entry.id).chain(self.inputs.is_empty().then_some(CLOCK))
+        self.inputs.iter().map(|entry| entry.id).chain(self.inputs.is_empty().then_some(clock_of(self.table.id)))
+    }
+
+    pub fn table(&self) -> TableId {
+        self.table.id
     }
 
     /// Does the work and commits it. Returns the segments that it added, none if it was overtaken.
     pub fn run(mut self) -> Result<Vec<SegmentId>> {
+        match self.attempt() {
+            // Making room comes before being able to correct a bucket.
+            Err(error) if error.is_disk_full() && matches!(self.work, Work::Expire) => {
+                self.seals = false;
+                self.has_failed = false;
+                self.attempt()
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn attempt(&mut self) -> Result<Vec<SegmentId>> {
         let edits = self.execute()?;
         let added = edits.iter().filter_map(Edit::entry).map(|entry| entry.id).collect();
         Ok(if self.commit(edits)? { added } else { Vec::new() })
@@ -85,7 +118,7 @@ impl Job {
     fn edits(&self) -> Result<Vec<Edit>> {
         let (table, mut edits) = (self.table.id, Vec::new());
         let covered = |entry: &Entry| {
-            let sidecars = self.table.schema.sidecars.iter().filter(|_| self.source.is_none());
+            let sidecars = self.table.schema.sidecars.iter().filter(|_| self.source == SourceId::Raw);
             Edit::Put(
                 table,
                 self.source,
@@ -107,14 +140,22 @@ impl Job {
         edits.extend(self.inputs.iter().map(|entry| Edit::Remove(table, self.source, entry.id)));
         edits.extend(outputs.iter().map(covered));
         if purges {
-            // A table that keeps no raw rows has no horizon but what it has purged.
-            let latest = self
-                .inputs
-                .iter()
-                .map(|entry| entry.times.1.saturating_add(1))
-                .max()
-                .filter(|_| self.horizon == i64::MAX);
-            edits.push(Edit::CompleteFrom(table, self.source, latest.unwrap_or(self.horizon)));
+            edits.extend(self.purge_edits()?);
+        }
+        Ok(edits)
+    }
+
+    /// What goes with destroying the inputs' rows before the horizon.
+    fn purge_edits(&self) -> Result<Vec<Edit>> {
+        let complete_from = self.table.complete_after_purge(self.source, self.horizon);
+        let mut edits = vec![Edit::CompleteFrom(self.table.id, self.source, complete_from)];
+        if self.source == SourceId::Raw && self.table.schema.def().keep_raw {
+            if self.seals {
+                let inputs: Vec<_> = self.inputs.iter().map(|entry| &**entry).collect();
+                edits.extend(self.engine.seal(&self.table, &inputs, complete_from)?);
+            } else {
+                edits.extend(forgo_sealing(&self.table, complete_from));
+            }
         }
         Ok(edits)
     }
@@ -122,16 +163,18 @@ impl Job {
     /// Gives each sidecar the rows of the raw inputs that it does not cover, and only those. `merged` holds the rows
     /// of all inputs, if there is such a thing: being one sorted run, it is the cheaper to read.
     fn feed_sidecars(&self, merged: Option<&[Entry]>, edits: &mut Vec<Edit>) -> Result<()> {
+        if self.source != SourceId::Raw {
+            return Ok(());
+        }
         let schema = &self.table.schema;
-        for sidecar in schema.sidecars.iter().filter(|_| self.source.is_none()) {
+        for sidecar in &schema.sidecars {
             let mut lacking: Vec<&Entry> =
                 self.inputs.iter().map(|entry| &**entry).filter(|entry| !entry.is_covered_by(sidecar.id)).collect();
             if let Some(merged) = merged.filter(|_| lacking.len() == self.inputs.len()) {
                 lacking = merged.iter().collect();
             }
-            let rows = lacking.into_iter().map(Entry::rows_once).collect::<Result<Vec<_>>>()?;
-            let derived = self.engine.derive(schema, sidecar, &rows, &Predicate::TRUE)?;
-            edits.extend(derived.into_iter().map(|entry| Edit::Put(self.table.id, Some(sidecar.id), Arc::new(entry))));
+            let derived = self.engine.derive(schema, sidecar, &lacking, &Predicate::TRUE)?;
+            edits.extend(derived.into_iter().map(|entry| entry.into_edit(self.table.id, sidecar.source())));
         }
         Ok(())
     }
@@ -139,10 +182,8 @@ impl Job {
     fn merge(&self, outputs: usize) -> Result<Vec<Entry>> {
         let (schema, inputs) =
             (&self.table.schema, self.inputs.iter().map(|entry| entry.rows_once()).collect::<Result<Vec<_>>>()?);
-        let (shape, rollup) = (
-            schema.shape_of(self.source),
-            self.source.and_then(|id| schema.sidecar(id)).filter(|sidecar| sidecar.folds),
-        );
+        let (shape, rollup) =
+            (schema.shape_of(self.source), schema.sidecar_of(self.source).filter(|sidecar| sidecar.folds));
         let states = rollup.map(|rollup| rollup.state_kinds());
         let mut starts = vec![self.horizon];
         starts.extend(self.time_cuts(&inputs, outputs)?.into_iter().filter(|&cut| cut > self.horizon));
@@ -150,8 +191,7 @@ impl Job {
         let mut merged = Vec::new();
         for (at, &start) in starts.iter().enumerate() {
             let times = Spans::range(start, starts.get(at + 1).copied().unwrap_or(i64::MAX));
-            let keep =
-                if times.as_constant() == Some(true) { Predicate::TRUE } else { Predicate::codes(schema.time, times) };
+            let keep = self.table.during(times);
             merged.extend(self.engine.write_segment(schema, shape, rows, |writer| {
                 let merge = Merge { inputs: &inputs, keep: &keep, shape, states: states.as_deref() };
                 if merge.run(writer, || self.engine.check_open().is_ok())? { Ok(()) } else { Err(Error::Cancelled) }
@@ -179,27 +219,53 @@ impl Job {
     }
 
     /// Returns false, having changed nothing, if the inputs or the definition are no longer as the job found them.
-    pub fn commit(mut self, mut edits: Vec<Edit>) -> Result<bool> {
-        let commit = || {
-            // The commit would wait too, but in its turn, where it holds up others.
-            edits.iter().filter_map(Edit::entry).try_for_each(|entry| entry.file.wait_for_sync())?;
-            let _structure = self.engine.structure.lock();
-            let mut writer = self.engine.store.writer()?;
-            let manifest = writer.manifest();
-            let Some(table) =
-                manifest.tables.get(&self.table.id).filter(|table| Arc::ptr_eq(&table.schema, &self.table.schema))
-            else {
-                return Ok(false);
-            };
-            let current = &table.source(self.source).segments;
-            if !self.inputs.iter().all(|input| current.iter().any(|entry| Arc::ptr_eq(entry, input))) {
-                return Ok(false);
-            }
-            edits.extend(table.clock_edit(self.engine.options.now()));
-            writer.commit(&edits).map(|()| true)
-        };
-        let outcome = { commit }();
+    pub fn commit(&mut self, edits: Vec<Edit>) -> Result<bool> {
+        let outcome = self.commit_in_turn(edits);
+        self.engine.store.folder.log_warnings();
         self.note(outcome)
+    }
+
+    fn commit_in_turn(&self, mut edits: Vec<Edit>) -> Result<bool> {
+        let engine = &self.engine;
+        // The commit would wait too, but in its turn, where it holds up others.
+        edits.iter().filter_map(Edit::entry).try_for_each(|entry| entry.file.wait_for_sync())?;
+        let mut now = engine.options.now();
+        let turn = engine.turns.of(self.table.id);
+        let _turn = loop {
+            if !self.is_background {
+                break turn.lock();
+            }
+            if let Some(guard) = turn.try_lock() {
+                break guard;
+            }
+            // A long delete has the turn. There may be no other thread to merge the other tables meanwhile.
+            if let Some(other) = pick::next(engine, Asker::WaitingBackground, now) {
+                // Its failure is on the board.
+                let _ = other.run();
+            } else if let Some(guard) = turn.try_lock_for(TURN_PATIENCE) {
+                break guard;
+            }
+            now = engine.options.now();
+        };
+        let mut writer = engine.store.writer()?;
+        let manifest = writer.manifest();
+        let Some(table) = manifest.tables.get(&self.table.id).filter(|table| self.still_fits(table)) else {
+            return Ok(false);
+        };
+        let mut leads_to_room = edits.iter().any(Edit::may_free);
+        if table.retentions().is_some() {
+            edits.extend(engine.clock_edits(table, now));
+            // Purges go on only some time after a leap is recorded.
+            leads_to_room |= edits.iter().any(|edit| matches!(edit, Edit::Leaps(..)));
+        }
+        writer.commit_as(&edits, leads_to_room).map(|()| true)
+    }
+
+    fn still_fits(&self, table: &TableState) -> bool {
+        let source = table.source(self.source);
+        Arc::ptr_eq(&table.schema, &self.table.schema)
+            && table.truncations == self.table.truncations
+            && self.inputs.iter().all(|input| source.find(input.id).is_some_and(|entry| Arc::ptr_eq(entry, input)))
     }
 }
 

@@ -7,17 +7,20 @@ mod board;
 mod compact;
 mod job;
 mod pick;
+mod started;
 
 use std::sync::Arc;
 
 pub(crate) use board::Board;
 use furldb_merge::scheduler::Jobs;
 pub(crate) use job::Job;
+use pick::Asker;
 pub(crate) use pick::backlog;
+pub use started::StartedJob;
 
 use crate::engine::Engine;
-use crate::storage::manifest::{Edit, TableId};
-use crate::{Database, Error, Result};
+use crate::storage::manifest::TableId;
+use crate::{Error, Result};
 
 /// The engine as the scheduler sees it.
 pub(crate) struct EngineJobs(pub Arc<Engine>);
@@ -28,8 +31,12 @@ impl Jobs for EngineJobs {
     /// One table, so that its callers never get the failures of another, or all.
     type Focus = Option<TableId>;
 
-    fn next(&self, waiting: Option<Self::Focus>) -> Option<Job> {
-        pick::next(&self.0, waiting.is_some(), waiting.flatten())
+    fn now(&self) -> i64 {
+        self.0.options.now()
+    }
+
+    fn next(&self, waiting: Option<Self::Focus>, now: i64) -> Option<Job> {
+        pick::next(&self.0, waiting.map_or(Asker::Background, Asker::Caller), now)
     }
 
     fn run(&self, job: Job) -> Result<()> {
@@ -38,21 +45,5 @@ impl Jobs for EngineJobs {
 
     fn panicked(&self, message: &str) -> Error {
         self.0.board.record_failure(Error::Panicked(message.into()))
-    }
-}
-
-/// A background job whose work is done and not yet visible. See [`Database::start_job`]. Dropping it discards the work.
-#[must_use = "the work is discarded unless the job is committed"]
-pub struct StartedJob {
-    pub(crate) edits: Vec<Edit>,
-    pub(crate) job: Job,
-    /// Last, so that discarded files go while the database is still locked.
-    pub(crate) _database: Database,
-}
-
-impl StartedJob {
-    /// Commits the work. Returns false, having changed nothing, if its inputs have changed since it started.
-    pub fn commit(self) -> Result<bool> {
-        self.job.commit(self.edits)
     }
 }

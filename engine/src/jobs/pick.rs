@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use furldb_codecs::{IndexKind, Shape};
+use furldb_codecs::IndexKind;
 use furldb_merge::policy::{self, Limits, Size};
 
 use super::board::BoardState;
 use super::job::{Job, Work};
 use crate::Options;
 use crate::engine::Engine;
+use crate::horizon::raw_slack;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, SourceId, TableId, TableState};
 use crate::timestamp::micros_of;
@@ -20,8 +21,21 @@ const QUIET: Duration = Duration::from_secs(1);
 /// This many rows, or segments, that a sidecar lacks are rolled up without waiting for quiet.
 const URGENT_ROWS: u64 = 256 << 10;
 const URGENT_SEGMENTS: usize = 16;
-/// What the job that records the clock reserves. No segment has this id.
-pub(super) const CLOCK: SegmentId = SegmentId(0);
+
+/// What the job that records a table's clock reserves. No segment has the id of a table.
+pub(super) fn clock_of(table: TableId) -> SegmentId {
+    SegmentId(table.0)
+}
+
+/// Who a job is picked for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Asker {
+    Background,
+    /// A background thread that is waiting for a table's turn, and works for other tables meanwhile.
+    WaitingBackground,
+    /// A caller that waits for one table, or for all. It takes even what would wait for quiet, or for a pause to end.
+    Caller(Option<TableId>),
+}
 
 /// A job's work and its inputs, if one is due.
 type Found = Option<(Work, Vec<Arc<Entry>>)>;
@@ -33,6 +47,8 @@ pub(super) struct View<'a> {
     /// The segments that a job may take.
     pub free: Vec<&'a Arc<Entry>>,
     pub horizon: i64,
+    /// A segment with a row before this time is written again without it.
+    overdue: i64,
     pub limits: Limits,
 }
 
@@ -43,8 +59,14 @@ pub(crate) fn backlog(table: &TableState, options: &Options) -> usize {
     table.sources().map(|(_, source)| mergeable(&source.segments)).max().unwrap_or(0)
 }
 
-/// Whether a segment lacks an index that `shape` asks for.
-pub(super) fn lacks_index(entry: &Entry, shape: &Shape) -> bool {
+/// Whether a segment of `source` lacks an index that its table asks for.
+pub(super) fn lacks_index(entry: &Entry, table: &TableState, source: SourceId) -> bool {
+    let shape = table.schema.shape_of(source);
+    if entry.index_revision >= table.schema.numbered.index_revision
+        || shape.columns.iter().all(|it| it.indexes.is_empty())
+    {
+        return false;
+    }
     let Ok(segment) = entry.file.segment() else { return false };
     shape.columns.iter().filter(|column| !column.indexes.is_empty()).any(|column| {
         let is_missing = |wanted: &IndexKind| {
@@ -62,17 +84,26 @@ impl<'a> View<'a> {
         now: i64,
         is_free: impl Fn(SegmentId) -> bool,
     ) -> Self {
+        let purge_time = table.purge_time(source, now);
+        let horizon = table.horizon(source, purge_time);
+        let is_rollup = table.schema.sidecar_of(source).is_some_and(|sidecar| sidecar.folds);
+        let overdue = match table.retention(source) {
+            None => i64::MIN,
+            Some(kept) if is_rollup => horizon.saturating_sub(micros_of(kept) / 2),
+            Some(kept) => purge_time.saturating_sub(micros_of(kept)).saturating_sub(raw_slack(kept)).min(horizon),
+        };
         Self {
             table,
             source,
             free: table.source(source).segments.iter().filter(|entry| is_free(entry.id)).collect(),
-            horizon: table.purge_horizon(source, now),
+            horizon,
+            overdue,
             limits: engine.options.merge_limits(table.schema.shape_of(source).columns.len()),
         }
     }
 
     fn is_covered(&self, entry: &Entry) -> bool {
-        self.source.is_some() || self.table.is_covered(entry)
+        self.source != SourceId::Raw || self.table.is_covered(entry)
     }
 
     fn matching(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<Arc<Entry>> {
@@ -111,44 +142,50 @@ impl<'a> View<'a> {
     /// A segment that is worth writing again by itself: one that is mostly dead, holds rows that expired long ago, or
     /// lacks an index.
     fn rewrite(&self) -> Found {
-        let overdue =
-            self.table.retention(self.source).map_or(i64::MIN, |kept| self.horizon.saturating_sub(micros_of(kept) / 2));
         let is_stale = |entry: &&&Arc<Entry>| {
             let is_mostly_dead =
                 entry.middle < self.horizon && entry.times.0 < self.horizon || entry.live_rows() * 2 <= entry.size.rows;
             entry.times.1 >= self.horizon
-                && (is_mostly_dead
-                    || entry.times.0 < overdue
-                    || lacks_index(entry, self.table.schema.shape_of(self.source)))
+                && (is_mostly_dead || entry.times.0 < self.overdue || lacks_index(entry, self.table, self.source))
         };
         self.free.iter().find(is_stale).map(|&entry| (Work::Merge { outputs: 1 }, vec![entry.clone()]))
     }
 }
 
-/// Whether the clock should be recorded, so that a table that is idle for long does not take that for a jump.
+/// Whether the clock should be recorded: it has leapt or come back, or a table that stays idle would take the time
+/// since the last reading for a leap.
 fn is_clock_stale(table: &TableState, now: i64) -> bool {
-    let step = table.shortest_retention().map(|retention| (retention / 1024).max(1_000_000).min(retention / 4));
-    step.is_some_and(|step| now.saturating_sub(table.trusted_clock) > step) && table.clock_edit(now).is_some()
+    table.retentions().is_some_and(|retentions| {
+        let step = (retentions.shortest / 1024).max(1_000_000).min(retentions.shortest / 4);
+        now.saturating_sub(table.clock.latest) > step || table.clock_at(now).leaps != table.clock.leaps
+    })
 }
 
-pub(super) fn next(engine: &Arc<Engine>, eager: bool, only: Option<TableId>) -> Option<Job> {
+pub(super) fn next(engine: &Arc<Engine>, asker: Asker, now: i64) -> Option<Job> {
+    let eager = matches!(asker, Asker::Caller(_));
     if engine.is_closing.load(Relaxed) || (!eager && engine.store.folder.check_healthy().is_err()) {
         return None;
     }
     // The board is locked first, so that a job that has ended is either still reserved or already in the manifest.
     let mut board = engine.board.state.lock();
-    let (manifest, now, instant) = (engine.store.current(), engine.options.now(), Instant::now());
-    let BoardState { reserved, paused, eager_below, last_commit, .. } = &*board;
+    let manifest = engine.store.current();
+    let instant = Instant::now();
+    let BoardState { reserved, paused, eager_below, .. } = &*board;
     let is_free = |id: SegmentId| {
         !reserved.contains(&id) && (eager || paused.get(&id).is_none_or(|&(until, _)| until <= instant))
     };
-    let is_quiet = last_commit.is_none_or(|last| instant - last >= QUIET);
-    let tables = manifest.tables.values().filter(|table| only.is_none_or(|only| only == table.id));
-    let sources = tables.flat_map(|table| table.sources().map(move |(source, _)| (table, source)));
-    let mut views: Vec<_> = sources.map(|(table, source)| View::new(engine, table, source, now, is_free)).collect();
+    let is_quiet = engine.board.last_commit.lock().is_none_or(|last| instant.saturating_duration_since(last) >= QUIET);
+    let tables = manifest.tables.values().filter(|table| match asker {
+        Asker::Background | Asker::Caller(None) => true,
+        Asker::WaitingBackground => !engine.turns.is_taken(table.id),
+        Asker::Caller(Some(only)) => only == table.id,
+    });
+    let sources = tables.flat_map(|table| table.sources().map(move |(id, source)| (table, id, source)));
+    let sources = sources.filter(|(_, id, source)| *id == SourceId::Raw || !source.segments.is_empty());
+    let mut views: Vec<_> = sources.map(|(table, id, _)| View::new(engine, table, id, now, is_free)).collect();
     views.sort_by_key(|view| std::cmp::Reverse(view.free.len()));
     let clock = |view: &View| {
-        (view.source.is_none() && is_free(CLOCK) && is_clock_stale(view.table, now))
+        (view.source == SourceId::Raw && is_free(clock_of(view.table.id)) && is_clock_stale(view.table, now))
             .then(|| (Work::RecordClock, Vec::new()))
     };
     let cover = |view: &View| view.cover(|entry| is_quiet || (eager && entry.id.0 < *eager_below));
@@ -156,5 +193,7 @@ pub(super) fn next(engine: &Arc<Engine>, eager: bool, only: Option<TableId>) -> 
         [&|view| view.expiry(), &clock, &|view| view.merge(), &cover, &|view| view.rewrite()];
     let (view, (work, inputs)) =
         finders.iter().find_map(|finder| views.iter().find_map(|view| Some((view, finder(view)?))))?;
-    Some(Job::reserve(engine, &mut board, view, work, inputs))
+    let mut job = Job::reserve(engine, &mut board, view, work, inputs);
+    job.is_background = !eager;
+    Some(job)
 }

@@ -25,6 +25,8 @@ pub(crate) enum Refusal {
     NoWholeBucket,
     /// It is complete only from this time.
     Incomplete(i64),
+    /// It lacks the bucket that starts at this time.
+    LacksBucket(i64),
     NoRows,
     Outranked,
     Costlier {
@@ -38,7 +40,12 @@ impl Refusal {
     pub fn depends_on_data(self) -> bool {
         matches!(
             self,
-            Self::NoWholeBucket | Self::Incomplete(_) | Self::NoRows | Self::Outranked | Self::Costlier { .. }
+            Self::NoWholeBucket
+                | Self::Incomplete(_)
+                | Self::LacksBucket(_)
+                | Self::NoRows
+                | Self::Outranked
+                | Self::Costlier { .. }
         )
     }
 }
@@ -147,13 +154,15 @@ impl Admitted {
         self.parts.iter().map(|&(part, _)| &schema.sidecars[part])
     }
 
-    pub fn bucket_micros(&self, schema: &Schema) -> i64 {
-        schema.sidecars[self.first].buckets.as_ref().map_or(i64::MAX, Buckets::typical_micros)
+    /// The later buckets that some of what is read of it [lacks](crate::storage::manifest::Source::lacks).
+    pub fn lacks(&self, table: &TableState) -> Spans<i64> {
+        self.sidecars(&table.schema)
+            .fold(Spans::constant(false), |all, part| all.or(&table.source(part.source()).lacks))
     }
 
     /// The time from which all that is read of it is complete.
     pub fn horizon(&self, table: &TableState, now: i64) -> i64 {
-        self.sidecars(&table.schema).map(|sidecar| table.horizon(Some(sidecar.id), now)).max().unwrap_or(i64::MIN)
+        self.sidecars(&table.schema).map(|sidecar| table.horizon(sidecar.source(), now)).max().unwrap_or(i64::MIN)
     }
 
     /// What it can serve of `open`. For a rollup these are the buckets that lie wholly inside `open`, inside one
@@ -171,7 +180,7 @@ impl Admitted {
         if last < horizon {
             return Err(Refusal::Incomplete(horizon));
         }
-        let kept = open.and(&Spans::starting_at(horizon));
+        let kept = open.and(&Spans::starting_at(horizon).minus(&self.lacks(table)));
         let Some(buckets) = &head.buckets else {
             return match head.folds && kept.covers(earliest, latest) != Some(true) {
                 true => Err(Refusal::NoWholeBucket),

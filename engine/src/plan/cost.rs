@@ -8,8 +8,8 @@ use furldb_merge::fold::{Feed, StateFeed};
 
 use super::Demand;
 use super::checks::Admitted;
-use crate::catalog::{Need, SidecarId};
-use crate::storage::manifest::{Entry, TableState};
+use crate::catalog::Need;
+use crate::storage::manifest::{Entry, SourceId, TableState};
 
 /// Resolving a filter against a segment and folding its partial into the others.
 const PER_SEGMENT: f64 = 20_000.0;
@@ -21,7 +21,7 @@ const PER_STORED_SKETCH: f64 = 60.0;
 const PER_SKETCH_BYTE: f64 = 1.0;
 
 /// The cost of each row of a source for one query; for a candidate, of each of its sidecars that is read.
-pub(super) struct Estimate(Vec<(Option<SidecarId>, RowCost)>);
+pub(super) struct Estimate(Vec<(SourceId, RowCost)>);
 
 #[derive(Clone, Copy)]
 struct RowCost {
@@ -80,7 +80,7 @@ fn row_cost(
     let (mut stretches, mut sorted_share) = (1.0, 1.0);
     for &column in segment.order().iter().filter(|&&column| column != time) {
         let (share, distinct) =
-            selectivity(segment, column, test_of(column).unwrap_or(&Values::Codes(Spans::constant(true))));
+            selectivity(&segment, column, test_of(column).unwrap_or(&Values::Codes(Spans::constant(true))));
         sorted_share *= share;
         read = read.min(sorted_share + stretches * BLOCK_ROWS as f64 / rows);
         stretches *= (share * distinct).max(1.0);
@@ -89,7 +89,7 @@ fn row_cost(
         tests += 1.0;
         let Predicate::Column(column, test) = part else { continue };
         if *column != time {
-            let (share, _) = selectivity(segment, *column, &test.values);
+            let (share, _) = selectivity(&segment, *column, &test.values);
             passing *= share;
             if segment.stats(*column).is_some_and(|stats| stats.indexes().next().is_some()) {
                 read = read.min(share * BLOCK_ROWS as f64 + 0.01);
@@ -134,12 +134,12 @@ fn cost_of<'a>(segments: impl IntoIterator<Item = &'a Arc<Entry>>, row: RowCost,
 impl Estimate {
     pub fn of_raw(table: &TableState, demand: &Demand) -> Self {
         let feeds: Vec<_> = demand.needs.iter().map(Need::feed_from_rows).collect();
-        Self(vec![(None, row_cost(table.raw(), table.schema.time, &demand.predicate, demand.width(), &feeds))])
+        Self(vec![(SourceId::Raw, row_cost(table.raw(), table.schema.time, &demand.predicate, demand.width(), &feeds))])
     }
 
     pub fn of_sidecars(table: &TableState, demand: &Demand, source: &Admitted) -> Self {
         let part = |(part, feeds): &(usize, Arc<[StateFeed]>)| {
-            let id = Some(table.schema.sidecars[*part].id);
+            let id = table.schema.sidecars[*part].source();
             (id, row_cost(&table.source(id).segments, table.schema.time, &source.predicate, demand.width(), feeds))
         };
         Self(source.parts.iter().map(part).collect())
@@ -152,8 +152,9 @@ impl Estimate {
 
     /// The same, with the raw segments that it does not cover yet.
     pub fn cost_with_stand_ins(&self, table: &TableState, raw: &Self, times: &Spans<i64>) -> f64 {
-        let is_uncovered =
-            |entry: &&Arc<Entry>| self.0.iter().any(|(source, _)| source.is_some_and(|id| !entry.is_covered_by(id)));
+        let is_uncovered = |entry: &&Arc<Entry>| {
+            self.0.iter().any(|(source, _)| source.sidecar().is_some_and(|id| !entry.is_covered_by(id)))
+        };
         self.cost(table, times) + cost_of(table.raw().iter().filter(is_uncovered), raw.0[0].1, times)
     }
 }

@@ -181,6 +181,11 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
             let from = Timestamp::from_micros(from);
             (Check::Complete, format!("it is complete only from {from}"), format!("ask for times from {from}"))
         }
+        Refusal::LacksBucket(start) => {
+            let start = Timestamp::from_micros(start);
+            let reason = format!("it lacks the rows in the bucket of {start}, which were gone before it was added");
+            (Check::Complete, reason, format!("ask for times before {start}, or delete those rows"))
+        }
         Refusal::NoRows => {
             (Check::Range, "the table has no rows in the time range".into(), "ask for times that have rows".into())
         }
@@ -199,7 +204,10 @@ fn obstacles(planner: &Planner, route: &Route) -> String {
         Err(refusal) => refusal,
         Ok(source) => match source.horizon(table, planner.now) {
             horizon if first_missing < horizon => Refusal::Incomplete(horizon),
-            _ => Refusal::NoWholeBucket,
+            _ => match gap.and(&source.lacks(table)).ranges().next() {
+                Some((start, _)) => Refusal::LacksBucket(start),
+                None => Refusal::NoWholeBucket,
+            },
         },
     };
     let rollups = table.schema.families().filter(|family| table.schema.sidecars[family.start].folds);
@@ -219,47 +227,63 @@ fn obstacles(planner: &Planner, route: &Route) -> String {
 
 /// The error for a route that needs rows which are gone.
 pub(super) fn expired(planner: &Planner, route: &Route) -> Error {
-    let (def, obstacles) = (planner.table.schema.def(), obstacles(planner, route));
-    if !def.keep_raw
-        && planner
-            .gap(route)
-            .ranges()
-            .last()
-            .is_none_or(|(_, last)| Some(last) == planner.table.times.map(|times| times.1))
-    {
-        return Error::Expired(format!("table {:?} keeps no raw rows{obstacles}", def.name));
-    }
-    let after_gap = planner.gap(route).ranges().last().map(|(_, last)| last.saturating_add(1));
-    let is_served = |time: &i64| route.pieces.iter().any(|piece| piece.times.contains(time));
-    let from = match def.keep_raw {
-        true => after_gap.filter(is_served).unwrap_or(planner.raw_horizon),
-        false => route
-            .pieces
-            .iter()
-            .filter_map(|piece| Some(piece.times.ranges().last()?.0))
-            .max()
-            .unwrap_or(planner.raw_horizon),
-    };
-    let gone = if def.keep_raw {
-        format!("before {} have expired", Timestamp::from_micros(planner.raw_horizon))
+    let def = planner.table.schema.def();
+    let obstacles = obstacles(planner, route);
+    let filter = working_filter(planner, route).map(|filter| format!("; add the filter {filter}")).unwrap_or_default();
+    Error::Expired(if def.keep_raw {
+        let horizon = Timestamp::from_micros(planner.raw_horizon);
+        format!("the raw rows of table {:?} before {horizon} have expired{obstacles}{filter}", def.name)
+    } else if filter.is_empty() {
+        format!("table {:?} keeps no raw rows{obstacles}", def.name)
     } else {
-        "are not kept".into()
+        format!("the raw rows of table {:?} are not kept{obstacles}{filter}", def.name)
+    })
+}
+
+/// A condition on the time under which the query can be answered. It cuts none of the query's own buckets.
+fn working_filter(planner: &Planner, route: &Route) -> Option<String> {
+    let table = planner.table;
+    let gap = planner.gap(route);
+    let lacking = table.sources().fold(Spans::constant(false), |all, (_, source)| all.or(&source.lacks));
+    // Rows that are dated ahead end the range, and those that have expired start it.
+    let until = gap.and(&lacking).ranges().next().map_or(i64::MAX, |(first, _)| first);
+    let after_gap = gap.and(&Spans::range(i64::MIN, until)).ranges().last().map(|(_, last)| last.saturating_add(1));
+    let is_served = |time: i64| route.pieces.iter().any(|piece| piece.times.contains(&time));
+    let from = match after_gap {
+        Some(time) if is_served(time) => time,
+        None if until < i64::MAX => i64::MIN,
+        _ if table.schema.def().keep_raw => planner.raw_horizon,
+        _ => return None,
     };
-    let filter =
-        (from < i64::MAX).then(|| format!("; add the filter {} >= '{}'", def.time, Timestamp::from_micros(from)));
-    Error::Expired(format!("the raw rows of table {:?} {gone}{obstacles}{}", def.name, filter.unwrap_or_default()))
+    let buckets = || planner.demand.keys.iter().filter_map(|key| key.buckets.as_ref());
+    let from = buckets().fold(from, |time, buckets| buckets.ceil(time));
+    let until = buckets().fold(until, |time, buckets| buckets.floor(time));
+    let bounds = [(">=", from), ("<", until)].into_iter().filter(|(_, time)| ![i64::MIN, i64::MAX].contains(time));
+    let name = &table.schema.def().time;
+    let conditions = bounds.map(|(operator, time)| format!("{name} {operator} '{}'", Timestamp::from_micros(time)));
+    conditions.reduce(|first, second| format!("{first} AND {second}"))
 }
 
 /// Why the query will fail once the table's raw rows have expired, if a rollup will outlive them.
 fn future_failure(table: &TableState, demand: &Demand, now: i64) -> Option<String> {
     let retention = table.schema.def().retention.filter(|_| demand.in_full)?;
-    let outlives = |sidecar: &Sidecar| sidecar.folds && sidecar.retention.is_none_or(|kept| kept > retention);
+    let outlives = |rollup: &Sidecar| rollup.retention.is_none_or(|kept| kept > retention);
     let planner = Planner { raw_horizon: i64::MAX, ..Planner::new(table, demand, now) };
     let route = planner.route();
-    let fails = table.schema.sidecars.iter().any(outlives) && !planner.is_complete(&route);
-    fails.then(|| {
-        format!("it needs raw rows, which are kept for {}{}", in_words(retention), obstacles(&planner, &route))
-    })
+    if !table.schema.rollup_parts().any(outlives) || planner.is_complete(&route) {
+        return None;
+    }
+    let (first_needed, _) = planner.gap(&route).ranges().next().unwrap_or((now, now));
+    let fails_from = Timestamp::from_micros(first_needed) + retention;
+    let cuts_bucket =
+        !route.pieces.is_empty() || route.refused.iter().any(|(_, why)| matches!(why, Refusal::NoWholeBucket));
+    let remedy =
+        if cuts_bucket { "; only ranges of whole buckets outlive them, so widen the range to those" } else { "" };
+    Some(format!(
+        "it needs raw rows, which are kept for {} and start to go at {fails_from}{}{remedy}",
+        in_words(retention),
+        obstacles(&planner, &route)
+    ))
 }
 
 fn ranges(times: &Spans<i64>) -> Vec<Range<Timestamp>> {

@@ -21,10 +21,11 @@ pub use self::explain::{Check, Explanation, SourceKind, Step, Unused};
 pub(crate) use self::tasks::{Task, Tasks};
 use crate::Result;
 use crate::catalog::Need;
-use crate::storage::manifest::{Entry, TableState};
+use crate::storage::manifest::{Entry, SourceId, TableState};
 
 /// Which sources a query may read. The answer is the same with each, or an error where rows have expired.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Routing {
     /// Whatever is estimated to cost least.
     #[default]
@@ -93,7 +94,7 @@ impl Route {
 
 impl<'a> Planner<'a> {
     fn new(table: &'a TableState, demand: &'a Demand, now: i64) -> Self {
-        let raw_horizon = table.horizon(None, now);
+        let raw_horizon = table.horizon(SourceId::Raw, now);
         let from = if demand.in_full { table.earliest_horizon(now) } else { raw_horizon };
         let wanted = demand.predicate.possible_codes(table.schema.time).and(&Spans::range(from, i64::MAX));
         Self { table, demand, now, raw_horizon, wanted }
@@ -147,7 +148,9 @@ impl<'a> Planner<'a> {
         }
         // Weeks that take the middle of a range can leave ends that months cannot serve. So each candidate gets a turn
         // at going first. Costs change with merges, so they have no say in whether a query is refused, or in what words.
-        ranked.sort_by_key(|(.., source)| (std::cmp::Reverse(source.bucket_micros(&self.table.schema)), source.first));
+        ranked.sort_by_key(|(.., source)| {
+            (std::cmp::Reverse(self.table.schema.sidecars[source.first].bucket_micros()), source.first)
+        });
         for _ in 0..ranked.len() {
             let turn = offer(&ranked, false);
             if self.is_complete(&turn) {

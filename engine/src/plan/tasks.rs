@@ -72,7 +72,7 @@ impl Route {
             let head = &schema.sidecars[source.first];
             let predicate =
                 if head.has_time() { within(&source.predicate, times) } else { Arc::new(source.predicate.clone()) };
-            let segments = |part: usize| &table.source(Some(schema.sidecars[part].id)).segments;
+            let segments = |part: usize| &table.source(schema.sidecars[part].source()).segments;
             for (part, feeds) in &source.parts {
                 for entry in segments(*part).iter().filter(|entry| entry.touches(times)) {
                     tasks.push(entry, tasks.sources.len(), &predicate, feeds);

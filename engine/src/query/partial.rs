@@ -212,7 +212,7 @@ fn widened(table: &Arc<TableState>, union: &TableDef) -> Result<Arc<TableState>>
     if lacking.is_empty() {
         return Ok(table.clone());
     }
-    let mut stored = table.schema.stored.clone();
+    let mut stored = table.schema.numbered.clone();
     stored.column_ids.extend((stored.next_id..).take(lacking.len()).map(ColumnId));
     Arc::make_mut(&mut stored.def).columns.extend(lacking);
     let mut table = TableState::clone(table);

@@ -12,7 +12,7 @@ use super::{Answer, Query, RowStream};
 use crate::engine::Engine;
 use crate::execute::{self, Aggregate, Narrow, SortedListing};
 use crate::plan::Route;
-use crate::storage::manifest::{Manifest, TableState};
+use crate::storage::manifest::{Manifest, SourceId, TableState};
 use crate::{Explanation, Reads, Result, TableDef, Timestamp};
 
 /// The most memory for one thread's dense array of groups.
@@ -27,7 +27,22 @@ pub struct Snapshot {
     pub(crate) now: i64,
 }
 
+impl std::fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Snapshot")
+            .field("folder", &self.engine.store.folder.path)
+            .field("now", &Timestamp::from_micros(self.now))
+            .finish_non_exhaustive()
+    }
+}
+
 impl Snapshot {
+    /// Whether it has a segment that `newer` does not, and that can no longer be opened.
+    pub(crate) fn may_have_lost_files_to(&self, newer: &Self) -> bool {
+        let kept: std::collections::HashSet<_> = newer.manifest.entries().map(|entry| entry.id).collect();
+        self.manifest.entries().any(|entry| !kept.contains(&entry.id) && entry.file.segment().is_err())
+    }
+
     /// Tells this database from every other, its own backups aside.
     pub fn identity(&self) -> u128 {
         self.manifest.identity
@@ -35,12 +50,12 @@ impl Snapshot {
 
     /// The definitions of all tables, in the order that they were made.
     pub fn tables(&self) -> Vec<Arc<TableDef>> {
-        self.manifest.tables.values().map(|table| table.schema.stored.def.clone()).collect()
+        self.manifest.tables.values().map(|table| table.schema.numbered.def.clone()).collect()
     }
 
     /// The definition of a table.
     pub fn table(&self, name: &str) -> Result<Arc<TableDef>> {
-        Ok(self.manifest.table(name)?.schema.stored.def.clone())
+        Ok(self.manifest.table(name)?.schema.numbered.def.clone())
     }
 
     /// The time from which a rollup or covering index, or with `None` the raw rows, is complete and unexpired.
@@ -61,9 +76,11 @@ impl Snapshot {
             .sidecars
             .iter()
             .filter(|sidecar| Some(&*sidecar.name) == source)
-            .map(|sidecar| Some(sidecar.id));
-        let horizon =
-            parts.chain(source.is_none().then_some(None)).map(|source| table.horizon(source, self.now)).reduce(pick);
+            .map(|sidecar| sidecar.source());
+        let horizon = parts
+            .chain(source.is_none().then_some(SourceId::Raw))
+            .map(|source| table.horizon(source, self.now))
+            .reduce(pick);
         horizon.map(Timestamp::from_micros).ok_or_else(|| table.schema.no_sidecar(source.unwrap_or_default()))
     }
 

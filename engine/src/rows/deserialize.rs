@@ -11,7 +11,10 @@ use crate::{Error, Result, Value};
 /// The rows of a batch as structs or maps, whose fields are matched to columns by name, or as tuples.
 ///
 /// A column that may be null needs an `Option`. A timestamp reads as a [`Timestamp`](crate::Timestamp), as microseconds,
-/// or as any type that takes RFC 3339 text. A decimal reads as a float, or exactly as text.
+/// or as any type that takes RFC 3339 text. A decimal reads as a float, or exactly as text or a decimal type.
+///
+/// A type that takes whatever comes, as a flattened field or a JSON value does, gets a timestamp as text, and a decimal
+/// as a float only if that prints as the same number.
 pub fn rows_of<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
     let read = |row| {
         T::deserialize(Row(batch, row)).map_err(|error| Error::Invalid(format!("row {row} cannot be read: {error}")))
@@ -72,8 +75,52 @@ impl IntoDeserializer<'_, SerdeError> for Cell<'_> {
     }
 }
 
+/// The float whose shortest spelling is the number `decimal`, if there is one.
+fn exact_float(decimal: &str) -> Option<f64> {
+    let float: f64 = decimal.parse().ok()?;
+    let shortest = if decimal.contains('.') { decimal.trim_end_matches('0').trim_end_matches('.') } else { decimal };
+    (float.to_string() == shortest).then_some(float)
+}
+
+/// Deserializer methods that first turn the value into the kind of number that they ask for.
+macro_rules! numbers {
+    ($convert:ident: $($method:ident)+) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+            Self { value: self.value.map($convert), ..self }.deserialize_any(visitor)
+        }
+    )+};
+}
+
+fn as_integer(value: Value) -> Value {
+    match value {
+        Value::Timestamp(micros) => Value::Int64(micros),
+        Value::Decimal { units, scale: 0 } => {
+            i64::try_from(units).map(Value::Int64).or(u64::try_from(units).map(Value::UInt64)).unwrap_or(value)
+        }
+        other => other,
+    }
+}
+
+fn as_float(value: Value) -> Value {
+    match value {
+        Value::Decimal { .. } => value.to_string().parse().map_or(value, Value::Float64),
+        other => as_integer(other),
+    }
+}
+
 impl<'de> Deserializer<'de> for Cell<'_> {
     type Error = SerdeError;
+
+    numbers!(as_integer: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64);
+    numbers!(as_integer: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128);
+    numbers!(as_float: deserialize_f32 deserialize_f64);
+
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        match self.value {
+            Some(Value::Decimal { units, scale: 0 }) => visitor.visit_i128(units),
+            _ => self.deserialize_i64(visitor),
+        }
+    }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         let visited = match self.value {
@@ -82,12 +129,19 @@ impl<'de> Deserializer<'de> for Cell<'_> {
                 visitor.visit_none().map_err(|_: SerdeError| SerdeError::custom("it is NULL; read it as an Option"))
             }
             Some(Value::Boolean(value)) => visitor.visit_bool(value),
-            Some(Value::Int64(value) | Value::Timestamp(value)) => visitor.visit_i64(value),
+            Some(Value::Int64(value)) => visitor.visit_i64(value),
             Some(Value::UInt64(value)) => visitor.visit_u64(value),
             Some(Value::Float64(value)) => visitor.visit_f64(value),
-            Some(Value::Decimal { units, scale }) => visitor.visit_f64(units as f64 / 10f64.powi(scale.into())),
+            Some(decimal @ Value::Decimal { .. }) => {
+                let text = decimal.to_string();
+                match exact_float(&text) {
+                    Some(float) => visitor.visit_f64(float),
+                    None => visitor.visit_string(text),
+                }
+            }
             Some(Value::String(text)) => visitor.visit_string(text),
             Some(Value::Bytes(bytes)) => visitor.visit_byte_buf(bytes),
+            Some(other) => visitor.visit_string(other.to_string()),
         };
         visited.map_err(|error| SerdeError::custom(format_args!("column {:?}: {error}", self.column)))
     }
@@ -136,7 +190,6 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct map
-        struct identifier ignored_any
+        bool char bytes byte_buf unit unit_struct tuple tuple_struct map struct identifier ignored_any
     }
 }

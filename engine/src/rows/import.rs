@@ -13,6 +13,7 @@ use furldb_codecs::{kernels, vectorized};
 use furldb_merge::{Buffer, BufferColumn};
 
 use super::cell::{micros, raw_times, value_at};
+use super::closed::ClosedTimes;
 use super::rules::{Cell, Rules};
 use crate::catalog::Schema;
 use crate::error::invalid;
@@ -125,7 +126,9 @@ impl Values {
         match self {
             Self::Codes(codes) if rules.codes != (i64::MIN..=i64::MAX) => {
                 let (min, max) = kernels::bounds(codes);
-                rules.codes.contains(&min) && rules.codes.contains(&max)
+                rules.codes.contains(&min)
+                    && rules.codes.contains(&max)
+                    && !rules.closed.is_some_and(|closed| closed.touch(min, max))
             }
             Self::Text(array) => rules.column.hll_precision.is_none() && !may_have_long_string(array),
             _ => true,
@@ -135,7 +138,7 @@ impl Values {
 
 impl Incoming {
     /// Fails if the batch's columns do not suit the table. Columns are matched by name, and absent ones are null.
-    pub fn new(schema: &Schema, batch: &RecordBatch, now: i64) -> Result<Self> {
+    pub fn new(schema: &Schema, batch: &RecordBatch, now: i64, closed: &ClosedTimes) -> Result<Self> {
         let (def, rows) = (schema.def(), batch.num_rows());
         let mut arrays = vec![None; def.columns.len()];
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
@@ -150,7 +153,7 @@ impl Incoming {
                 None if column.nullable => incoming.columns.push((Values::Nulls, None)),
                 None => invalid!("the batch lacks column {name:?}, which cannot be null"),
                 Some(array) if is_convertible(array.data_type(), of) => {
-                    incoming.add_column(array, rows, &Rules::new(def, column, now))
+                    incoming.add_column(array, rows, &Rules::new(def, column, now, closed))
                 }
                 Some(array) => invalid!(
                     "column {name:?} has type {of}, and from row 0 on the batch has {} for it",

@@ -1,6 +1,7 @@
 //! Users' rows in their forms: Arrow batches and serde types, on the way in and on the way out.
 
 mod cell;
+pub(crate) mod closed;
 mod deserialize;
 pub(crate) mod export;
 pub(crate) mod import;

@@ -7,6 +7,7 @@ use furldb_codecs::sketch::Hll;
 use furldb_codecs::value::Place;
 use furldb_merge::calendar::{MAX_TIME, MIN_TIME};
 
+use super::closed::ClosedTimes;
 use crate::catalog::time_literal;
 use crate::timestamp::micros_of;
 use crate::{ColumnDef, ColumnType, TableDef, Timestamp, Value, limits};
@@ -23,13 +24,16 @@ pub(crate) struct Rules<'a> {
     pub column: &'a ColumnDef,
     /// The codes that it takes.
     pub codes: RangeInclusive<i64>,
+    /// For the table's time, those of them that it no longer takes.
+    pub closed: Option<&'a ClosedTimes>,
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(table: &TableDef, column: &'a ColumnDef, now: i64) -> Self {
+    pub fn new(table: &TableDef, column: &'a ColumnDef, now: i64, closed: &'a ClosedTimes) -> Self {
+        let is_time = column.column_type == ColumnType::Timestamp && column.name == table.time;
         let codes = match column.column_type {
             ColumnType::Decimal { precision, .. } => 1 - 10i64.pow(precision.into())..=10i64.pow(precision.into()) - 1,
-            ColumnType::Timestamp if column.name == table.time => {
+            ColumnType::Timestamp if is_time => {
                 let earliest =
                     table.accept_past.map_or(MIN_TIME, |most| now.saturating_sub(micros_of(most)).max(MIN_TIME));
                 earliest
@@ -38,7 +42,7 @@ impl<'a> Rules<'a> {
             ColumnType::Timestamp => MIN_TIME..=MAX_TIME,
             _ => i64::MIN..=i64::MAX,
         };
-        Self { column, codes }
+        Self { column, codes, closed: is_time.then_some(closed) }
     }
 
     /// What to store for `value`, or why it cannot be.
@@ -77,7 +81,12 @@ impl<'a> Rules<'a> {
             _ => false,
         };
         match of.place(value).map_err(|error| error.to_string())? {
-            Place::At(code) if self.codes.contains(&code) && !is_rounded => Ok(code),
+            Place::At(code) if self.codes.contains(&code) && !is_rounded => {
+                match self.closed.and_then(|closed| closed.reason(code)) {
+                    Some(reason) => Err(format!("{value} {reason}")),
+                    None => Ok(code),
+                }
+            }
             Place::At(_) if of == ColumnType::Timestamp => {
                 let [earliest, latest] =
                     [self.codes.start(), self.codes.end()].map(|&time| Timestamp::from_micros(time));

@@ -7,7 +7,7 @@ use serde::ser::{self, Impossible, Serializer};
 
 use crate::catalog::Schema;
 use crate::timestamp::SERDE_NAME;
-use crate::{ColumnType, Value};
+use crate::{ColumnType, Error, Rejection, Value};
 
 /// Why a row cannot be taken apart.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +15,13 @@ use crate::{ColumnType, Value};
 pub(crate) struct Misfit {
     pub column: String,
     pub reason: String,
+}
+
+impl Misfit {
+    /// The error for the row that has this number.
+    pub fn of_row(self, row: u64) -> Error {
+        Error::Rejected(Rejection { row: row as usize, column: self.column, reason: self.reason })
+    }
 }
 
 impl ser::Error for Misfit {

@@ -3,8 +3,10 @@
 
 use std::any::Any;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -21,8 +23,20 @@ pub trait FileSystem: Send + Sync {
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>>;
     /// Opens a file for appending, and creates it if need be.
     fn append(&self, path: &Path) -> io::Result<Box<dyn WritableFile>>;
+    /// Creates a file that is not there, for appending. It gets the mode of the first of the `models` that exists, and
+    /// its owner as far as the process may give that. By default it is made as [`Self::append`] makes one.
+    fn create_like(&self, path: &Path, models: &[PathBuf]) -> io::Result<Box<dyn WritableFile>> {
+        let _ = models;
+        self.append(path)
+    }
     /// The contents of a file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
+    /// As much of a range of bytes as a file has. By default the whole file is read for it.
+    fn read_range(&self, path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = self.read(path)?;
+        bytes.truncate(range.end.try_into().unwrap_or(usize::MAX));
+        Ok(bytes.split_off(bytes.len().min(range.start as usize)))
+    }
     /// The contents of a file that will never change. They stay readable after the file is removed.
     fn map(&self, path: &Path) -> io::Result<Arc<dyn AsRef<[u8]> + Send + Sync>>;
     /// Something that changes whenever the file at `path` does.
@@ -85,6 +99,32 @@ impl FileSystem for Disk {
         fs::read(path)
     }
 
+    fn create_like(&self, path: &Path, models: &[PathBuf]) -> io::Result<Box<dyn WritableFile>> {
+        let model = models.iter().find_map(|model| fs::metadata(model).ok());
+        let mode = model.as_ref().map_or(0o666, |model| model.mode() & 0o666);
+        let file = OpenOptions::new().create_new(true).append(true).mode(mode).open(path)?;
+        let Some(model) = model else { return Ok(Box::new(file)) };
+        let made = file.metadata()?;
+        // Only root may give a file away, others may choose among their groups, and some file systems have neither
+        // owners nor modes. What is refused leaves the file no more open than the model.
+        if (made.uid(), made.gid()) != (model.uid(), model.gid()) {
+            let _ =
+                fchown(&file, Some(model.uid()), Some(model.gid())).or_else(|_| fchown(&file, None, Some(model.gid())));
+        }
+        if made.mode() & 0o777 != mode {
+            let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+        }
+        Ok(Box::new(file))
+    }
+
+    fn read_range(&self, path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut file = File::open(path)?;
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(range.start))?;
+        file.take(range.end.saturating_sub(range.start)).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
     fn map(&self, path: &Path) -> io::Result<Arc<dyn AsRef<[u8]> + Send + Sync>> {
         // SAFETY: furl never changes or shortens a segment file once it is written. docs/durability.md says what
         // happens if another program does.
@@ -93,11 +133,7 @@ impl FileSystem for Disk {
 
     fn version(&self, path: &Path) -> io::Result<FileVersion> {
         let metadata = fs::metadata(path)?;
-        Ok(FileVersion {
-            len: metadata.len(),
-            identity: std::os::unix::fs::MetadataExt::ino(&metadata),
-            modified: metadata.modified()?,
-        })
+        Ok(FileVersion { len: metadata.len(), identity: metadata.ino(), modified: metadata.modified()? })
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

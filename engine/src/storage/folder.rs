@@ -5,12 +5,19 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
+
 use super::{FileSystem, WritableFile};
 use crate::{Error, Result};
 
 pub(crate) const MANIFEST: &str = "furl.manifest";
-/// A checkpoint on its way to becoming the manifest.
+/// The manifest once more, without its segments.
+pub(super) const COPY: &str = "furl.manifest.copy";
+/// A checkpoint on its way to becoming the manifest, and the copy.
 pub(super) const NEXT_MANIFEST: &str = "furl.manifest.new";
+pub(super) const NEXT_COPY: &str = "furl.manifest.copy.new";
+/// An empty file that a backup makes first and removes last. The process that backs up locks it.
+pub(super) const UNFINISHED_BACKUP: &str = "furl.backup";
 /// An empty file that says that there has been a manifest, so that losing that cannot pass for a new database.
 pub(super) const MARKER: &str = "furl.database";
 pub(super) const LOCK: &str = "furl.lock";
@@ -19,6 +26,10 @@ pub(super) const RESERVE: &str = "furl.reserve";
 pub(crate) struct Folder {
     pub file_system: Arc<dyn FileSystem>,
     pub path: PathBuf,
+    /// New files get the owner and mode of the first of these that exists.
+    models: [PathBuf; 2],
+    /// What has not been logged yet. A subscriber may call into furl, so nothing is logged under a lock.
+    warnings: Mutex<Vec<String>>,
     /// The failure after which it is unknown what the disk holds.
     poison: OnceLock<Arc<Error>>,
     /// The bytes of the segments that are in memory because they live in the manifest.
@@ -36,14 +47,35 @@ pub(crate) struct OpenFile {
 
 impl Folder {
     pub fn new(file_system: Arc<dyn FileSystem>, path: &Path) -> Result<Arc<Self>> {
-        let path = std::path::absolute(path).map_err(Error::io("find", path))?;
+        Self::modelled_on(path, file_system, path)
+    }
+
+    /// A folder whose files get the owner and mode of the database in `model`.
+    pub fn modelled_on(model: &Path, file_system: Arc<dyn FileSystem>, path: &Path) -> Result<Arc<Self>> {
+        let absolute = |path: &Path| std::path::absolute(path).map_err(Error::io("find", path));
+        let model = absolute(model)?;
         Ok(Arc::new(Self {
             file_system,
-            path,
+            path: absolute(path)?,
+            models: [MANIFEST, COPY].map(|name| model.join(name)),
+            warnings: Mutex::default(),
             poison: OnceLock::new(),
             inline_bytes: 0.into(),
             written_bytes: 0.into(),
         }))
+    }
+
+    /// Keeps a warning for [`Self::log_warnings`].
+    pub fn warn(&self, warning: String) {
+        self.warnings.lock().push(warning);
+    }
+
+    /// The caller holds none of furl's locks.
+    pub fn log_warnings(&self) {
+        let warnings = std::mem::take(&mut *self.warnings.lock());
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
     }
 
     /// Does something to the file `name`.
@@ -104,7 +136,28 @@ impl Folder {
     /// Opens `name` with nothing in it. An old file is unlinked and not cut, since a backup may share it.
     pub fn create_file(self: &Arc<Self>, name: &str) -> Result<OpenFile> {
         self.remove(name)?;
-        self.append(name)
+        let file = self.on("create", name, |disk, path| disk.create_like(path, &self.models))?;
+        Ok(OpenFile { folder: self.clone(), path: self.path.join(name), file })
+    }
+
+    pub fn has(&self, name: &str) -> Result<bool> {
+        self.on("find", name, |disk, path| match disk.version(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            version => version.map(|_| true),
+        })
+    }
+
+    /// Creates an empty file unless there is one of that name.
+    pub fn touch(&self, name: &str) -> Result<()> {
+        self.on("create", name, |disk, path| match disk.create_like(path, &self.models) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            file => file.map(drop),
+        })
+    }
+
+    /// Renames a file in one step, replacing any that is called `to`.
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.on("replace", to, |disk, path| disk.rename(&self.path.join(from), path))
     }
 
     /// Removes a file if it is there.

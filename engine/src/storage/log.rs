@@ -1,180 +1,231 @@
-//! Reads the manifest file, appends to it, and replaces it with a checkpoint.
+//! Appends to the manifest file and its copy, and replaces them with checkpoints.
 
 use std::any::Any;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::folder::{Folder, LOCK, MANIFEST, MARKER, NEXT_MANIFEST, OpenFile};
+use super::SegmentId;
+use super::folder::{COPY, Folder, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, OpenFile, UNFINISHED_BACKUP};
 use super::manifest::{Edit, Entry, Manifest};
+use super::record::{self, Encoded, FileHeader};
+use super::replay::{self, Extent, Found};
 use super::reserve::Reserve;
-use super::{SegmentId, record};
 use crate::{Error, Result};
 
-/// A checkpoint is due once the edits after the last take this many bytes, and more than it does.
+/// A checkpoint is due once the edits after the last take this many bytes in both files, and more than it does.
 const CHECKPOINT_BYTES: u64 = 4 << 20;
+/// The system has no lock that waits for a limited time, so a waiting process asks this often.
+const LOCK_POLL: Duration = Duration::from_millis(10);
 
-/// Where a manifest file stands.
-#[derive(Clone, Copy)]
-pub(super) struct Extent {
-    salt: u64,
-    checkpoint_len: u64,
-    len: u64,
+/// The right to write to a folder.
+pub(super) struct WriteLock {
+    _file: Box<dyn Any + Send + Sync>,
 }
 
-/// Reads the manifest and opens its segments, sharing those that `known` has open. `None` if there is no database.
-pub(super) fn read(folder: &Arc<Folder>, known: &Manifest) -> Result<Option<(Manifest, Extent)>> {
-    // A manifest is never removed and comes before all else, so the names are read first.
-    let names = folder.list()?;
-    if !names.iter().any(|name| name == MARKER || name == MANIFEST || SegmentId::from_file_name(name).is_some()) {
-        return Ok(None);
-    }
-    let bytes = match folder.on("read", MANIFEST, |disk, path| disk.read(path)) {
-        Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => {
-            return Err(Error::Damaged(format!(
-                "{} holds a database but its {MANIFEST} is missing",
-                folder.path.display()
-            )));
-        }
-        bytes => bytes?,
-    };
-    let contents = record::decode(&bytes)?;
-    let known = known.entries().filter(|_| known.identity == contents.manifest.identity);
-    let known: HashMap<_, _> = known.map(|entry| ((entry.id, entry.bytes, entry.times), &entry.file)).collect();
-    for entry in contents.manifest.entries() {
-        let known = known.get(&(entry.id, entry.bytes, entry.times));
-        known.iter().for_each(|file| entry.file.share(file));
-        let held = known.and_then(|file| file.inline().cloned());
-        match held.or_else(|| contents.inline.get(&entry.id).map(|bytes| Arc::new(bytes.to_vec()))) {
-            None if entry.inline => {}
-            bytes => entry.file.load(folder, entry.id, bytes),
+impl WriteLock {
+    /// Creates the folder if need be, and waits no longer than `patience` for whoever has its lock.
+    pub fn take(folder: &Arc<Folder>, patience: Duration) -> Result<Self> {
+        folder.create()?;
+        folder.touch(LOCK)?;
+        let start = Instant::now();
+        loop {
+            match folder.on("lock", LOCK, |disk, path| disk.lock(path)) {
+                Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::WouldBlock => {}
+                outcome => return outcome.map(|file| Self { _file: file }),
+            }
+            if start.elapsed() >= patience {
+                return Err(Error::Locked(folder.path.clone()));
+            }
+            std::thread::sleep(LOCK_POLL);
         }
     }
-    let extent =
-        Extent { salt: contents.salt, checkpoint_len: contents.checkpoint_len as u64, len: contents.len as u64 };
-    Ok(Some((contents.manifest, extent)))
 }
 
-/// Replaces the folder's manifest file with a checkpoint of `manifest`, in one durable step.
-pub(super) fn write_checkpoint(folder: &Arc<Folder>, manifest: &Manifest) -> Result<(OpenFile, Extent)> {
-    let salt = record::random();
-    let parts = [
-        record::file_header(manifest.identity, salt),
-        record::encode(salt, manifest.next_id, &manifest.as_edits(), manifest.entries().map(|entry| &**entry))?,
-    ];
-    let mut file = folder.create_file(NEXT_MANIFEST)?;
-    if let Err(error) = parts.iter().try_for_each(|part| file.write(part)).and_then(|()| file.sync()) {
-        // What stays is removed with the next checkpoint.
-        let _ = folder.remove(NEXT_MANIFEST);
-        return Err(error);
+/// The manifest file and its copy, open for appending.
+pub(super) struct Files {
+    manifest: OpenFile,
+    /// `None` while it is behind, which the next checkpoint mends.
+    copy: Option<OpenFile>,
+    extent: Extent,
+    /// The bytes that the copy has after its checkpoint.
+    copied: u64,
+}
+
+/// The whole of a manifest as one record, under a new salt.
+struct Checkpoint {
+    header: FileHeader,
+    record: Encoded,
+}
+
+impl Checkpoint {
+    fn of(manifest: &Manifest) -> Result<Self> {
+        let header = FileHeader { version: record::VERSION, identity: manifest.identity, salt: record::random() };
+        let segments = manifest.entries().map(|entry| &**entry);
+        Ok(Self { header, record: Encoded::new(header.salt, manifest.next_id, &manifest.as_edits(), segments)? })
     }
-    // From here on the old file may be gone, so nothing can be appended to it after a failure.
-    let replace = || {
-        folder.on("replace", MANIFEST, |disk, path| disk.rename(&folder.path.join(NEXT_MANIFEST), path))?;
-        folder.sync()?;
-        folder.append(MANIFEST)
-    };
-    let len = parts.iter().map(|part| part.len() as u64).sum();
-    Ok((replace().map_err(|error| folder.poison(error))?, Extent { salt, checkpoint_len: len, len }))
+
+    /// Replaces the file `name` in one durable step, by way of `next`.
+    fn install(&self, folder: &Arc<Folder>, name: &str, next: &str, record: &[u8]) -> Result<OpenFile> {
+        let mut file = folder.create_file(next)?;
+        if let Err(error) =
+            file.write(&self.header.encode()).and_then(|()| file.write(record)).and_then(|()| file.sync())
+        {
+            // What stays is removed with the next checkpoint.
+            let _ = folder.remove(next);
+            return Err(error);
+        }
+        // From here on the old file may be gone, so nothing can be appended to it after a failure.
+        let replaced = folder.rename(next, name).and_then(|()| folder.sync()).and_then(|()| folder.append(name));
+        replaced.map_err(|error| folder.poison(error))
+    }
+
+    fn install_manifest(&self, folder: &Arc<Folder>) -> Result<Files> {
+        let manifest = self.install(folder, MANIFEST, NEXT_MANIFEST, &self.record.bytes)?;
+        let len = (record::FILE_HEADER_BYTES + self.record.bytes.len()) as u64;
+        Ok(Files { manifest, copy: None, extent: Extent { header: self.header, checkpoint_len: len, len }, copied: 0 })
+    }
+
+    fn install_copy(&self, folder: &Arc<Folder>) -> Result<OpenFile> {
+        self.install(folder, COPY, NEXT_COPY, self.record.without_tail())
+    }
 }
 
-/// Opens the manifest file for appending, with all of `manifest` durable in it and nothing else.
-fn recover(folder: &Arc<Folder>, manifest: &Manifest, extent: Extent) -> Result<(OpenFile, Extent)> {
+/// Gives a folder that has no copy yet a checkpoint of `manifest`. The copy comes first: a manifest of this version
+/// with no copy beside it shows damage, so a crash must not leave one.
+pub(super) fn write_checkpoint(folder: &Arc<Folder>, manifest: &Manifest) -> Result<Files> {
+    let checkpoint = Checkpoint::of(manifest)?;
+    let copy = checkpoint.install_copy(folder)?;
+    Ok(Files { copy: Some(copy), ..checkpoint.install_manifest(folder)? })
+}
+
+/// Opens the manifest for appending, in the current format, with all that was `found` durable in it and nothing else.
+fn recover(folder: &Arc<Folder>, found: &Found) -> Result<Files> {
+    let extent = found.extent;
     // If the last writer's sync failed, its record may be in the system's cache alone, where no later sync finds it.
-    if extent.len > extent.checkpoint_len {
-        match write_checkpoint(folder, manifest) {
-            Err(error) if error.is_disk_full() && folder.check_healthy().is_ok() => {}
+    if extent.len > extent.checkpoint_len || found.needed_copy || !found.copy_is_in_step {
+        match rewrite(folder, found) {
+            Err(error) if error.is_disk_full() && !found.needed_copy && folder.check_healthy().is_ok() => {}
             outcome => return outcome,
         }
     }
-    let mut file = folder.append(MANIFEST)?;
-    file.truncate(extent.len)?;
-    file.sync()?;
-    Ok((file, extent))
+    let mut manifest = folder.append(MANIFEST)?;
+    manifest.truncate(extent.len)?;
+    manifest.sync()?;
+    let copy = if found.copy_is_in_step { Some(folder.append(COPY)?) } else { None };
+    Ok(Files { manifest, copy, extent, copied: 0 })
 }
 
-/// Removes the files of commits that never happened, and those that merges replaced.
-fn remove_orphans(folder: &Folder, manifest: &Manifest) -> Result<()> {
-    folder.remove(NEXT_MANIFEST)?;
-    let present: HashSet<_> = folder.list()?.iter().filter_map(|name| SegmentId::from_file_name(name)).collect();
+/// Replaces both files. A copy that was needed to read the manifest is replaced only once that can do without it.
+fn rewrite(folder: &Arc<Folder>, found: &Found) -> Result<Files> {
+    if !folder.has(COPY)? {
+        return write_checkpoint(folder, &found.manifest);
+    }
+    let checkpoint = Checkpoint::of(&found.manifest)?;
+    let mut files = checkpoint.install_manifest(folder)?;
+    files.copy = checkpoint.install_copy(folder).ok();
+    folder.check_healthy().map(|()| files)
+}
+
+/// Removes the files of commits that never happened, and those that merges replaced. Unless the manifest is known to
+/// have all its records, they are only set aside.
+fn remove_orphans(folder: &Folder, manifest: &Manifest, has_all_records: bool) -> Result<()> {
+    let names = folder.list()?;
+    for name in names.iter().filter(|name| [NEXT_MANIFEST, NEXT_COPY, UNFINISHED_BACKUP].contains(&name.as_str())) {
+        folder.remove(name)?;
+    }
+    let present: HashSet<_> = names.iter().filter_map(|name| SegmentId::from_file_name(name)).collect();
     let named: HashSet<_> = manifest.entries().filter(|entry| !entry.inline).map(|entry| entry.id).collect();
     // If a file is missing, the manifest may have lost the record of the merge that put its rows in one of the others.
-    let is_whole = named.is_subset(&present);
-    present.difference(&named).try_for_each(|id| match is_whole {
-        true => folder.remove(&id.file_name()),
-        false => {
-            folder.on("set aside", &id.file_name(), |disk, path| disk.rename(path, &folder.path.join(id.aside_name())))
-        }
-    })
+    let is_whole = has_all_records && named.is_subset(&present);
+    for id in present.difference(&named) {
+        if is_whole { folder.remove(&id.file_name())? } else { folder.rename(&id.file_name(), &id.aside_name())? }
+    }
+    Ok(())
 }
 
-/// The right to write, and the manifest file that commits go to.
+/// What a commit does to the folder, beyond its record.
+#[derive(Clone, Copy)]
+pub(super) struct Effects {
+    /// Whether it may have the reserve of a full disk.
+    pub is_urgent: bool,
+    /// Whether the copy must have it durably: it changes a definition, or files are removed after it.
+    pub syncs_copy: bool,
+}
+
+/// The right to write, and the files that commits go to.
 pub(super) struct Log {
     folder: Arc<Folder>,
-    file: OpenFile,
-    extent: Extent,
+    files: Files,
     reserve: Reserve,
     /// Whether segments have gone since a checkpoint was last tried.
     may_shrink: bool,
-    _lock: Box<dyn Any + Send + Sync>,
+    _lock: WriteLock,
 }
 
 impl Log {
-    /// Takes the lock, creates or recovers the database, and removes the files of commits that never happened.
-    pub fn open(folder: &Arc<Folder>) -> Result<(Self, Manifest)> {
-        folder.create()?;
-        let lock = folder.on("lock", LOCK, |disk, path| disk.lock(path)).map_err(|error| match error {
-            Error::Io { cause, .. } if cause.kind() == ErrorKind::WouldBlock => Error::Locked(folder.path.clone()),
-            other => other,
-        })?;
-        let (manifest, file, extent) = match read(folder, &Manifest::default())? {
-            Some((manifest, extent)) => {
-                manifest.open_failure().map_or(Ok(()), Err)?;
-                let (file, extent) = recover(folder, &manifest, extent)?;
-                (manifest, file, extent)
+    /// Creates or recovers the database, and removes the files of commits that never happened. The result shares the
+    /// segments that `known` has.
+    pub fn open(folder: &Arc<Folder>, lock: WriteLock, known: &Manifest) -> Result<(Self, Manifest)> {
+        let (manifest, files) = match replay::read(folder, known)? {
+            Some(found) => {
+                if found.needed_copy {
+                    // Once the manifest is written again, nothing shows that it may have lacked records.
+                    remove_orphans(folder, &found.manifest, false)?;
+                }
+                let files = recover(folder, &found)?;
+                if let Some(flaw) = &found.manifest.flaw {
+                    folder
+                        .warn(format!("{flaw}; the database was opened all the same, and `furl check` shows any loss"));
+                }
+                (found.manifest, files)
             }
             None => {
                 folder.sync_name()?;
                 let identity = u128::from(record::random()) << 64 | u128::from(record::random() | 1);
                 let manifest = Manifest { identity, next_id: 1, ..Manifest::default() };
-                let (file, extent) = write_checkpoint(folder, &manifest)?;
-                (manifest, file, extent)
+                let files = write_checkpoint(folder, &manifest)?;
+                (manifest, files)
             }
         };
-        folder.append(MARKER)?;
+        folder.touch(MARKER)?;
         folder.sync()?;
-        remove_orphans(folder, &manifest)?;
+        remove_orphans(folder, &manifest, true)?;
         let mut reserve = Reserve::find(folder);
         // A database on a full disk must open, so that space can be freed. Commits that take space try again.
         let _ = reserve.hold(&manifest);
-        let may_shrink = extent.len > extent.checkpoint_len;
-        Ok((Self { folder: folder.clone(), file, extent, reserve, may_shrink, _lock: lock }, manifest))
+        let may_shrink = files.extent.len > files.extent.checkpoint_len;
+        Ok((Self { folder: folder.clone(), files, reserve, may_shrink, _lock: lock }, manifest))
     }
 
     /// Makes `edits` durable, with the bytes of the small ones among the `added` segments, or leaves the file as it was.
-    /// `before` is the manifest that they edit. Only an `urgent` commit may have the reserve.
+    /// `before` is the manifest that they edit.
     pub fn save(
         &mut self,
         before: &Manifest,
         next_id: u64,
         edits: &[Edit],
         added: &[&Entry],
-        urgent: bool,
+        effects: Effects,
     ) -> Result<()> {
         let attempt = |log: &mut Self| {
-            if !urgent {
+            if !effects.is_urgent {
                 log.reserve.hold(before)?;
             }
-            log.append(next_id, edits, added.iter().copied())
+            let record = Encoded::new(log.files.extent.header.salt, next_id, edits, added.iter().copied())?;
+            log.append(&record, effects.syncs_copy)
         };
         match attempt(self) {
             Err(error)
-                if error.is_disk_full() && (urgent || self.may_shrink) && self.folder.check_healthy().is_ok() =>
+                if error.is_disk_full()
+                    && (effects.is_urgent || self.may_shrink)
+                    && self.folder.check_healthy().is_ok() =>
             {
                 self.reserve.release()?;
                 // The space of segments that lived in the manifest comes back only with a checkpoint. If there is no
                 // room for that, the second attempt says so.
-                if !urgent {
+                if !effects.is_urgent {
                     let _ = self.checkpoint(before);
                     self.folder.check_healthy()?;
                 }
@@ -186,30 +237,40 @@ impl Log {
         Ok(())
     }
 
-    fn append<'a>(&mut self, next_id: u64, edits: &[Edit], added: impl Iterator<Item = &'a Entry>) -> Result<()> {
-        let record = record::encode(self.extent.salt, next_id, edits, added)?;
-        if let Err(error) = self.file.write(&record) {
+    fn append(&mut self, record: &Encoded, syncs_copy: bool) -> Result<()> {
+        let Files { manifest, copy, extent, copied } = &mut self.files;
+        if let Err(error) = manifest.write(&record.bytes) {
             // A failure here refuses later writes by itself, and the first error says more.
-            let _ = self.file.truncate(self.extent.len).and_then(|()| self.file.sync());
+            let _ = manifest.truncate(extent.len).and_then(|()| manifest.sync());
             return Err(error);
         }
-        self.file.sync()?;
-        self.extent.len += record.len() as u64;
-        Ok(())
+        manifest.sync()?;
+        extent.len += record.bytes.len() as u64;
+        *copied += record.without_tail().len() as u64;
+        // The commit is durable, so a copy that cannot take it only falls behind.
+        copy.take_if(|copy| copy.write(record.without_tail()).is_err());
+        match copy {
+            Some(copy) if syncs_copy => copy.sync(),
+            _ => Ok(()),
+        }
     }
 
-    /// Whether there are edits after the checkpoint.
+    /// Whether a checkpoint would change anything.
     pub fn has_edits(&self) -> bool {
-        self.extent.len > self.extent.checkpoint_len
+        self.files.extent.len > self.files.extent.checkpoint_len || self.files.copy.is_none()
     }
 
-    pub fn is_long(&self) -> bool {
-        self.extent.len - self.extent.checkpoint_len > CHECKPOINT_BYTES.max(self.extent.checkpoint_len)
+    pub fn is_checkpoint_due(&self) -> bool {
+        let Extent { checkpoint_len, len, .. } = self.files.extent;
+        len - checkpoint_len + self.files.copied > CHECKPOINT_BYTES.max(checkpoint_len) || self.files.copy.is_none()
     }
 
     pub fn checkpoint(&mut self, manifest: &Manifest) -> Result<()> {
         self.may_shrink = false;
-        (self.file, self.extent) = write_checkpoint(&self.folder, manifest)?;
+        let checkpoint = Checkpoint::of(manifest)?;
+        // On a full disk, the room for the copy comes from closing the old manifest.
+        self.files = checkpoint.install_manifest(&self.folder)?;
+        self.files.copy = Some(checkpoint.install_copy(&self.folder)?);
         Ok(())
     }
 }

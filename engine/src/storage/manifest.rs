@@ -2,23 +2,47 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use furldb_codecs::LiveRows;
 use furldb_codecs::filter::Spans;
 use furldb_merge::policy::{Candidate, Size};
 use roaring::RoaringBitmap;
-use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Positions, SegmentFile, SegmentId};
-use crate::catalog::{Schema, SidecarId, StoredSchema};
+use crate::catalog::{NumberedDef, Schema, SidecarId};
+use crate::clock::{Clock, Leap};
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The stretches of time with rows that a table tells apart. Past this, the narrowest gap between them is forgotten.
+const MOST_SEEN_RANGES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TableId(pub u64);
 
-/// A sidecar, or with `None` the raw rows.
-pub(crate) type SourceId = Option<SidecarId>;
+/// One list of segments of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum SourceId {
+    Raw,
+    Sidecar(SidecarId),
+    /// What the purged raw rows gave to those buckets of a rollup that still have raw rows. No query reads it: with
+    /// those raw rows, it lets a delete rebuild such a bucket.
+    Sealed(SidecarId),
+}
+
+impl SourceId {
+    /// The sidecar whose shape its segments have.
+    pub fn sidecar(self) -> Option<SidecarId> {
+        match self {
+            Self::Raw => None,
+            Self::Sidecar(id) | Self::Sealed(id) => Some(id),
+        }
+    }
+
+    pub fn is_sealed(self) -> bool {
+        matches!(self, Self::Sealed(_))
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Manifest {
@@ -36,25 +60,42 @@ pub(crate) struct Manifest {
 pub(crate) struct TableState {
     pub id: TableId,
     pub schema: Arc<Schema>,
-    /// There is one for the raw rows and one for each of the schema's sidecars.
+    /// The raw rows, each of the schema's sidecars, and the sealed copy of each that is part of a rollup.
     sources: BTreeMap<SourceId, Arc<Source>>,
-    /// The earliest and latest time ever committed.
+    /// Every row that was committed, and that no delete is known to have taken, has one of these times.
+    pub seen: Spans<i64>,
+    /// The earliest and latest of those.
     pub times: Option<(i64, i64)>,
-    /// The latest reading of the clock that followed the one before closely enough to be believed.
-    pub trusted_clock: i64,
+    pub clock: Clock,
+    /// How often [`Edit::Truncate`] has moved its horizons back since the manifest was read.
+    pub truncations: u64,
 }
 
 #[derive(Clone)]
 pub(crate) struct Source {
+    /// In the order of their ids.
     pub segments: Vec<Arc<Entry>>,
-    /// It holds all of its rows from this time on. This never goes back.
+    /// It holds all of its rows from this time on, but for those it `lacks`.
     pub complete_from: i64,
+    /// The buckets of rows that were dated ahead of the clock, and were gone before this source was made.
+    pub lacks: Spans<i64>,
 }
 
-static NO_SOURCE: Source = Source { segments: Vec::new(), complete_from: i64::MIN };
+static NO_SOURCE: LazyLock<Source> =
+    LazyLock::new(|| Source { segments: Vec::new(), complete_from: i64::MIN, lacks: Spans::constant(false) });
+
+impl Source {
+    fn place_of(&self, id: SegmentId) -> Result<usize, usize> {
+        self.segments.binary_search_by_key(&id, |entry| entry.id)
+    }
+
+    pub fn find(&self, id: SegmentId) -> Option<&Arc<Entry>> {
+        self.place_of(id).ok().map(|at| &self.segments[at])
+    }
+}
 
 /// What the manifest says of a segment.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub id: SegmentId,
     /// Whether its bytes are in the manifest.
@@ -67,34 +108,33 @@ pub(crate) struct Entry {
     pub middle: i64,
     /// For raw rows, the sidecars that hold all of them. The others hold none.
     pub covered_by: Vec<SidecarId>,
-    #[serde(deserialize_with = "bitmap_of_any_size")]
     pub deleted: Option<Arc<RoaringBitmap>>,
-    #[serde(skip)]
+    /// It has every skipping index that its table had at this [revision](NumberedDef::index_revision).
+    pub index_revision: u32,
     pub file: Arc<SegmentFile>,
 }
 
-/// Roaring's own deserializer asks to borrow its bytes, and the CBOR reader lends no more than 4 kB.
-fn bitmap_of_any_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<RoaringBitmap>>, D::Error> {
-    let bitmap = |stored: ciborium::Value| {
-        let bitmap = stored.as_bytes().and_then(|bytes| RoaringBitmap::deserialize_from(&bytes[..]).ok());
-        bitmap.map(Arc::new).ok_or_else(|| serde::de::Error::custom("a segment's deleted rows are malformed"))
-    };
-    Option::deserialize(deserializer)?.map(bitmap).transpose()
-}
-
-/// One step of a commit.
-#[derive(Clone, Serialize, Deserialize)]
+/// One step of a commit. A pair of times is the first and the last of a range.
+#[derive(Clone)]
 pub(crate) enum Edit {
     /// Creates a table or replaces its definition. The segments of sidecars that are gone go with them.
-    Define(TableId, StoredSchema),
+    Define(TableId, NumberedDef),
     Drop(TableId),
     /// Adds a segment, or replaces what is said of it.
     Put(TableId, SourceId, Arc<Entry>),
     Remove(TableId, SourceId, SegmentId),
+    /// Moves a source's [`Source::complete_from`] forward.
     CompleteFrom(TableId, SourceId, i64),
-    /// Rows with these earliest and latest times were committed.
+    /// Adds to what a source [lacks](Source::lacks).
+    Lacks(TableId, SourceId, (i64, i64)),
+    /// Rows with these times were committed.
     Seen(TableId, (i64, i64)),
+    /// No row from this time on is left in any source, so each is complete from there.
+    Truncate(TableId, i64),
+    /// Sets the [latest reading](Clock::latest) of the clock.
     Clock(TableId, i64),
+    /// Replaces the [leaps](Clock::leaps) of the clock.
+    Leaps(TableId, Vec<Leap>),
     /// These positions of a caller's source are stored.
     Position(String, Range<u64>),
 }
@@ -117,7 +157,7 @@ impl Entry {
     }
 
     pub fn rows(&self) -> Result<LiveRows> {
-        Ok(LiveRows { segment: self.file.segment()?.clone(), deleted: self.deleted.clone() })
+        Ok(LiveRows { segment: self.file.segment()?, deleted: self.deleted.clone() })
     }
 
     /// As [`Self::rows`], for work that reads them once. What it decodes of the segment's directories goes with it, so
@@ -156,17 +196,46 @@ impl Entry {
 }
 
 impl TableState {
-    pub fn source(&self, id: SourceId) -> &Source {
-        self.sources.get(&id).map_or(&NO_SOURCE, |source| source)
+    /// A table with no rows.
+    pub fn new(id: TableId, schema: Arc<Schema>) -> Self {
+        let mut table = Self {
+            id,
+            schema: schema.clone(),
+            sources: BTreeMap::new(),
+            seen: Spans::constant(false),
+            times: None,
+            clock: Clock::default(),
+            truncations: 0,
+        };
+        table.define(schema);
+        table
     }
 
-    /// The raw rows and then each sidecar.
+    pub fn source(&self, id: SourceId) -> &Source {
+        self.sources.get(&id).map_or(&*NO_SOURCE, |source| source)
+    }
+
+    /// The raw rows, then each sidecar, then the sealed copies.
     pub fn sources(&self) -> impl Iterator<Item = (SourceId, &Source)> {
         self.sources.iter().map(|(id, source)| (*id, &**source))
     }
 
     pub fn raw(&self) -> &[Arc<Entry>] {
-        &self.source(None).segments
+        &self.source(SourceId::Raw).segments
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.sources.values().flat_map(|source| &source.segments)
+    }
+
+    /// The raw segments that `sidecar` holds the rows of.
+    pub fn covered_by(&self, sidecar: SidecarId) -> impl Iterator<Item = &Arc<Entry>> {
+        self.raw().iter().filter(move |entry| entry.is_covered_by(sidecar))
+    }
+
+    /// The first time at or after `time` at which a row of `source` can start.
+    pub fn ceil(&self, source: SourceId, time: i64) -> i64 {
+        self.schema.sidecar_of(source).map_or(time, |sidecar| sidecar.ceil(time))
     }
 
     /// Whether every sidecar holds the rows of this raw segment.
@@ -174,19 +243,54 @@ impl TableState {
         self.schema.sidecars.iter().all(|sidecar| entry.is_covered_by(sidecar.id))
     }
 
-    /// Its definition and horizons alone.
+    /// Its definition and horizons alone, which keep no file on disk.
     pub fn without_segments(&self) -> Self {
-        let emptied = |source: &Source| Arc::new(Source { segments: Vec::new(), ..*source });
-        let sources = self.sources().map(|(id, source)| (id, emptied(source))).collect();
-        Self { sources, schema: self.schema.clone(), ..*self }
+        let emptied = |source: &Source| Source { segments: Vec::new(), lacks: source.lacks.clone(), ..*source };
+        Self {
+            sources: self.sources().map(|(id, source)| (id, Arc::new(emptied(source)))).collect(),
+            schema: self.schema.clone(),
+            seen: self.seen.clone(),
+            clock: self.clock.clone(),
+            ..*self
+        }
     }
 
     fn define(&mut self, schema: Arc<Schema>) {
-        let ids = [None].into_iter().chain(schema.sidecars.iter().map(|sidecar| Some(sidecar.id)));
+        let sidecars = schema.sidecars.iter().map(|sidecar| SourceId::Sidecar(sidecar.id));
+        let sealed = schema.rollup_parts().map(|part| SourceId::Sealed(part.id));
+        let ids = [SourceId::Raw].into_iter().chain(sidecars).chain(sealed);
         self.sources =
             ids.map(|id| (id, self.sources.remove(&id).unwrap_or_else(|| Arc::new(NO_SOURCE.clone())))).collect();
         self.schema = schema;
     }
+
+    fn set_seen(&mut self, seen: Spans<i64>) {
+        let mut cuts = seen.cuts().to_vec();
+        // Each range has two cuts, so a gap lies between an odd cut and the next.
+        while cuts.len() > 2 * MOST_SEEN_RANGES {
+            let gaps = (1..cuts.len() - 1).step_by(2);
+            let narrowest = gaps.min_by_key(|&at| cuts[at + 1].abs_diff(cuts[at])).unwrap_or(1);
+            cuts.drain(narrowest..narrowest + 2);
+        }
+        self.seen = Spans::from_cuts(seen.starts_inside(), cuts);
+        self.times = self.seen.ranges().reduce(|(earliest, _), (_, latest)| (earliest, latest));
+    }
+
+    fn truncate(&mut self, end: i64) {
+        self.set_seen(self.seen.minus(&Spans::starting_at(end)));
+        self.truncations += 1;
+        for (&id, source) in &mut self.sources {
+            let empty_from = self.schema.sidecar_of(id).map_or(end, |sidecar| sidecar.ceil(end));
+            let source = Arc::make_mut(source);
+            source.complete_from = source.complete_from.min(empty_from);
+            source.lacks = source.lacks.minus(&Spans::starting_at(empty_from));
+        }
+    }
+}
+
+/// The times from `first` to `last`.
+fn spans_of((first, last): (i64, i64)) -> Spans<i64> {
+    Spans::range(first, last.saturating_add(1))
 }
 
 fn nothing_to_edit() -> Error {
@@ -203,12 +307,7 @@ impl Manifest {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
-        self.tables.values().flat_map(|table| table.sources.values()).flat_map(|source| &source.segments)
-    }
-
-    /// Why a segment could not be opened, where that is the system's doing and another try may succeed.
-    pub fn open_failure(&self) -> Option<Error> {
-        self.entries().filter_map(|entry| entry.file.segment().err()).find(|error| matches!(error, Error::Io { .. }))
+        self.tables.values().flat_map(|table| table.entries())
     }
 
     fn table_mut(&mut self, id: TableId) -> Result<&mut TableState> {
@@ -221,38 +320,42 @@ impl Manifest {
 
     pub fn apply(&mut self, edit: &Edit) -> Result<()> {
         match edit {
-            Edit::Define(id, stored) => {
-                let schema = Arc::new(Schema::new(stored.clone())?);
-                let new = || TableState {
-                    id: *id,
-                    schema: schema.clone(),
-                    sources: BTreeMap::new(),
-                    times: None,
-                    trusted_clock: i64::MIN,
-                };
-                Arc::make_mut(self.tables.entry(*id).or_insert_with(|| Arc::new(new()))).define(schema);
+            Edit::Define(id, def) => {
+                let schema = Arc::new(Schema::new(def.clone())?);
+                match self.tables.get_mut(id) {
+                    Some(table) => Arc::make_mut(table).define(schema),
+                    None => drop(self.tables.insert(*id, Arc::new(TableState::new(*id, schema)))),
+                }
             }
             Edit::Drop(id) => drop(self.tables.remove(id)),
             Edit::Put(table, source, entry) => {
-                // Segments are kept in the order of their ids.
-                let segments = &mut self.source_mut(*table, *source)?.segments;
-                match segments.binary_search_by_key(&entry.id, |other| other.id) {
-                    Ok(at) => segments[at] = entry.clone(),
-                    Err(at) => segments.insert(at, entry.clone()),
+                let source = self.source_mut(*table, *source)?;
+                match source.place_of(entry.id) {
+                    Ok(at) => source.segments[at] = entry.clone(),
+                    Err(at) => source.segments.insert(at, entry.clone()),
                 }
             }
             Edit::Remove(table, source, id) => {
-                self.source_mut(*table, *source)?.segments.retain(|entry| entry.id != *id)
+                let source = self.source_mut(*table, *source)?;
+                if let Ok(at) = source.place_of(*id) {
+                    source.segments.remove(at);
+                }
             }
             Edit::CompleteFrom(table, source, time) => {
                 let source = self.source_mut(*table, *source)?;
                 source.complete_from = source.complete_from.max(*time);
             }
-            Edit::Seen(table, (min, max)) => {
-                let table = self.table_mut(*table)?;
-                table.times = Some(table.times.map_or((*min, *max), |(low, high)| (low.min(*min), high.max(*max))));
+            Edit::Lacks(table, source, times) => {
+                let source = self.source_mut(*table, *source)?;
+                source.lacks = source.lacks.or(&spans_of(*times));
             }
-            Edit::Clock(table, time) => self.table_mut(*table)?.trusted_clock = *time,
+            Edit::Seen(table, times) => {
+                let table = self.table_mut(*table)?;
+                table.set_seen(table.seen.or(&spans_of(*times)));
+            }
+            Edit::Truncate(table, end) => self.table_mut(*table)?.truncate(*end),
+            Edit::Clock(table, time) => self.table_mut(*table)?.clock.latest = *time,
+            Edit::Leaps(table, leaps) => self.table_mut(*table)?.clock.leaps = leaps.clone(),
             Edit::Position(name, range) => self.positions.add(name, range),
         }
         Ok(())
@@ -262,10 +365,16 @@ impl Manifest {
     pub fn as_edits(&self) -> Vec<Edit> {
         let mut edits: Vec<_> = self.positions.iter().map(|(name, range)| Edit::Position(name.into(), range)).collect();
         for (&id, table) in &self.tables {
-            edits.extend([Edit::Define(id, table.schema.stored.clone()), Edit::Clock(id, table.trusted_clock)]);
-            edits.extend(table.times.map(|times| Edit::Seen(id, times)));
+            edits.extend([Edit::Define(id, table.schema.numbered.clone()), Edit::Clock(id, table.clock.latest)]);
+            if !table.clock.leaps.is_empty() {
+                edits.push(Edit::Leaps(id, table.clock.leaps.clone()));
+            }
+            edits.extend(table.seen.ranges().map(|times| Edit::Seen(id, times)));
             for (source_id, source) in table.sources() {
-                edits.push(Edit::CompleteFrom(id, source_id, source.complete_from));
+                if source.complete_from > i64::MIN {
+                    edits.push(Edit::CompleteFrom(id, source_id, source.complete_from));
+                }
+                edits.extend(source.lacks.ranges().map(|times| Edit::Lacks(id, source_id, times)));
                 edits.extend(source.segments.iter().map(|entry| Edit::Put(id, source_id, entry.clone())));
             }
         }

@@ -5,11 +5,14 @@ mod file_system;
 mod folder;
 mod log;
 pub(crate) mod manifest;
+pub(crate) mod mappings;
 mod positions;
 mod record;
+mod replay;
 mod reserve;
 mod segment_file;
 mod store;
+mod stored;
 
 pub(crate) use backup::back_up;
 pub use file_system::{Disk, FileSystem, FileVersion, WritableFile};

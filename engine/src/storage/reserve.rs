@@ -29,9 +29,12 @@ impl Reserve {
         let needed = (segments as u64 * BYTES_PER_SEGMENT + 1).next_multiple_of(PAGE_BYTES);
         if self.held < needed {
             // Random, because a file system that compresses would give zeros no space.
-            let bytes: Vec<_> = (0..needed / 8).flat_map(|_| record::random().to_le_bytes()).collect();
-            self.held = 0;
-            self.folder.create_file(RESERVE)?.write(&bytes)?;
+            let bytes: Vec<_> = (self.held / 8..needed / 8).flat_map(|_| record::random().to_le_bytes()).collect();
+            let mut file = if self.held == 0 { self.folder.create_file(RESERVE) } else { self.folder.append(RESERVE) }?;
+            if let Err(error) = file.write(&bytes) {
+                *self = Self::find(&self.folder);
+                return Err(error);
+            }
             self.held = needed;
         }
         Ok(())

@@ -7,9 +7,9 @@ use std::thread::JoinHandle;
 
 use furldb_codecs::{Bytes, Segment};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, MANIFEST, OpenFile};
+use super::mappings::{self, Permit};
 use crate::{Error, Result};
 
 /// A larger segment always gets a file.
@@ -17,7 +17,7 @@ const MOST_INLINE_BYTES: usize = 256 << 10;
 /// A larger file is synced on a thread of its own, while its writer goes on to the next.
 const SYNCED_APART_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SegmentId(pub u64);
 
 impl SegmentId {
@@ -38,26 +38,47 @@ impl SegmentId {
 
 /// A segment's bytes, shared by all that use them. Its file is removed when the last of them is done, unless the
 /// manifest names it.
-#[derive(Default)]
 pub(crate) struct SegmentFile {
-    /// Unset until the manifest that names it has been read to its end.
-    place: OnceLock<Place>,
-    /// A segment that cannot be opened fails only the operations that need it.
-    segment: OnceLock<Result<Arc<Segment>>>,
+    folder: Arc<Folder>,
+    id: SegmentId,
+    /// The bytes of a segment that lives in the manifest, whether or not they can be opened.
+    inline: Option<Arc<Vec<u8>>>,
+    /// A mapping that stays, so that the file can be read after another process has removed it.
+    held: OnceLock<(Bytes, Permit)>,
+    opened: Mutex<Option<Arc<Segment>>>,
     is_garbage: AtomicBool,
     /// The thread that is making a new file's contents durable.
     syncing: Mutex<Option<JoinHandle<Result<()>>>>,
 }
 
-struct Place {
-    folder: Arc<Folder>,
-    id: SegmentId,
-    /// The bytes of a segment that lives in the manifest, whether or not they can be opened.
-    inline: Option<Arc<Vec<u8>>>,
-}
+impl SegmentFile {
+    /// The segment that has these `inline` bytes, or else a file. Nothing is read yet.
+    pub fn new(folder: Arc<Folder>, id: SegmentId, inline: Option<Vec<u8>>) -> Self {
+        folder.inline_bytes.fetch_add(inline.as_ref().map_or(0, Vec::len), Relaxed);
+        Self {
+            folder,
+            id,
+            inline: inline.map(Arc::new),
+            held: OnceLock::new(),
+            opened: Mutex::default(),
+            is_garbage: false.into(),
+            syncing: Mutex::default(),
+        }
+    }
 
-impl Place {
-    fn map(&self) -> Result<Bytes> {
+    /// Its bytes, if it lives in the manifest.
+    pub fn inline(&self) -> Option<&[u8]> {
+        self.inline.as_deref().map(Vec::as_slice)
+    }
+
+    /// Its bytes, whether or not they can be opened.
+    fn bytes(&self) -> Result<Bytes> {
+        if let Some(bytes) = &self.inline {
+            return Ok(bytes.clone());
+        }
+        if let Some((bytes, _)) = self.held.get() {
+            return Ok(bytes.clone());
+        }
         let name = self.id.file_name();
         self.folder.on("open", &name, |disk, path| disk.map(path)).map_err(|error| match error {
             Error::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound => {
@@ -66,55 +87,50 @@ impl Place {
             other => other,
         })
     }
-}
 
-impl SegmentFile {
-    /// Opens the segment from `inline` bytes, or else from its file.
-    pub fn load(&self, folder: &Arc<Folder>, id: SegmentId, inline: Option<Arc<Vec<u8>>>) {
-        let place = self.place.get_or_init(|| {
-            folder.inline_bytes.fetch_add(inline.as_ref().map_or(0, |bytes| bytes.len()), Relaxed);
-            Place { folder: folder.clone(), id, inline }
-        });
-        self.segment.get_or_init(|| {
-            let (bytes, name) = match &place.inline {
-                Some(bytes) => (bytes.clone() as Bytes, format!("segment {:08x} in {MANIFEST}", id.0)),
-                None => (place.map()?, format!("segment {}", id.file_name())),
-            };
-            Ok(Segment::open(bytes, id.0, name)?)
-        });
+    /// Maps its file for good, unless the process holds too many.
+    pub(super) fn hold(&self) -> Result<()> {
+        if self.held.get().is_none()
+            && let Some(permit) = Permit::take()
+        {
+            // If another thread was first, its mapping serves as well.
+            let _ = self.held.set((self.bytes()?, permit));
+        }
+        Ok(())
     }
 
-    /// Its bytes, if it lives in the manifest.
-    pub fn inline(&self) -> Option<&Arc<Vec<u8>>> {
-        self.place.get()?.inline.as_ref()
+    /// The segment, which stays mapped while the result lives. One that cannot be opened fails only what needs it.
+    pub fn segment(self: &Arc<Self>) -> Result<Arc<Segment>> {
+        if let Some(segment) = &*self.opened.lock() {
+            return Ok(segment.clone());
+        }
+        let name = match self.inline {
+            Some(_) => format!("segment {:08x} in {MANIFEST}", self.id.0),
+            None => format!("segment {}", self.id.file_name()),
+        };
+        let segment = Segment::open(self.bytes()?, self.id.0, name)?;
+        let segment = self.opened.lock().get_or_insert(segment).clone();
+        if self.inline.is_none() {
+            mappings::note_opened(self);
+        }
+        Ok(segment)
+    }
+
+    /// Lets go of the open segment. Its next use opens it again.
+    pub(super) fn close(&self) {
+        self.opened.lock().take();
     }
 
     /// Copies what there is of its bytes to a file that is never read or removed.
     pub fn set_aside(&self) -> Result<()> {
-        let Some(place) = self.place.get() else { return Ok(()) };
-        let bytes = match place.inline.clone().map_or_else(|| place.map(), |bytes| Ok(bytes)) {
+        let bytes = match self.bytes() {
             Err(Error::Damaged(_)) => return Ok(()),
             bytes => bytes?,
         };
-        let mut file = place.folder.create_file(&place.id.aside_name())?;
+        let mut file = self.folder.create_file(&self.id.aside_name())?;
         file.write((*bytes).as_ref())?;
         file.sync()?;
-        place.folder.sync()
-    }
-
-    /// Takes what another handle of the same segment has opened.
-    pub fn share(&self, other: &Self) {
-        if let Some(Ok(segment)) = other.segment.get() {
-            self.segment.get_or_init(|| Ok(segment.clone()));
-        }
-    }
-
-    #[inline]
-    pub fn segment(&self) -> Result<&Arc<Segment>> {
-        match self.segment.get() {
-            Some(segment) => segment.as_ref().map_err(Error::clone),
-            None => Err(Error::Damaged("the manifest is damaged: it lacks the bytes of a segment".into())),
-        }
+        self.folder.sync()
     }
 
     /// Returns once the contents of a new file are durable. A failure also refuses all later writes.
@@ -133,14 +149,12 @@ impl SegmentFile {
 
 impl Drop for SegmentFile {
     fn drop(&mut self) {
-        match self.place.get() {
-            Some(Place { folder, inline: Some(bytes), .. }) => _ = folder.inline_bytes.fetch_sub(bytes.len(), Relaxed),
-            Some(Place { folder, id, .. }) if *self.is_garbage.get_mut() => {
-                if let Err(error) = folder.remove(&id.file_name()) {
-                    tracing::warn!(%error, "a file is left until the database is next opened");
-                }
-            }
-            _ => {}
+        if let Some(bytes) = &self.inline {
+            self.folder.inline_bytes.fetch_sub(bytes.len(), Relaxed);
+        } else if *self.is_garbage.get_mut()
+            && let Err(error) = self.folder.remove(&self.id.file_name())
+        {
+            self.folder.warn(format!("a file is left until the database is next opened: {error}"));
         }
     }
 }
@@ -170,33 +184,27 @@ impl SegmentSink {
             self.held.extend_from_slice(bytes);
             return Ok(());
         }
-        let place = Place { folder: self.folder.clone(), id: self.id, inline: None };
-        let guard = SegmentFile {
-            place: place.into(),
-            segment: OnceLock::new(),
-            is_garbage: true.into(),
-            syncing: None.into(),
-        };
+        let guard = SegmentFile::new(self.folder.clone(), self.id, None);
+        guard.set_garbage(true);
         let (file, _) = self.file.insert((self.folder.create_file(&self.id.file_name())?, guard));
         file.write(&std::mem::take(&mut self.held))?;
         file.write(bytes)
     }
 
-    /// The segment, and whether it has no file. The contents of a file are [being made durable](SegmentFile::wait_for_sync).
-    pub fn finish(mut self) -> Result<(SegmentFile, bool)> {
-        self.held.shrink_to_fit();
-        let (file, inline) = match self.file {
+    /// The contents of a file are then [being made durable](SegmentFile::wait_for_sync).
+    pub fn finish(mut self) -> Result<SegmentFile> {
+        match self.file {
             Some((mut file, guard)) if self.len > SYNCED_APART_BYTES => {
                 let thread = std::thread::Builder::new().name("furl-sync".into()).spawn(move || file.sync());
                 *guard.syncing.lock() = Some(thread.map_err(Error::io("start a thread to sync", &self.folder.path))?);
-                (guard, None)
+                Ok(guard)
             }
-            Some((mut file, guard)) => (file.sync().map(|()| guard)?, None),
-            None => (SegmentFile::default(), Some(Arc::new(self.held))),
-        };
-        let is_inline = inline.is_some();
-        file.load(&self.folder, self.id, inline);
-        Ok((file, is_inline))
+            Some((mut file, guard)) => file.sync().map(|()| guard),
+            None => {
+                self.held.shrink_to_fit();
+                Ok(SegmentFile::new(self.folder, self.id, Some(self.held)))
+            }
+        }
     }
 }
 

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 
 use super::folder::MANIFEST;
-use super::log::{self, Log};
+use super::log::{Effects, Log, WriteLock};
 use super::manifest::{Edit, Manifest};
-use super::{FileVersion, Folder};
+use super::replay::{self, Extent};
+use super::{FileVersion, Folder, mappings};
 use crate::{Access, Error, Result};
 
 /// How often a reader starts again because a writer has replaced the files that it was about to map.
@@ -21,9 +23,16 @@ pub(crate) struct Store {
     log: Mutex<Option<Log>>,
     is_writing: AtomicBool,
     may_write: AtomicBool,
-    /// Until it writes, the state of the file that `current` came from.
-    version: Mutex<Option<FileVersion>>,
+    lock_patience: Duration,
+    /// Until it writes, how far the file that `current` came from was read.
+    bookmark: Mutex<Option<Bookmark>>,
     next_id: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+struct Bookmark {
+    version: FileVersion,
+    extent: Extent,
 }
 
 /// The turn to commit.
@@ -33,10 +42,18 @@ pub(crate) struct Writer<'a> {
 }
 
 impl Store {
-    pub fn open(folder: Arc<Folder>, access: Access) -> Result<Self> {
-        let (current, log, version) = Default::default();
-        let may_write = (access != Access::ReadOnly).into();
-        let store = Self { folder, current, log, is_writing: false.into(), may_write, version, next_id: 0.into() };
+    /// A store that is to write waits up to `lock_patience` for another's lock.
+    pub fn open(folder: Arc<Folder>, access: Access, lock_patience: Duration) -> Result<Self> {
+        let store = Self {
+            folder,
+            current: RwLock::default(),
+            log: Mutex::default(),
+            is_writing: false.into(),
+            may_write: (access != Access::ReadOnly).into(),
+            lock_patience,
+            bookmark: Mutex::default(),
+            next_id: 0.into(),
+        };
         if access == Access::ReadWrite {
             store.start_writing()?;
         }
@@ -60,26 +77,39 @@ impl Store {
     }
 
     fn catch_up(&self) -> Result<()> {
-        let mut known = self.version.lock();
+        let mut bookmark = self.bookmark.lock();
         let version = || self.folder.on("read", MANIFEST, |disk, path| disk.version(path)).ok();
         for attempts_left in (0..READ_ATTEMPTS).rev() {
             let before = version();
-            if self.is_writing.load(SeqCst) || (before.is_some() && before == *known) {
+            if self.is_writing.load(SeqCst) || bookmark.is_some_and(|bookmark| Some(bookmark.version) == before) {
                 break;
             }
-            let read = log::read(&self.folder, &self.current())
-                .map(|read| read.map(|(manifest, _)| manifest).unwrap_or_default());
-            let is_whole =
-                read.as_ref().is_ok_and(|manifest| manifest.entries().all(|entry| entry.file.segment().is_ok()));
+            let read = self.read_from(*bookmark);
+            // The writer removes files without asking, and only a mapping outlives that.
+            let is_whole = read.as_ref().is_ok_and(|(manifest, _)| mappings::hold_newest(manifest));
             // A file that is missing under an unchanged manifest is damage, and is reported where it is needed.
             if is_whole || attempts_left == 0 || version() == before {
-                let manifest = read?;
-                *known = before.filter(|_| manifest.open_failure().is_none());
+                let (manifest, extent) = read?;
+                *bookmark = before.zip(extent).map(|(version, extent)| Bookmark { version, extent });
                 *self.current.write() = Arc::new(manifest);
                 break;
             }
         }
         Ok(())
+    }
+
+    /// The manifest as it is on disk, with no extent if there is none yet.
+    fn read_from(&self, bookmark: Option<Bookmark>) -> Result<(Manifest, Option<Extent>)> {
+        let known = self.current();
+        if let Some(bookmark) = bookmark
+            && let Some((manifest, extent)) = replay::read_on(&self.folder, &known, bookmark.extent)?
+        {
+            return Ok((manifest, Some(extent)));
+        }
+        Ok(match replay::read(&self.folder, &known)? {
+            Some(found) => (found.manifest, Some(found.extent)),
+            None => (Manifest::default(), None),
+        })
     }
 
     /// Takes the write lock and recovers the database, unless that is done. Fails if it may not be written.
@@ -92,10 +122,12 @@ impl Store {
         let mut log = self.log.lock();
         self.folder.check_healthy()?;
         if log.is_none() && self.may_write.load(SeqCst) {
-            let _no_reader = self.version.lock();
-            let (opened, manifest) = Log::open(&self.folder)?;
+            let lock = WriteLock::take(&self.folder, self.lock_patience)?;
+            let _no_reader = self.bookmark.lock();
+            let (opened, manifest) = Log::open(&self.folder, lock, &self.current())?;
             self.next_id.store(manifest.next_id, SeqCst);
-            (*log, *self.current.write()) = (Some(opened), Arc::new(manifest));
+            *log = Some(opened);
+            *self.current.write() = Arc::new(manifest);
             self.is_writing.store(true, SeqCst);
         }
         Ok(Writer { store: self, log: MutexGuard::try_map(log, Option::as_mut).map_err(|_| Error::ReadOnly)? })
@@ -136,44 +168,50 @@ impl Writer<'_> {
         self.commit_as(edits, edits.iter().any(Edit::may_free))
     }
 
-    /// As [`Self::commit`]. If the commit `leads_to_room` and adds no segment, it is made on a full disk too.
+    /// As [`Self::commit`]. If the commit `leads_to_room` and adds no segment but sealed copies, it is made on a full
+    /// disk too.
     pub fn commit_as(&mut self, edits: &[Edit], leads_to_room: bool) -> Result<()> {
-        let (old, folder) = (self.manifest(), &self.store.folder);
+        let old = self.manifest();
+        let folder = &self.store.folder;
         let mut new = Manifest { next_id: self.store.next_id.load(SeqCst), ..(*old).clone() };
-        edits.iter().try_for_each(|edit| new.apply(edit))?;
-        let is_new = |table, source, id| {
-            old.tables
-                .get(table)
-                .is_none_or(|table| table.source(source).segments.binary_search_by_key(&id, |entry| entry.id).is_err())
-        };
-        let added: Vec<_> = edits
-            .iter()
-            .filter_map(|edit| match edit {
-                Edit::Put(table, source, entry) if is_new(table, *source, entry.id) => Some(&**entry),
-                _ => None,
-            })
-            .collect();
+        let mut added = Vec::new();
+        let mut is_urgent = leads_to_room;
+        for edit in edits {
+            new.apply(edit)?;
+            if let Edit::Put(table, source, entry) = edit
+                && old.tables.get(table).is_none_or(|table| table.source(*source).find(entry.id).is_none())
+            {
+                added.push(&**entry);
+                is_urgent &= source.is_sealed();
+            }
+        }
+        let mut freed = Vec::new();
+        if edits.iter().any(Edit::may_free) {
+            let is_changed = |id| !old.tables.get(id).zip(new.tables.get(id)).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+            let kept = new.tables.iter().filter(|(id, _)| is_changed(*id)).flat_map(|(_, table)| table.entries());
+            let named: HashSet<_> = kept.map(|entry| entry.id).collect();
+            let held = old.tables.iter().filter(|(id, _)| is_changed(*id)).flat_map(|(_, table)| table.entries());
+            freed.extend(held.map(|entry| &**entry).chain(added.iter().copied()).filter(|it| !named.contains(&it.id)));
+        }
         if added.iter().any(|entry| !entry.inline) {
             added.iter().try_for_each(|entry| entry.file.wait_for_sync())?;
             folder.check_healthy()?;
             folder.sync()?;
         }
-        let appended = self.log.save(&old, new.next_id, edits, &added, leads_to_room && added.is_empty());
+        let defines = edits.iter().any(|edit| matches!(edit, Edit::Define(..) | Edit::Drop(_)));
+        let effects = Effects { is_urgent, syncs_copy: defines || freed.iter().any(|entry| !entry.inline) };
+        let appended = self.log.save(&old, new.next_id, edits, &added, effects);
         // After a failed sync the record may be on disk, and then its files must be there too.
         if appended.is_ok() || folder.check_healthy().is_err() {
             added.iter().for_each(|entry| entry.file.set_garbage(false));
         }
         appended?;
-        if edits.iter().any(Edit::may_free) {
-            let named: HashSet<_> = new.entries().map(|entry| entry.id).collect();
-            let held = old.entries().map(|entry| &**entry).chain(added);
-            held.filter(|entry| !named.contains(&entry.id)).for_each(|entry| entry.file.set_garbage(true));
-        }
+        freed.iter().for_each(|entry| entry.file.set_garbage(true));
         *self.store.current.write() = Arc::new(new);
-        if self.log.is_long()
+        if self.log.is_checkpoint_due()
             && let Err(error) = self.checkpoint()
         {
-            tracing::warn!(%error, "the commit is durable, but the checkpoint after it failed and will be tried again");
+            folder.warn(format!("the commit is durable, but the checkpoint after it will be tried again: {error}"));
         }
         Ok(())
     }

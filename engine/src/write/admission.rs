@@ -2,20 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Commit, Request};
+use super::commit::Ended;
+use super::request::Request;
 use crate::storage::manifest::TableId;
 use crate::{Database, Error, Result, jobs, limits};
 
 impl Database {
-    pub(crate) fn commit(&self, request: Request) -> Result<Commit> {
-        self.commit_all(vec![request]).swap_remove(0)
-    }
-
-    pub(crate) fn commit_all(&self, requests: Vec<Request>) -> Vec<Result<Commit>> {
-        let outcomes = self.engine().commit(requests);
-        self.engine().board.note_commit();
-        self.scheduler().iter().for_each(|scheduler| scheduler.wake());
-        outcomes
+    /// Commits each of `requests`. If one deletes, it is the only one.
+    pub(super) fn commit_all(&self, requests: Vec<Request>) -> Vec<Ended> {
+        let engine = self.engine();
+        let ended = engine.commit(requests);
+        engine.board.note_commit();
+        if let Ok(scheduler) = self.scheduler() {
+            scheduler.wake();
+        }
+        engine.store.folder.log_warnings();
+        ended
     }
 
     /// Holds a writer back while `table` has too many segments that await merging.

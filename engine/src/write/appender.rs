@@ -1,24 +1,36 @@
 //! Rows that are committed on an interval, for callers that do not wait for each.
 
+use std::collections::BTreeSet;
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
 use crossbeam::channel::{self, RecvTimeoutError, Sender};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
 use serde::Serialize;
 
+use super::transaction::SLICE_ROWS;
 use crate::error::invalid;
-use crate::{Commit, Database, Error, Result, Transaction, Value};
+use crate::rows::import::Incoming;
+use crate::rows::serialize::row_values;
+use crate::storage::manifest::TableState;
+use crate::{Commit, Database, DroppedRows, Error, Result, Transaction, Value};
+
+/// After a failed commit, the next waits at least this many times as long as that took: it encodes every row again.
+const RETRY_PAUSE_FACTOR: u32 = 4;
 
 /// Takes rows from any number of threads, and commits them on an interval. See [`Database::appender`].
 ///
-/// A row is not durable, and no query sees it, until the next commit. If a commit fails, its rows are gone, and the next
-/// call of any method fails with [`Error::Lost`] and appends nothing. Dropping the appender commits the rest, but can
-/// only log a failure: [`Self::close`] returns it.
+/// A row is not durable, and no query sees it, until the next commit. If that fails, as on a full disk, the rows are
+/// kept for the one after. Once they fill the memory budget, new rows are refused with the same error. Dropping the
+/// appender commits the rest, but can only log a failure: [`Self::close`] returns it.
+///
+/// Adding a row never waits for a commit, and runs none of the caller's code under a lock, so a `tracing` layer can
+/// feed an appender.
 pub struct Appender {
     shared: Arc<Shared>,
     /// The thread ends when the sender is dropped.
@@ -26,15 +38,28 @@ pub struct Appender {
 }
 
 struct Shared {
-    open: Mutex<Open>,
-    /// What the commits so far did. It is held while one is made, and taken before `open`.
-    totals: Mutex<Commit>,
+    state: Mutex<State>,
+    spill_ended: Condvar,
+    /// Held through a commit, and taken before `state`. A subscriber to that commit's spans may flush.
+    committing: ReentrantMutex<()>,
+    database: Database,
 }
 
-struct Open {
-    transaction: Transaction,
-    /// The rows that were lost since the caller was last told, and the first cause.
-    lost: Option<(u64, Error)>,
+struct State {
+    open: Transaction,
+    /// A ticket for each thread that has taken rows out of `open` to spill them, and will put them back.
+    spills: BTreeSet<u64>,
+    next_ticket: u64,
+    /// Why rows that fill the budget cannot be written. No more are taken meanwhile.
+    stalled: Option<Error>,
+    /// The rows that were given up since the caller was last told.
+    lost: Option<Loss>,
+    totals: Commit,
+}
+
+struct Loss {
+    rows: u64,
+    first_cause: Error,
 }
 
 impl Database {
@@ -46,7 +71,7 @@ impl Database {
     /// # use std::time::Duration;
     /// # let folder = tempfile::tempdir()?;
     /// # let database = Database::open(&folder)?;
-    /// database.declare(TableDef::new("clicks", "ts").column("page", ColumnType::String))?;
+    /// database.evolve(TableDef::new("clicks", "ts").column("page", ColumnType::String))?;
     /// let appender = database.appender(Duration::from_millis(200))?;
     /// appender.insert_values("clicks", &[Timestamp::now().into(), "/home".into()])?;
     /// assert_eq!(appender.close()?.rows, 1);
@@ -57,12 +82,33 @@ impl Database {
             invalid!("an appender needs an interval above zero; to commit each row, use a transaction");
         }
         self.writable()?;
-        let open = Mutex::new(Open { transaction: self.transaction(), lost: None });
-        let shared = Arc::new(Shared { open, totals: Mutex::default() });
-        let ((stop, stopped), timed) = (channel::bounded(0), shared.clone());
+        let state = State {
+            open: self.transaction(),
+            spills: BTreeSet::new(),
+            next_ticket: 0,
+            stalled: None,
+            lost: None,
+            totals: Commit::default(),
+        };
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            spill_ended: Condvar::new(),
+            committing: ReentrantMutex::new(()),
+            database: self.clone(),
+        });
+        let (stop, stopped) = channel::bounded(0);
+        let timed = shared.clone();
         let thread = std::thread::Builder::new().name("furl-append".into()).spawn(move || {
-            while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-                timed.commit();
+            let mut pause = interval;
+            let mut was_failing = false;
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let start = Instant::now();
+                let failure = timed.commit().err();
+                pause = if failure.is_some() { interval.max(start.elapsed() * RETRY_PAUSE_FACTOR) } else { interval };
+                if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
+                    tracing::warn!(%error, "an appender could not commit, and keeps its rows to try again");
+                }
+                was_failing = failure.is_some();
             }
         });
         let thread = thread.map_err(Error::io("start", Path::new("the thread of an appender")))?;
@@ -70,79 +116,193 @@ impl Database {
     }
 }
 
-impl Open {
+impl State {
+    /// Takes the rows so far, and leaves room for more.
+    fn take(&mut self) -> Transaction {
+        let next = self.open.fork();
+        std::mem::replace(&mut self.open, next)
+    }
+
+    fn give_up(&mut self, rows: u64, cause: Error) {
+        self.lost.get_or_insert(Loss { rows: 0, first_cause: cause }).rows += rows;
+    }
+
     fn report_loss(&mut self) -> Result<()> {
-        self.lost.take().map_or(Ok(()), |(rows, cause)| Err(Error::Lost { rows, cause: Arc::new(cause) }))
+        self.lost.take().map_or(Ok(()), |loss| Err(Error::Lost { rows: loss.rows, cause: Arc::new(loss.first_cause) }))
     }
 }
 
+fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::Panicked("in an appender".into())))
+}
+
 impl Shared {
-    /// Commits the rows so far, while others go on appending. Returns what all commits have done.
-    fn commit(&self) -> Commit {
-        let (mut totals, mut open) = (self.totals.lock(), self.open.lock());
-        let (rows, next) = (open.transaction.rows(), open.transaction.fork());
-        let transaction = std::mem::replace(&mut open.transaction, next);
-        drop(open);
+    /// Adds rows with `push`, which is given the open transaction and must run none of the caller's code.
+    fn add(&self, push: impl FnOnce(&mut Transaction) -> Result<()>) -> Result<()> {
+        let mut state = self.state.lock();
+        if let Some(error) = &state.stalled {
+            return Err(error.clone());
+        }
+        push(&mut state.open)?;
+        if state.open.must_spill() {
+            let mut full = state.take();
+            let ticket = state.next_ticket;
+            state.next_ticket += 1;
+            state.spills.insert(ticket);
+            let spilled = MutexGuard::unlocked(&mut state, || caught(|| full.spill_untraced()));
+            state.open.absorb(full);
+            state.stalled = spilled.err().or(state.stalled.take());
+            state.spills.remove(&ticket);
+            self.spill_ended.notify_all();
+        }
+        Ok(())
+    }
+
+    /// Commits the rows so far, while others go on appending. Fails if some are kept to be tried again.
+    fn commit(&self) -> Result<()> {
+        let _committing = self.committing.lock();
+        let mut state = self.state.lock();
+        let later = state.next_ticket;
+        self.spill_ended.wait_while(&mut state, |state| state.spills.first().is_some_and(|&ticket| ticket < later));
+        let transaction = state.take();
+        drop(state);
+        let kept = self.commit_or_keep(transaction);
+        let mut state = self.state.lock();
+        let is_full = kept.is_err() && state.open.must_spill();
+        state.stalled = kept.clone().err().filter(|_| is_full);
+        kept
+    }
+
+    /// If the tables cannot be committed together, each is tried alone.
+    fn commit_or_keep(&self, mut transaction: Transaction) -> Result<()> {
+        let rows = transaction.request.rows();
         if rows == 0 {
-            return *totals;
+            return Ok(());
         }
-        let outcome = catch_unwind(AssertUnwindSafe(|| transaction.commit()));
-        match outcome.unwrap_or_else(|_| Err(Error::Panicked("while committing".into()))) {
+        let error = match caught(|| transaction.try_commit()) {
             Ok(commit) => {
-                totals.rows += commit.rows;
-                totals.too_old += commit.too_old;
-                totals.duplicates += commit.duplicates;
+                self.state.lock().totals.add(commit);
+                return Ok(());
             }
-            Err(error) => self.open.lock().lost.get_or_insert((0, error)).0 += rows,
+            Err(error) => error,
+        };
+        let may_pass = self.database.writable().is_ok() && !matches!(error, Error::Panicked(_));
+        if may_pass && transaction.request.tables.len() > 1 {
+            let mut outcome = Ok(());
+            for pending in std::mem::take(&mut transaction.request.tables) {
+                let mut alone = transaction.fork();
+                alone.request.tables.push(pending);
+                outcome = outcome.and(self.commit_or_keep(alone));
+            }
+            outcome
+        } else if may_pass && !matches!(error, Error::NotFound(_) | Error::Invalid(_)) {
+            self.state.lock().open.absorb(transaction);
+            Err(error)
+        } else {
+            tracing::error!(%error, rows, "an appender has given up rows that can never be committed");
+            self.state.lock().give_up(rows, error);
+            Ok(())
         }
-        *totals
     }
 }
 
 impl Appender {
-    fn add(&self, add: impl FnOnce(&mut Transaction) -> Result<()>) -> Result<()> {
-        let mut open = self.shared.open.lock();
-        open.report_loss()?;
-        add(&mut open.transaction)
+    /// The table as it is now, and the clock.
+    fn find(&self, table: &str) -> Result<(Arc<TableState>, i64)> {
+        let engine = self.shared.database.writable()?;
+        Ok((engine.store.current().table(table)?.clone(), engine.options.now()))
     }
 
     /// As [`Transaction::append`].
     pub fn append(&self, table: impl AsRef<str>, batch: &RecordBatch) -> Result<()> {
-        self.add(|transaction| transaction.append(table, batch))
+        if batch.num_rows() > SLICE_ROWS {
+            // It may have to spill on its way in.
+            let mut own = self.shared.database.transaction();
+            own.append(table, batch)?;
+            return self.shared.add(|open| {
+                open.absorb(own);
+                Ok(())
+            });
+        }
+        let (table, now) = self.find(table.as_ref())?;
+        self.shared.add(|open| {
+            let at = open.pending_for(&table, now)?;
+            let pending = &mut open.request.tables[at];
+            let mut incoming = Incoming::new(&pending.schema, batch, now, &pending.closed)?;
+            if !incoming.rejections.is_empty() {
+                return Err(Error::Rejected(incoming.rejections.swap_remove(0)));
+            }
+            pending.push_batch(&incoming, 0..batch.num_rows(), self.shared.database.engine().options.buffer_bytes());
+            Ok(())
+        })
     }
 
     /// As [`Transaction::insert`].
     pub fn insert(&self, table: impl AsRef<str>, row: &(impl Serialize + ?Sized)) -> Result<()> {
-        self.add(|transaction| transaction.insert(table, row))
+        let (table, now) = self.find(table.as_ref())?;
+        let mut values = Vec::new();
+        row_values(&table.schema, row, &mut values).map_err(|misfit| misfit.of_row(0))?;
+        self.push(&table, &values, now)
     }
 
     /// As [`Transaction::insert_values`].
     pub fn insert_values(&self, table: impl AsRef<str>, values: &[Value]) -> Result<()> {
-        self.add(|transaction| transaction.insert_values(table, values))
+        let (table, now) = self.find(table.as_ref())?;
+        self.push(&table, values, now)
     }
 
-    /// Commits now, and then reports any loss. If it succeeds, every row so far is durable or was reported lost before.
-    /// Returns the sum of what all the appender's commits did.
+    fn push(&self, table: &TableState, values: &[Value], now: i64) -> Result<()> {
+        self.shared.add(|open| {
+            let at = open.pending_for(table, now)?;
+            open.push_values(at, values, now)
+        })
+    }
+
+    /// As [`Transaction::watch_dropped`], for all its commits from the next on.
+    pub fn watch_dropped(&self) -> DroppedRows {
+        self.shared.state.lock().open.watch_dropped()
+    }
+
+    /// Commits now. If that succeeds, every row so far is durable, and the result is the sum of what all the appender's
+    /// commits did. [`Error::Lost`] tells of rows that were given up, because their table was dropped or the database
+    /// must be reopened. After any other error the rows are kept.
     pub fn flush(&self) -> Result<Commit> {
-        let totals = self.shared.commit();
-        self.shared.open.lock().report_loss().map(|()| totals)
+        let kept = self.shared.commit();
+        let mut state = self.shared.state.lock();
+        state.report_loss().and(kept).map(|()| state.totals)
     }
 
-    /// [Flushes](Self::flush) and stops.
-    pub fn close(self) -> Result<Commit> {
-        self.flush()
+    /// [Flushes](Self::flush) and stops. Rows that cannot be committed now are [lost](Error::Lost).
+    pub fn close(mut self) -> Result<Commit> {
+        self.stop()
     }
-}
 
-impl Drop for Appender {
-    fn drop(&mut self) {
+    fn stop(&mut self) -> Result<Commit> {
         if let Some((stop, thread)) = self.timer.take() {
             drop(stop);
             // The thread catches the panics of its commits.
             let _ = thread.join();
         }
-        if let Err(error) = self.flush() {
+        let kept = self.shared.commit();
+        let mut state = self.shared.state.lock();
+        if let Err(error) = kept {
+            let rows = state.take().request.rows();
+            state.give_up(rows, error);
+        }
+        state.report_loss().map(|()| state.totals)
+    }
+}
+
+impl Drop for Appender {
+    fn drop(&mut self) {
+        if let Err(error) = self.stop() {
             tracing::error!(%error, "an appender was dropped; close it to be told of such a failure");
         }
+    }
+}
+
+impl fmt::Debug for Appender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Appender").field("database", &self.shared.database).finish_non_exhaustive()
     }
 }

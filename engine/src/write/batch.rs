@@ -3,12 +3,33 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::commit::{Commit, Request, check_accepts_rows};
-use super::event_key::Sieve;
+use furldb_codecs::filter::Predicate;
+use furldb_codecs::{ScanPlan, Scanner};
+use furldb_merge::Buffer;
+
+use super::commit::{Commit, check_accepts_rows};
+use super::delete::Deletes;
+use super::event_key::{Sieve, Sifted};
 use super::pending::{Flushed, Pending};
+use super::request::Request;
+use super::{DropReason, DroppedRow};
+use crate::catalog::Schema;
 use crate::engine::Engine;
-use crate::storage::manifest::{Edit, Manifest, TableId};
+use crate::error::invalid;
+use crate::storage::manifest::{Edit, Entry, Manifest, SourceId, TableId, TableState};
 use crate::{Error, Result};
+
+/// Rows that are no further ahead of the clock than this are not told apart from the others.
+const STRETCH: i64 = 3_600_000_000;
+
+/// What one commit does, provided that the record is written.
+#[derive(Default)]
+pub(super) struct Report {
+    pub commit: Commit,
+    /// Filled only if it is watched.
+    pub dropped: Vec<DroppedRow>,
+    is_watched: bool,
+}
 
 pub(super) struct Batch<'a> {
     engine: &'a Engine,
@@ -17,116 +38,195 @@ pub(super) struct Batch<'a> {
     manifest: Manifest,
     edits: Vec<Edit>,
     shares: Vec<Share>,
-    /// The outcome of each commit, provided that the record is written.
-    pub outcomes: Vec<Result<Commit>>,
+    reports: Vec<Result<Report>>,
 }
 
-/// The rows of several commits for one table.
+/// The rows of several commits for one table. An *owner* is a commit's place in the group.
 struct Share {
-    pending: Pending,
-    /// The commit that each flushed segment comes from.
-    segment_owners: Vec<usize>,
-    /// The commit that each row of the buffer comes from.
+    table: TableId,
+    schema: Arc<Schema>,
+    /// Rows before this time are counted as too old already.
+    horizon: i64,
+    flushed: Vec<(usize, Flushed)>,
+    buffer: Buffer,
     row_owners: Vec<usize>,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(engine: &'a Engine) -> Self {
-        let (edits, shares, outcomes) = Default::default();
-        Self { engine, now: engine.options.now(), manifest: (*engine.store.current()).clone(), edits, shares, outcomes }
+    pub fn new(engine: &'a Engine, now: i64) -> Self {
+        let manifest = (*engine.store.current()).clone();
+        Self { engine, now, manifest, edits: Vec::new(), shares: Vec::new(), reports: Vec::new() }
     }
 
-    /// Takes a commit into the group, unless it is a repeat or cannot be made. `deletion` is what its deletes do.
-    pub fn add(&mut self, request: Request, deletion: Result<(Vec<Edit>, u64)>) {
-        let outcome = self.admit(request, deletion);
-        self.outcomes.push(outcome);
+    /// Takes a commit into the group, unless it is a repeat or is refused. An error spoils the whole batch.
+    pub fn add(&mut self, request: &Request, deletes: &Result<Deletes>) -> Result<()> {
+        let mut report = Report { is_watched: !request.watchers.is_empty(), ..Report::default() };
+        report.commit.rows = request.rows();
+        let verdict = self.manifest.positions.is_repeat(&request.positions).and_then(|is_repeat| {
+            report.commit.repeat = is_repeat;
+            if is_repeat { Ok(None) } else { self.check(request).and(deletes.as_ref().map(Some).map_err(Error::clone)) }
+        });
+        if let Ok(Some(deletes)) = verdict {
+            report.commit.deleted = deletes.rows;
+            report.commit.too_old = request.tables.iter().map(|pending| pending.too_old).sum();
+            self.admit(request, deletes)?;
+        }
+        self.reports.push(verdict.map(|_| report));
+        Ok(())
     }
 
-    fn admit(&mut self, request: Request, deletion: Result<(Vec<Edit>, u64)>) -> Result<Commit> {
-        let mut commit = Commit { rows: request.tables.iter().map(|pending| pending.rows).sum(), ..Commit::default() };
-        if self.manifest.positions.is_repeat(&request.positions)? {
-            return Ok(Commit { repeat: true, ..commit });
+    fn check(&self, request: &Request) -> Result<()> {
+        for name in request.created.iter().map(|table| &table.schema.def().name) {
+            if self.manifest.table(name).is_ok() {
+                invalid!("table {name:?} was created by someone else before the commit");
+            }
         }
-        for pending in &request.tables {
-            let dropped =
-                || Error::NotFound(format!("table {:?} was dropped before the commit", pending.schema.def().name));
-            let table = self.manifest.tables.get(&pending.table).ok_or_else(dropped)?;
-            check_accepts_rows(table)?;
-            Sieve::of(&pending.schema)?.iter().try_for_each(|sieve| sieve.check_reach(pending, table, self.now))?;
+        for pending in request.tables.iter().filter(|it| request.created.iter().all(|table| table.id != it.table)) {
+            let name = &pending.schema.def().name;
+            let dropped = || Error::NotFound(format!("table {name:?} was dropped before the commit"));
+            check_accepts_rows(self.manifest.tables.get(&pending.table).ok_or_else(dropped)?)?;
         }
-        let (deletes, deleted) = deletion?;
-        commit.deleted = deleted;
-        let positions = request.positions.into_iter().map(|(source, range)| Edit::Position(source, range));
-        deletes.into_iter().chain(positions).try_for_each(|edit| self.apply(edit))?;
-        for pending in request.tables {
-            commit.too_old += pending.too_old;
-            self.share(pending);
+        Ok(())
+    }
+
+    fn admit(&mut self, request: &Request, deletes: &Deletes) -> Result<()> {
+        for table in &request.created {
+            self.apply(Edit::Define(table.id, table.schema.numbered.clone()))?;
+            self.apply(Edit::Clock(table.id, table.clock.latest))?;
         }
-        Ok(commit)
+        for edit in &deletes.edits {
+            self.apply(edit.clone())?;
+        }
+        for planned in &deletes.truncated {
+            // Rows that were committed while the delete was being worked out are still there.
+            let current = self.manifest.tables[&planned.id].clone();
+            for entry in current.raw().iter().filter(|entry| planned.source(SourceId::Raw).find(entry.id).is_none()) {
+                self.apply(Edit::Seen(planned.id, entry.times))?;
+            }
+        }
+        for (source, range) in &request.positions {
+            self.apply(Edit::Position(source.clone(), range.clone()))?;
+        }
+        request.tables.iter().for_each(|pending| self.share(pending));
+        Ok(())
     }
 
     fn apply(&mut self, edit: Edit) -> Result<()> {
         self.manifest.apply(&edit).map(|()| self.edits.push(edit))
     }
 
-    fn share(&mut self, pending: Pending) {
-        let owner = self.outcomes.len();
-        let (segment_owners, row_owners) = (vec![owner; pending.flushed.len()], vec![owner; pending.buffer.rows()]);
-        let is_alike = |other: &Pending| other.table == pending.table && Arc::ptr_eq(&other.schema, &pending.schema);
-        match self.shares.iter_mut().find(|share| is_alike(&share.pending)) {
-            Some(share) => {
-                share.pending.buffer.absorb(pending.buffer);
-                share.pending.flushed.extend(pending.flushed);
-                share.segment_owners.extend(segment_owners);
-                share.row_owners.extend(row_owners);
-            }
-            None => self.shares.push(Share { pending, segment_owners, row_owners }),
-        }
+    fn share(&mut self, pending: &Pending) {
+        let owner = self.reports.len();
+        let is_alike = |share: &Share| share.table == pending.table && Arc::ptr_eq(&share.schema, &pending.schema);
+        let at = self.shares.iter().position(is_alike).unwrap_or_else(|| {
+            self.shares.push(Share {
+                table: pending.table,
+                schema: pending.schema.clone(),
+                horizon: pending.horizon,
+                flushed: Vec::new(),
+                buffer: Buffer::new(pending.buffer.columns.len()),
+                row_owners: Vec::new(),
+            });
+            self.shares.len() - 1
+        });
+        let share = &mut self.shares[at];
+        share.flushed.extend(pending.flushed.iter().map(|flushed| (owner, flushed.clone())));
+        share.buffer.absorb(&pending.buffer);
+        share.row_owners.resize(share.buffer.rows(), owner);
     }
 
-    /// Drops the repeats of event keys, writes the shared segments, and returns all edits.
-    pub fn finish(&mut self) -> Result<Vec<Edit>> {
-        for Share { mut pending, segment_owners, row_owners } in std::mem::take(&mut self.shares) {
-            let (table, horizon) = (pending.table, pending.horizon);
-            self.edits.extend(self.manifest.tables[&table].clock_edit(self.now));
-            if let Some(sieve) = Sieve::of(&pending.schema)? {
-                for (mut flushed, owner) in std::mem::take(&mut pending.flushed).into_iter().zip(segment_owners) {
-                    let repeats = sieve.repeats_in_segment(&flushed.raw, &self.manifest.tables[&table], horizon)?;
-                    self.count_repeats(owner, repeats.counted.len());
-                    flushed.raw = flushed.raw.without(repeats.rows);
-                    self.put(table, flushed)?;
-                }
-                for row in sieve.sift_buffer(&mut pending.buffer, &self.manifest.tables[&table], horizon)?.counted {
-                    self.count_repeats(row_owners[row as usize], 1);
+    /// Drops the repeats of event keys and writes the shared segments. Returns all edits, and what each commit does.
+    pub fn finish(mut self) -> Result<(Vec<Edit>, Vec<Result<Report>>)> {
+        for mut share in std::mem::take(&mut self.shares) {
+            let table = &self.manifest.tables[&share.table];
+            if table.retentions().is_some() {
+                for edit in self.engine.clock_edits(table, self.now) {
+                    self.apply(edit)?;
                 }
             }
-            pending.flush(self.engine, false)?;
-            pending.flushed.into_iter().try_for_each(|flushed| self.put(table, flushed))?;
+            let sieve = Sieve::of(&share.schema, &self.manifest.tables[&share.table], share.horizon, self.now)?;
+            for (owner, mut flushed) in share.flushed {
+                if let Some(sieve) = &sieve {
+                    let sifted = sieve.sift_segment(&flushed.raw, &self.manifest.tables[&share.table])?;
+                    flushed.raw = flushed.raw.without(sifted.rows.clone());
+                    self.report(sieve, sifted, |_| owner)?;
+                }
+                self.put(share.table, flushed)?;
+            }
+            if let Some(sieve) = &sieve {
+                let sifted = sieve.sift_buffer(&mut share.buffer, &self.manifest.tables[&share.table])?;
+                self.report(sieve, sifted, |row| share.row_owners[row])?;
+            }
+            if let Some(raw) = self.engine.write_buffer(&share.schema, &mut share.buffer)? {
+                self.put(share.table, Flushed { raw, derived: Vec::new() })?;
+            }
         }
-        Ok(std::mem::take(&mut self.edits))
+        Ok((self.edits, self.reports))
     }
 
-    fn count_repeats(&mut self, owner: usize, rows: u64) {
-        self.outcomes[owner].iter_mut().for_each(|commit| commit.duplicates += rows);
+    /// Tells the owner of each row that was dropped.
+    fn report(&mut self, sieve: &Sieve, mut sifted: Sifted, owner_of: impl Fn(usize) -> usize) -> Result<()> {
+        for (row, reason) in std::mem::take(&mut sifted.reasons) {
+            let Ok(report) = &mut self.reports[owner_of(row as usize)] else { continue };
+            match reason {
+                DropReason::Repeat => report.commit.duplicates += 1,
+                DropReason::Unchecked => report.commit.unchecked += 1,
+            }
+            if report.is_watched {
+                report.dropped.push(sieve.describe(&mut sifted, row as usize, reason)?);
+            }
+        }
+        Ok(())
     }
 
-    fn put(&mut self, table: TableId, Flushed { mut raw, mut derived }: Flushed) -> Result<()> {
+    fn put(&mut self, id: TableId, Flushed { mut raw, mut derived }: Flushed) -> Result<()> {
         if raw.live_rows() == 0 {
             return Ok(());
         }
         // Sidecars may have been dropped since the segments were made. Those added since do not cover them.
-        let schema = &self.manifest.tables[&table].schema;
-        raw.covered_by.retain(|&id| schema.sidecar(id).is_some());
-        derived.retain(|&(id, _)| schema.sidecar(id).is_some());
-        let is_keyed = schema.def().event_key.is_some();
+        let table = &self.manifest.tables[&id];
+        raw.covered_by.retain(|&sidecar| table.schema.sidecar(sidecar).is_some());
+        derived.retain(|&(sidecar, _)| table.schema.sidecar(sidecar).is_some());
+        let is_keyed = table.schema.def().event_key.is_some();
         self.engine.committed_bytes.fetch_add(raw.bytes, Relaxed);
-        self.edits.push(Edit::Seen(table, raw.times));
-        self.edits.extend(derived.into_iter().map(|(id, entry)| Edit::Put(table, Some(id), Arc::new(entry))));
-        let put = Edit::Put(table, None, Arc::new(raw));
+        self.edits.extend(stretches(table, &raw, self.now)?.into_iter().map(|times| Edit::Seen(id, times)));
+        self.edits.extend(derived.into_iter().map(|(sidecar, entry)| entry.into_edit(id, SourceId::Sidecar(sidecar))));
+        let put = raw.into_edit(id, SourceId::Raw);
         if is_keyed {
             self.manifest.apply(&put)?;
         }
         self.edits.push(put);
         Ok(())
     }
+}
+
+/// The first and last time of each stretch of a new segment's rows. Its rows are read only if some may be dated by a
+/// wrong clock, since those must not make the time before them count as having rows.
+fn stretches(table: &TableState, raw: &Entry, now: i64) -> Result<Vec<(i64, i64)>> {
+    let (first, last) = raw.times;
+    let spans_leap = table.clock.leaps.iter().any(|leap| first < leap.to && leap.to <= last);
+    let trusted_until = match table.clock.leaps.last() {
+        Some(leap) if spans_leap => leap.from.min(now),
+        _ => now,
+    };
+    if last.saturating_sub(trusted_until.max(first)) <= STRETCH {
+        return Ok(vec![raw.times]);
+    }
+    let mut plan = ScanPlan::new(raw.rows_once()?, &Predicate::TRUE, false)?;
+    let lane = plan.output(table.schema.time)?;
+    // The trusted rows, and the others in a few equal parts of their time.
+    let mut parts: [Option<(i64, i64)>; 16] = [None; 16];
+    let start = trusted_until.max(first);
+    let width = last.abs_diff(start) / (parts.len() as u64 - 1) + 1;
+    let mut scanner = Scanner::default();
+    for block in plan.blocks() {
+        let rows = scanner.read(&plan, block)?;
+        for &time in scanner.lanes()[lane].codes().iter().take(rows) {
+            let part = if time <= trusted_until { 0 } else { 1 + (time.abs_diff(start) / width) as usize };
+            let (least, greatest) = parts[part].get_or_insert((time, time));
+            *least = time.min(*least);
+            *greatest = time.max(*greatest);
+        }
+    }
+    Ok(parts.into_iter().flatten().collect())
 }

@@ -63,6 +63,14 @@ impl Lease {
         shared.used.load(Relaxed) > shared.limit + shared.limit / 32
     }
 
+    /// Takes over what `other` holds.
+    pub fn absorb(&mut self, mut other: Self) {
+        if self.held > 0 && other.held > 0 {
+            self.budget.0.holders.fetch_sub(1, Relaxed);
+        }
+        self.held += std::mem::take(&mut other.held);
+    }
+
     pub fn release(&mut self) {
         self.was_refused = false;
         self.budget.0.holders.fetch_sub(usize::from(self.held > 0), Relaxed);

@@ -1,17 +1,17 @@
 //! Commits. Those that arrive while another is being synced share the next sync, and if they are small, a segment.
 
-use std::ops::Range;
-
 use futures_channel::oneshot;
 use parking_lot::{Condvar, Mutex};
 
-use super::batch::Batch;
-use super::pending::Pending;
+use super::batch::{Batch, Report};
+use super::delete::Deletes;
+use super::request::Request;
 use crate::engine::Engine;
 use crate::error::invalid;
 use crate::storage::Writer;
-use crate::storage::manifest::{Edit, TableId, TableState};
-use crate::{Error, Filter, Result};
+use crate::storage::manifest::TableState;
+use crate::words::counted;
+use crate::{Error, Result};
 
 /// What a commit did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,30 +23,64 @@ pub struct Commit {
     pub too_old: u64,
     /// The others of them that were dropped as repeats of an [event key](crate::TableDef::event_key).
     pub duplicates: u64,
+    /// Those that were dropped because the rows that they might repeat were purged between their append and the commit.
+    pub unchecked: u64,
     /// The raw rows that it deleted, not counting those that had expired.
     pub deleted: u64,
     /// Whether its [positions](crate::Transaction::add_positions) were stored already, so that it changed nothing.
     pub repeat: bool,
 }
 
-/// A transaction that is ready to commit.
-pub(crate) struct Request {
-    pub(super) tables: Vec<Pending>,
-    pub(super) deletes: Vec<(TableId, Filter)>,
-    pub(super) positions: Vec<(String, Range<u64>)>,
+impl Commit {
+    /// The rows that it stored.
+    pub fn stored(&self) -> u64 {
+        if self.repeat { 0 } else { self.rows.saturating_sub(self.too_old + self.duplicates + self.unchecked) }
+    }
+
+    /// A line for people about each kind of row that it left out.
+    pub fn omissions(&self) -> Vec<String> {
+        let kinds = [
+            (self.too_old, "older than anything the table keeps"),
+            (self.duplicates, "with a repeated event key"),
+            (self.unchecked, "too old to be checked against the event key"),
+        ];
+        let present = kinds.into_iter().filter(|&(rows, _)| rows > 0);
+        present.map(|(rows, what)| format!("dropped {} {what}", counted(rows, "row"))).collect()
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.too_old += other.too_old;
+        self.duplicates += other.duplicates;
+        self.unchecked += other.unchecked;
+        self.deleted += other.deleted;
+    }
+}
+
+/// A commit that has been made or refused, and what it was made from.
+pub(super) struct Ended {
+    pub request: Request,
+    pub outcome: Result<Commit>,
 }
 
 struct Queued {
     request: Request,
-    /// What its deletes do, and how many raw rows they take.
-    deletion: Result<(Vec<Edit>, u64)>,
-    outcome: oneshot::Sender<Result<Commit>>,
+    deletes: Result<Deletes>,
+    /// The clock when it was queued.
+    now: i64,
+    ended: oneshot::Sender<Ended>,
+}
+
+#[derive(Default)]
+struct QueueState {
+    waiting: Vec<Queued>,
+    /// Whether some thread is writing a group.
+    has_leader: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct CommitQueue {
-    /// The commits that wait, and whether some thread is writing a group.
-    state: Mutex<(Vec<Queued>, bool)>,
+    state: Mutex<QueueState>,
     group_done: Condvar,
 }
 
@@ -55,7 +89,7 @@ struct Lead<'a>(&'a CommitQueue);
 
 impl Drop for Lead<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().1 = false;
+        self.0.state.lock().has_leader = false;
         self.0.group_done.notify_all();
     }
 }
@@ -72,56 +106,86 @@ pub(super) fn check_accepts_rows(table: &TableState) -> Result<()> {
 }
 
 impl Engine {
-    /// Commits `requests`, together with any that other threads bring meanwhile, and returns the outcome of each.
-    pub fn commit(&self, requests: Vec<Request>) -> Vec<Result<Commit>> {
-        // A delete is worked out on one state, so it is alone in its turn and nothing else may remove rows meanwhile.
-        if requests.len() > 1 && requests.iter().any(|request| !request.deletes.is_empty()) {
-            return requests.into_iter().flat_map(|request| self.commit(vec![request])).collect();
-        }
-        let _structure = requests.iter().any(|request| !request.deletes.is_empty()).then(|| self.structure.lock());
-        let queue = |request: Request| {
-            let (outcome, receiver) = oneshot::channel();
-            (Queued { deletion: self.plan_deletes(&request.deletes), request, outcome }, receiver)
-        };
-        let (queued, receivers): (Vec<_>, Vec<_>) = requests.into_iter().map(queue).unzip();
-        self.commits.state.lock().0.extend(queued);
-        receivers.into_iter().map(|receiver| self.await_outcome(receiver)).collect()
+    /// Commits `requests`, together with any that other threads bring meanwhile. If one deletes, it is the only one.
+    pub(super) fn commit(&self, requests: Vec<Request>) -> Vec<Ended> {
+        let now = self.options.now();
+        let deleted_tables: Vec<_> = requests.iter().flat_map(Request::deleted_tables).collect();
+        let _span = deleted_tables.first().map(|table| {
+            let name = self.store.current().tables.get(table).map(|table| table.schema.def().name.clone());
+            tracing::debug_span!("delete", table = name).entered()
+        });
+        // A delete is worked out on one state, so nothing else may remove rows of its tables until it is made.
+        self.turns.during(deleted_tables, || {
+            let queue = |request: Request| {
+                let (ended, receiver) = oneshot::channel();
+                (Queued { deletes: self.plan_deletes(&request.deletes, now), request, now, ended }, receiver)
+            };
+            let (queued, receivers): (Vec<_>, Vec<_>) = requests.into_iter().map(queue).unzip();
+            self.commits.state.lock().waiting.extend(queued);
+            receivers.into_iter().map(|receiver| self.await_end(receiver)).collect()
+        })
     }
 
     /// Waits for another thread to write the group that has this commit, or writes it.
-    fn await_outcome(&self, mut receiver: oneshot::Receiver<Result<Commit>>) -> Result<Commit> {
+    fn await_end(&self, mut receiver: oneshot::Receiver<Ended>) -> Ended {
         loop {
             let mut state = self.commits.state.lock();
-            if let Some(outcome) = receiver.try_recv().map_err(|_| Error::Panicked("while committing".into()))? {
-                return outcome;
+            match receiver.try_recv() {
+                Ok(Some(ended)) => return ended,
+                Ok(None) if state.has_leader => self.commits.group_done.wait(&mut state),
+                Ok(None) => {
+                    state.has_leader = true;
+                    drop(state);
+                    let _lead = Lead(&self.commits);
+                    let writer = self.store.writer();
+                    let group = std::mem::take(&mut self.commits.state.lock().waiting);
+                    self.write_group(writer, group);
+                }
+                Err(oneshot::Canceled) => {
+                    // The rows went with the thread that panicked, so no retry may seem to succeed.
+                    let outcome = Err(self.store.folder.poison(Error::Panicked("while committing".into())));
+                    return Ended { request: Request::default(), outcome };
+                }
             }
-            if state.1 {
-                self.commits.group_done.wait(&mut state);
-                continue;
-            }
-            state.1 = true;
-            drop(state);
-            let _lead = Lead(&self.commits);
-            let writer = self.store.writer();
-            let group = std::mem::take(&mut self.commits.state.lock().0);
-            self.write_group(writer, group);
         }
     }
 
     fn write_group(&self, writer: Result<Writer>, group: Vec<Queued>) {
-        let (mut batch, mut senders) = (Batch::new(self), Vec::new());
+        let reports = match writer {
+            Ok(mut writer) => self.write_together_or_apart(&mut writer, &group),
+            Err(error) => group.iter().map(|_| Err(error.clone())).collect(),
+        };
+        for (Queued { request, ended, .. }, report) in group.into_iter().zip(reports) {
+            if let Ok(report) = &report {
+                request.watchers.iter().for_each(|watcher| watcher.extend(&report.dropped));
+            }
+            // The receiver is gone only if its thread has panicked.
+            let _ = ended.send(Ended { request, outcome: report.map(|report| report.commit) });
+        }
+    }
+
+    /// If the group cannot be written as one, each commit is tried alone, so that none fails for another's sake.
+    fn write_together_or_apart(&self, writer: &mut Writer, group: &[Queued]) -> Vec<Result<Report>> {
+        match self.write_record(writer, group) {
+            Ok(reports) => reports,
+            Err(_) if group.len() > 1 && self.store.folder.check_healthy().is_ok() => {
+                group.chunks(1).flat_map(|alone| self.write_together_or_apart(writer, alone)).collect()
+            }
+            Err(error) => group.iter().map(|_| Err(error.clone())).collect(),
+        }
+    }
+
+    /// An overlap may be with a commit of the same group, so no outcome counts unless the record is written.
+    fn write_record(&self, writer: &mut Writer, group: &[Queued]) -> Result<Vec<Result<Report>>> {
+        self.store.folder.check_healthy()?;
+        let mut batch = Batch::new(self, group.last().map_or(0, |queued| queued.now));
         for queued in group {
-            batch.add(queued.request, queued.deletion);
-            senders.push(queued.outcome);
+            batch.add(&queued.request, &queued.deletes)?;
         }
-        let written = writer.and_then(|mut writer| match batch.finish()? {
-            edits if edits.is_empty() => Ok(()),
-            edits => writer.commit(&edits),
-        });
-        for (outcome, sender) in std::mem::take(&mut batch.outcomes).into_iter().zip(senders) {
-            // An overlap may be with a commit of this group, whose position counts only if that is written. The receiver
-            // is gone only if its thread has panicked.
-            let _ = sender.send(written.clone().and(outcome));
+        let (edits, reports) = batch.finish()?;
+        if !edits.is_empty() {
+            writer.commit(&edits)?;
         }
+        Ok(reports)
     }
 }

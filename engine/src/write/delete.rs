@@ -1,12 +1,13 @@
 //! Deletes. Rows are marked in their segments, and left out when these are next merged.
 //!
 //! MIN, MAX and sketches cannot subtract. So a sidecar either loses whole rows, where the filter tests only what it
-//! keeps apart, or loses every group that held a deleted row and gets these again from the raw rows that remain.
+//! keeps apart, or loses every group that held a deleted row and gets these again from the raw rows that remain and its
+//! [sealed copy](crate::seal).
 
 use std::sync::Arc;
 
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_codecs::{Column, LiveRows, ScanPlan, Scanner};
+use furldb_codecs::{Column, ColumnId, ScanPlan, Scanner};
 use furldb_merge::fold::{Folder, GroupKey, SegmentFold};
 
 use crate::catalog::Sidecar;
@@ -14,158 +15,234 @@ use crate::engine::Engine;
 use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
 use crate::{Error, Filter, Result, Timestamp};
 
+/// What the deletes of one transaction do.
+#[derive(Default)]
+pub(super) struct Deletes {
+    pub edits: Vec<Edit>,
+    /// The raw rows that they take, not counting those that had expired.
+    pub rows: u64,
+    /// The tables that they [truncate](Edit::Truncate), as these were when that was worked out.
+    pub truncated: Vec<Arc<TableState>>,
+}
+
 /// The deletes of one transaction from one table.
-struct Deletion<'a> {
+pub(super) struct Deletion<'a> {
     engine: &'a Engine,
-    table: &'a TableState,
-    predicate: Predicate,
-    /// The clock that says what has expired.
-    now: i64,
-    edits: Vec<Edit>,
+    pub table: &'a TableState,
+    pub predicate: Predicate,
+    pub now: i64,
+    /// The segments of each source that it has marked, as they then are.
+    remaining: Vec<(SourceId, Vec<Arc<Entry>>)>,
+    pub edits: Vec<Edit>,
+}
+
+/// How the rows of a sidecar are deleted, by their times.
+struct Method {
+    /// The filter holds for all or none of the events of such a row, so it goes whole or stays.
+    whole: Spans<i64>,
+    /// The filter cuts through such a bucket, and still takes every event that it has.
+    emptied: Spans<i64>,
+    /// Such a row may lose some of its events, and is made again.
+    rebuilt: Spans<i64>,
 }
 
 impl Engine {
-    /// The edits that carry out `deletes`, and the raw rows that they take. The caller holds the structure lock.
-    pub(super) fn plan_deletes(&self, deletes: &[(TableId, Filter)]) -> Result<(Vec<Edit>, u64)> {
-        let (manifest, mut edits, mut deleted) = (self.store.current(), Vec::new(), 0);
-        for (at, (id, _)) in deletes.iter().enumerate() {
-            if deletes[..at].iter().all(|(earlier, _)| earlier != id) {
-                let dropped = || Error::NotFound("a table to delete from was dropped before the commit".into());
-                let table = manifest.tables.get(id).ok_or_else(dropped)?;
-                let _span = tracing::debug_span!("delete", table = table.schema.def().name).entered();
-                let filters = deletes
-                    .iter()
-                    .filter(|(other, _)| other == id)
-                    .map(|(_, filter)| table.schema.bind_filter(Some(filter)));
-                let predicate = Predicate::any(filters.collect::<Result<Vec<_>>>()?);
-                let mut deletion = Deletion {
-                    engine: self,
-                    table,
-                    predicate,
-                    now: table.purge_clock(self.options.now()),
-                    edits: Vec::new(),
-                };
-                deleted += deletion.run()?;
-                edits.append(&mut deletion.edits);
+    /// The caller has the turns of the tables.
+    pub(super) fn plan_deletes(&self, deletes: &[(TableId, Filter)], now: i64) -> Result<Deletes> {
+        let mut planned = Deletes::default();
+        let mut tables: Vec<_> = deletes.iter().map(|&(table, _)| table).collect();
+        tables.sort_unstable();
+        tables.dedup();
+        for id in tables {
+            let dropped = || Error::NotFound("a table to delete from was dropped before the commit".into());
+            let table = self.store.current().tables.get(&id).cloned().ok_or_else(dropped)?;
+            let filters = deletes.iter().filter(|(other, _)| *other == id);
+            let predicates = filters.map(|(_, filter)| table.schema.bind_filter(Some(filter)));
+            let predicate = Predicate::any(predicates.collect::<Result<Vec<_>>>()?);
+            let mut deletion =
+                Deletion { engine: self, table: &table, predicate, now, remaining: Vec::new(), edits: Vec::new() };
+            planned.rows += deletion.run()?;
+            let truncates = deletion.truncate()?;
+            planned.edits.append(&mut deletion.edits);
+            if truncates {
+                planned.truncated.push(table);
             }
         }
-        Ok((edits, deleted))
+        Ok(planned)
     }
 }
 
 impl Deletion<'_> {
     fn within(&self, times: Spans<i64>) -> Predicate {
-        // A rollup with no grain has no time column, so its rows pass no test of the time, not even one for all times.
-        let times = (times.as_constant() != Some(true)).then(|| Predicate::codes(self.table.schema.time, times));
-        Predicate::all([self.predicate.clone()].into_iter().chain(times))
+        Predicate::all([self.predicate.clone(), self.table.during(times)])
     }
 
+    /// Returns the raw rows that it takes, not counting those that had expired.
     fn run(&mut self) -> Result<u64> {
         let table = self.table;
-        let boundaries =
-            table.schema.sidecars.iter().map(|sidecar| self.boundaries(sidecar)).collect::<Result<Vec<_>>>()?;
-        let remaining = self.mark(None, &self.predicate.clone())?;
-        for (sidecar, (whole_rows_before, boundary)) in table.schema.sidecars.iter().zip(boundaries) {
-            let mut gone = vec![self.within(Spans::range(i64::MIN, whole_rows_before))];
-            let covered = || table.raw().iter().zip(&remaining).filter(|(before, _)| before.is_covered_by(sidecar.id));
-            let touched = covered()
-                .filter(|(before, after)| after.live_rows() < before.live_rows())
-                .map(|(before, _)| before.rows());
-            if boundary < i64::MAX {
-                let affected = self.affected(
-                    sidecar,
-                    touched.collect::<Result<_>>()?,
-                    &self.within(Spans::starting_at(boundary)),
-                )?;
-                let raw = covered().map(|(_, after)| after.rows()).collect::<Result<Vec<_>>>()?;
-                let rebuilt = self.engine.derive(&table.schema, sidecar, &raw, &affected)?;
-                self.edits
-                    .extend(rebuilt.into_iter().map(|entry| Edit::Put(table.id, Some(sidecar.id), Arc::new(entry))));
-                gone.push(affected);
-            }
-            self.mark(Some(sidecar.id), &Predicate::any(gone))?;
-            // What has expired was not looked at, and must not come back if the retention grows.
-            self.edits.push(Edit::CompleteFrom(table.id, Some(sidecar.id), table.horizon(Some(sidecar.id), self.now)));
-        }
-        let (horizon, mut deleted) = (table.horizon(None, self.now), 0);
-        for (before, after) in table.raw().iter().zip(&remaining).filter(|(before, _)| before.times.1 >= horizon) {
-            deleted += match before.live_rows() - after.live_rows() {
-                all if all == 0 || before.times.0 >= horizon => all,
-                _ => {
-                    ScanPlan::new(before.rows()?, &self.within(Spans::starting_at(horizon)), true)?.row_numbers()?.len()
-                }
+        let methods = table.schema.sidecars.iter().map(|sidecar| self.method(sidecar)).collect::<Result<Vec<_>>>()?;
+        let mut touched = Vec::new();
+        let mut deleted = 0;
+        let horizon = table.horizon(SourceId::Raw, self.now);
+        for (before, rows) in self.mark(SourceId::Raw, &self.predicate.clone())? {
+            deleted += if before.times.0 >= horizon {
+                rows
+            } else {
+                ScanPlan::new(before.rows()?, &self.within(Spans::starting_at(horizon)), true)?.row_numbers()?.len()
             };
+            touched.push(before);
+        }
+        for (sidecar, method) in table.schema.sidecars.iter().zip(methods) {
+            self.delete_from(sidecar, method, &touched)?;
         }
         Ok(deleted)
     }
 
-    /// The time before which `sidecar` can lose whole rows, and the time from which it must be rebuilt. Fails if rows
-    /// between the two may have to go.
-    fn boundaries(&self, sidecar: &Sidecar) -> Result<(i64, i64)> {
-        let (table, time) = (self.table, self.table.schema.time);
-        let held = table.extent().and(&Spans::starting_at(table.horizon(Some(sidecar.id), self.now)));
-        let lacking = self
-            .predicate
-            .find_column(&|column| (column != time || !sidecar.has_time()) && !sidecar.dimensions.contains(&column));
-        // The first bucket with rows that a condition on the time cuts through.
-        let first_split = sidecar.buckets.as_ref().and_then(|buckets| match self.predicate.cuts_of(time) {
-            Some(cuts) => {
-                let splits = cuts.into_iter().map(|cut| (buckets.floor(cut), cut)).filter(|(start, cut)| start != cut);
-                splits
-                    .map(|(start, _)| start)
-                    .filter(|&start| held.covers(start, buckets.next(start) - 1) != Some(false))
-                    .min()
-            }
-            None => Some(i64::MIN),
-        });
-        // A cut in a bucket with no rows is harmless, since nothing is there to lose.
-        let needed_from = if lacking.is_some() { i64::MIN } else { first_split.unwrap_or(i64::MAX) };
-        let whole_from = sidecar.ceil(table.raw_is_whole_from(self.now));
-        let unreachable = self.predicate.possible_codes(time).and(&held).and(&Spans::range(needed_from, whole_from));
-        if unreachable.is_empty() {
-            return Ok((needed_from, needed_from.max(whole_from)));
+    /// `touched` are the raw segments that have lost rows, as they were before.
+    fn delete_from(&mut self, sidecar: &Sidecar, method: Method, touched: &[Arc<Entry>]) -> Result<()> {
+        let table = self.table;
+        let source = sidecar.source();
+        let whole = Predicate::any([self.within(method.whole), table.during(method.emptied)]);
+        let touched: Vec<_> = touched.iter().filter(|entry| entry.is_covered_by(sidecar.id)).collect();
+        let mut gone = whole.clone();
+        let mut rebuilt = Vec::new();
+        if !method.rebuilt.is_empty() && !touched.is_empty() {
+            let affected = self.affected(sidecar, &touched, &self.within(method.rebuilt))?;
+            let covered = self.segments(SourceId::Raw).iter().filter(|entry| entry.is_covered_by(sidecar.id));
+            let raw: Vec<_> = covered.map(|entry| &**entry).collect();
+            rebuilt = self.engine.rebuild(table, sidecar, &raw, &affected)?;
+            gone = Predicate::any([gone, affected]);
         }
-        let obstacle = match (lacking, &sidecar.buckets) {
-            (Some(column), _) => format!("it lacks column {:?}", table.schema.name_of(column)),
-            (None, buckets) => format!(
-                "the filter cuts through its grain ({})",
-                buckets.as_ref().map(ToString::to_string).unwrap_or_default()
-            ),
-        };
-        let filter = (whole_from < i64::MAX).then(|| {
-            format!("add the filter {} >= '{}', or ", table.schema.def().time, Timestamp::from_micros(whole_from))
-        });
-        Err(Error::Expired(format!(
-            "cannot delete from {}: {obstacle}, and the raw rows to rebuild it from are gone; {}filter only by its dimensions and whole buckets",
-            sidecar.describe(),
-            filter.unwrap_or_default(),
-        )))
+        self.mark(source, &gone)?;
+        self.mark(SourceId::Sealed(sidecar.id), &whole)?;
+        for entry in rebuilt {
+            let entry = Arc::new(entry);
+            self.segments_mut(source).push(entry.clone());
+            self.edits.push(Edit::Put(table.id, source, entry));
+        }
+        // What has expired was not looked at, and must not come back if the retention grows.
+        let complete_from = table.complete_after_purge(source, table.steady_horizon(source, self.now));
+        self.edits.push(Edit::CompleteFrom(table.id, source, complete_from));
+        Ok(())
     }
 
-    /// Marks the rows of a source that pass `predicate`. Returns all its segments as they then are.
-    fn mark(&mut self, source: SourceId, predicate: &Predicate) -> Result<Vec<Arc<Entry>>> {
-        let (table, times) = (self.table, predicate.possible_codes(self.table.schema.time));
-        let mut remaining = table.source(source).segments.clone();
-        for entry in remaining.iter_mut().filter(|entry| entry.touches(&times)) {
-            let rows = ScanPlan::new(entry.rows()?, predicate, true)?.row_numbers()?;
-            if !rows.is_empty() {
-                *entry = Arc::new(entry.without(rows));
-                self.edits.push((**entry).clone().into_edit(table.id, source));
+    /// The times of the rows of `sidecar` whose events the filter may tell apart.
+    fn mixed_times(&self, sidecar: &Sidecar) -> Spans<i64> {
+        let time = self.table.schema.time;
+        match (&sidecar.buckets, self.predicate.cuts_of(time)) {
+            _ if self.lacking_column(sidecar).is_some() => Spans::constant(true),
+            (None, _) => Spans::constant(false),
+            (Some(_), None) => Spans::constant(true),
+            (Some(buckets), Some(cuts)) => {
+                let inner = cuts.into_iter().filter(|&cut| buckets.floor(cut) != cut);
+                let mut starts: Vec<_> = inner.map(|cut| buckets.floor(cut)).collect();
+                starts.sort_unstable();
+                starts.dedup();
+                Spans::from_cuts(false, starts.into_iter().flat_map(|start| [start, buckets.next(start)]))
             }
         }
-        Ok(remaining)
+    }
+
+    /// The buckets at the ends of the deleted times that have no row at any other time.
+    fn emptied_buckets(&self, sidecar: &Sidecar) -> Spans<i64> {
+        let Some(buckets) = &sidecar.buckets else { return Spans::constant(false) };
+        let deleted = self.wholly_deleted_times();
+        let left = self.table.seen.minus(&deleted);
+        let mut starts: Vec<_> = deleted.cuts().iter().map(|&cut| buckets.floor(cut)).collect();
+        starts.dedup();
+        starts.retain(|&start| left.covers(start, buckets.next(start).saturating_sub(1)) == Some(false));
+        Spans::from_cuts(false, starts.into_iter().flat_map(|start| [start, buckets.next(start)]))
+    }
+
+    /// A column that the filter tests, and that `sidecar` does not keep apart.
+    fn lacking_column(&self, sidecar: &Sidecar) -> Option<ColumnId> {
+        let has_time = |column| column == self.table.schema.time && sidecar.has_time();
+        self.predicate.find_column(&|column| !has_time(column) && !sidecar.dimensions.contains(&column))
+    }
+
+    /// Fails if `sidecar` may hold a deleted event in a row that can neither go whole nor be rebuilt.
+    fn method(&self, sidecar: &Sidecar) -> Result<Method> {
+        let table = self.table;
+        let mixed = self.mixed_times(sidecar);
+        let emptied = self.emptied_buckets(sidecar).and(&mixed);
+        let whole = mixed.clone().complement();
+        let mixed = mixed.minus(&emptied);
+        let reachable_from = if table.schema.def().keep_raw {
+            table.raw_is_whole_from(self.now).max(table.rebuildable_from(sidecar))
+        } else {
+            i64::MAX
+        };
+        let held = table.seen.and(&Spans::starting_at(table.steady_horizon(sidecar.source(), self.now)));
+        let deleted = self.predicate.possible_codes(table.schema.time).and(&held);
+        if !deleted.and(&mixed).and(&Spans::range(i64::MIN, reachable_from)).is_empty() {
+            return Err(self.unreachable(sidecar, reachable_from));
+        }
+        let rebuilt = mixed.and(&Spans::range(sidecar.floor(reachable_from), i64::MAX));
+        Ok(Method { whole, emptied, rebuilt })
+    }
+
+    fn unreachable(&self, sidecar: &Sidecar, reachable_from: i64) -> Error {
+        let schema = &self.table.schema;
+        let obstacle = match (self.lacking_column(sidecar), &sidecar.buckets) {
+            (Some(column), _) => format!("it lacks column {:?}", schema.name_of(column)),
+            (None, buckets) => {
+                let grain = buckets.as_ref().map(ToString::to_string).unwrap_or_default();
+                format!("the filter cuts through its grain ({grain})")
+            }
+        };
+        let filter = (reachable_from < i64::MAX).then(|| {
+            format!("add the filter {} >= '{}', or ", schema.def().time, Timestamp::from_micros(reachable_from))
+        });
+        Error::Expired(format!(
+            "cannot delete from {}: {obstacle}, and the raw rows to rebuild it from are gone; {}filter only by its \
+             dimensions and whole buckets",
+            sidecar.describe(),
+            filter.unwrap_or_default(),
+        ))
+    }
+
+    /// The segments of a source, with what has been marked so far.
+    pub fn segments(&self, source: SourceId) -> &[Arc<Entry>] {
+        let marked = self.remaining.iter().find(|(id, _)| *id == source);
+        marked.map_or(&self.table.source(source).segments, |(_, segments)| segments)
+    }
+
+    fn segments_mut(&mut self, source: SourceId) -> &mut Vec<Arc<Entry>> {
+        let at = self.remaining.iter().position(|(id, _)| *id == source).unwrap_or_else(|| {
+            self.remaining.push((source, self.table.source(source).segments.clone()));
+            self.remaining.len() - 1
+        });
+        &mut self.remaining[at].1
+    }
+
+    /// Marks the rows of a source that pass `predicate`. Returns each segment that has lost rows, as it was, and how many.
+    pub fn mark(&mut self, source: SourceId, predicate: &Predicate) -> Result<Vec<(Arc<Entry>, u64)>> {
+        let table = self.table;
+        let times = predicate.possible_codes(table.schema.time);
+        let mut touched = Vec::new();
+        let mut edits = Vec::new();
+        for entry in self.segments_mut(source).iter_mut().filter(|entry| entry.touches(&times)) {
+            let rows = ScanPlan::new(entry.rows()?, predicate, true)?.row_numbers()?;
+            if !rows.is_empty() {
+                touched.push((entry.clone(), rows.len()));
+                *entry = Arc::new(entry.without(rows));
+                edits.push((**entry).clone().into_edit(table.id, source));
+            }
+        }
+        self.edits.append(&mut edits);
+        Ok(touched)
     }
 
     /// A condition on the keys of `sidecar` that holds for every group with one of the `raw` rows that pass `deleted`.
     /// It may hold for more groups; as it is true of all or none of a group's rows, rebuilding those is harmless.
-    fn affected(&self, sidecar: &Sidecar, raw: Vec<LiveRows>, deleted: &Predicate) -> Result<Predicate> {
+    fn affected(&self, sidecar: &Sidecar, raw: &[&Arc<Entry>], deleted: &Predicate) -> Result<Predicate> {
         let time = self.table.schema.time;
         let sorted_by = sidecar.shape.order.iter().map(|&at| &sidecar.shape.columns[at]);
-        let mut conditions = vec![if raw.is_empty() { Predicate::FALSE } else { Predicate::TRUE }];
+        let mut conditions = Vec::new();
         for column in sorted_by {
             let key = GroupKey { column: column.id, buckets: sidecar.buckets.clone().filter(|_| column.id == time) };
             let values =
-                Column::concat(raw.iter().map(|rows| distinct_values(rows, deleted, &key)).collect::<Result<_>>()?)?;
+                Column::concat(raw.iter().map(|entry| distinct_values(entry, deleted, &key)).collect::<Result<_>>()?)?;
             conditions.push(match (&key.buckets, values.bounds()) {
                 (Some(buckets), _) => {
                     let starts = Spans::of(values.codes);
@@ -182,11 +259,14 @@ impl Deletion<'_> {
     }
 }
 
-fn distinct_values(rows: &LiveRows, predicate: &Predicate, key: &GroupKey) -> Result<Column> {
-    let Some(plan) = SegmentFold::new(rows.clone(), predicate, true, std::slice::from_ref(key), &[], 1 << 24)? else {
+fn distinct_values(entry: &Entry, predicate: &Predicate, key: &GroupKey) -> Result<Column> {
+    let Some(plan) = SegmentFold::new(entry.rows()?, predicate, true, std::slice::from_ref(key), &[], 1 << 24)? else {
         return Ok(Column::default());
     };
     let (mut folder, mut scanner) = (Folder::new(&plan.fold)?, Scanner::default());
     plan.blocks.iter().try_for_each(|&block| folder.read(&mut scanner, &plan.scan, block))?;
-    Ok(folder.take().columns.swap_remove(0))
+    let mut values = folder.take().columns.swap_remove(0);
+    // Its strings are copied, so that the segment need not stay mapped.
+    values.list_words()?;
+    Ok(values)
 }

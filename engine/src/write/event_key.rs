@@ -3,95 +3,80 @@
 //! The keys of the new rows become a filter, which dictionaries and blooms answer for most segments without reading a
 //! row. The stored rows that pass it are then compared exactly.
 
+use std::sync::Arc;
+
 use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{Column, ColumnId, Layout, LiveRows, ScanPlan, Scanner};
-use furldb_merge::{Buffer, Direction, Frame, sorted_rows};
+use furldb_codecs::{Column, ColumnId, Layout, LiveRows, ScanPlan, Scanner, Strings};
+use furldb_merge::{Buffer, Collector, Direction, Frame, sorted_rows};
 use roaring::RoaringBitmap;
 
-use super::pending::Pending;
+use super::{DropReason, DroppedRow};
 use crate::catalog::Schema;
 use crate::storage::manifest::{Entry, TableState};
 use crate::timestamp::micros_of;
-use crate::{Error, Result, Timestamp};
-use furldb_merge::Collector;
+use crate::{ColumnType, Result, Timestamp, Value};
 
 /// With more new rows than this, the filter has only the range of their keys.
 const LISTED_KEYS: usize = 16 << 10;
 
 /// A table's event key. Its *events* are frames of the key's columns and then the time.
 pub(super) struct Sieve {
+    schema: Arc<Schema>,
     /// Where each of these is among the columns of the schema, its id and its layout.
     columns: Vec<(usize, ColumnId, Layout)>,
     window: i64,
+    /// Rows before this time are counted as too old already.
+    horizon: i64,
+    /// The times of rows that could repeat one that has been purged.
+    unchecked: Spans<i64>,
 }
 
-/// The rows of a commit that repeat an event.
+/// The rows of a commit that must be left out.
 #[derive(Default)]
-pub(super) struct Repeats {
+pub(super) struct Sifted {
     pub rows: RoaringBitmap,
-    /// Those of them that do not count as too old already.
-    pub counted: RoaringBitmap,
+    /// Why, for those of them that do not count as too old already.
+    pub reasons: Vec<(u32, DropReason)>,
+    events: Frame,
+    /// The strings of each column of the events, once one row has been described.
+    strings: Vec<Arc<Strings>>,
 }
 
 impl Sieve {
-    pub fn of(schema: &Schema) -> Result<Option<Self>> {
+    /// The sieve for rows that were made for `schema`, and are committed to `table`.
+    pub fn of(schema: &Arc<Schema>, table: &TableState, horizon: i64, now: i64) -> Result<Option<Self>> {
         let Some(key) = &schema.def().event_key else { return Ok(None) };
         let column = |name: &String| {
             schema.position(name).map(|at| (at, schema.shape.columns[at].id, schema.shape.columns[at].layout))
         };
-        let columns = key.columns.iter().chain([&schema.def().time]).map(column).collect::<Result<_>>()?;
-        Ok(Some(Self { columns, window: micros_of(key.window) }))
-    }
-
-    /// Fails if one of the `pending` rows would count in a rollup, and could repeat a row that has been purged.
-    pub fn check_reach(&self, pending: &Pending, table: &TableState, now: i64) -> Result<()> {
-        let (purged_before, Some((earliest, latest))) = (table.source(None).complete_from, table.times) else {
-            return Ok(());
-        };
-        if purged_before <= earliest {
-            return Ok(());
-        }
-        let safe_from = purged_before.min(latest.saturating_add(1)).saturating_add(self.window);
-        let blind = Spans::range(earliest.saturating_sub(self.window).max(table.earliest_horizon(now)), safe_from);
-        let (at, time, _) = self.columns[self.columns.len() - 1];
-        let mut is_blind = pending.buffer.columns[at].values.codes.iter().any(|time| blind.contains(time));
-        for flushed in &pending.flushed {
-            let plan = ScanPlan::new(flushed.raw.rows()?, &Predicate::codes(time, blind.clone()), false)?;
-            is_blind |= !plan.row_numbers()?.is_empty();
-        }
-        if !is_blind {
-            return Ok(());
-        }
-        Err(Error::Expired(format!(
-            "table {:?} cannot tell whether rows from before {} repeat its event key, because the raw rows to check them \
-             against have expired; leave them out, or load old rows before giving the table a retention",
-            table.schema.def().name,
-            Timestamp::from_micros(safe_from),
-        )))
-    }
-
-    /// The rows of a new segment that are repeats.
-    pub fn repeats_in_segment(&self, segment: &Entry, table: &TableState, horizon: i64) -> Result<Repeats> {
-        self.repeats(self.events(segment.rows()?, &Predicate::TRUE)?, table, horizon)
-    }
-
-    /// Takes the repeats out of a buffer, and returns the places that they had.
-    pub fn sift_buffer(&self, buffer: &mut Buffer, table: &TableState, horizon: i64) -> Result<Repeats> {
-        let column = |&(at, _, layout): &(usize, ColumnId, Layout)| {
-            let (values, interner) = (buffer.columns[at].values.clone(), &buffer.columns[at].interner);
-            if layout == Layout::Text { interner.resolve(values) } else { values }
-        };
-        let repeats = self.repeats(
-            Frame { columns: self.columns.iter().map(column).collect(), rows: buffer.rows() },
-            table,
+        Ok(Some(Self {
+            schema: schema.clone(),
+            columns: key.columns.iter().chain([&schema.def().time]).map(column).collect::<Result<_>>()?,
+            window: micros_of(key.window),
             horizon,
-        )?;
-        if !repeats.rows.is_empty() {
+            unchecked: table.unchecked_times(now),
+        }))
+    }
+
+    /// The rows of a new segment that must be left out.
+    pub fn sift_segment(&self, segment: &Entry, table: &TableState) -> Result<Sifted> {
+        self.sift(self.events(segment.rows()?, &Predicate::TRUE)?, table)
+    }
+
+    /// Takes such rows out of a buffer, and returns the places that they had.
+    pub fn sift_buffer(&self, buffer: &mut Buffer, table: &TableState) -> Result<Sifted> {
+        let column = |&(at, _, layout): &(usize, ColumnId, Layout)| {
+            let values = buffer.columns[at].values.clone();
+            if layout == Layout::Text { buffer.columns[at].interner.resolve(values) } else { values }
+        };
+        let sifted =
+            self.sift(Frame { columns: self.columns.iter().map(column).collect(), rows: buffer.rows() }, table)?;
+        if !sifted.rows.is_empty() {
             // The strings are interned again, so that the segment has no trace of the repeats.
             let mut kept = Buffer::new(buffer.columns.len());
             for (to, from) in kept.columns.iter_mut().zip(&buffer.columns) {
                 let strings = from.interner.strings();
-                for row in (0..buffer.rows()).filter(|&row| !repeats.rows.contains(row as u32)) {
+                for row in (0..buffer.rows()).filter(|&row| !sifted.rows.contains(row as u32)) {
                     let intern =
                         |id| if strings.is_empty() { id } else { to.interner.intern(strings.get(id as usize)).into() };
                     let code = from.values.get(row).map(intern);
@@ -100,7 +85,27 @@ impl Sieve {
             }
             *buffer = kept;
         }
-        Ok(repeats)
+        Ok(sifted)
+    }
+
+    /// The key and time of a row that was left out.
+    pub fn describe(&self, sifted: &mut Sifted, row: usize, reason: DropReason) -> Result<DroppedRow> {
+        if sifted.strings.is_empty() {
+            sifted.strings = sifted.events.columns.iter_mut().map(Column::list_words).collect::<Result<_, _>>()?;
+        }
+        let def = self.schema.def();
+        let value = |at: usize| {
+            let Some(code) = sifted.events.columns[at].get(row) else { return Value::Null };
+            let text = || sifted.strings[at].get(code as usize);
+            match def.columns[self.columns[at].0].column_type {
+                ColumnType::String => String::from_utf8_lossy(text()).into_owned().into(),
+                ColumnType::Bytes => text().into(),
+                of => of.value_of(code),
+            }
+        };
+        let keys = self.columns.len() - 1;
+        let time = Timestamp::from_micros(sifted.events.columns[keys].codes[row]);
+        Ok(DroppedRow { table: def.name.clone(), key: (0..keys).map(value).collect(), time, reason })
     }
 
     fn events(&self, rows: LiveRows, predicate: &Predicate) -> Result<Frame> {
@@ -118,11 +123,12 @@ impl Sieve {
         Ok(events)
     }
 
-    /// Those of the `new` events that repeat a row of `table`, or an earlier one of themselves that is not a repeat.
-    fn repeats(&self, new: Frame, table: &TableState, horizon: i64) -> Result<Repeats> {
+    /// Those of the `new` events that repeat a row of `table` or an earlier one of themselves that stays, and those that
+    /// cannot be checked.
+    fn sift(&self, new: Frame, table: &TableState) -> Result<Sifted> {
         let (mut is_repeat, keys) = (vec![false; new.rows], self.columns.len() - 1);
         let Some((earliest, latest)) = new.columns.get(keys).and_then(Column::bounds) else {
-            return Ok(Repeats::default());
+            return Ok(Sifted::default());
         };
         let times =
             Spans::range(earliest.saturating_sub(self.window), latest.saturating_add(self.window).saturating_add(1));
@@ -141,14 +147,24 @@ impl Sieve {
                 self.mark_stored(&Frame::concat(vec![new.clone(), stored], keys + 1)?, &mut is_repeat);
             }
         }
+        let mut sifted = Sifted::default();
         let mut last_kept = None;
         for row in in_order(&new) {
-            is_repeat[row] |= last_kept.is_some_and(|kept| self.is_same_event(&new, kept, row));
-            last_kept = if is_repeat[row] { last_kept } else { Some(row) };
+            let time = new.columns[keys].codes[row];
+            let reason = if is_repeat[row] || last_kept.is_some_and(|kept| self.is_same_event(&new, kept, row)) {
+                DropReason::Repeat
+            } else if self.unchecked.contains(&time) {
+                DropReason::Unchecked
+            } else {
+                last_kept = Some(row);
+                continue;
+            };
+            sifted.rows.insert(row as u32);
+            if time >= self.horizon {
+                sifted.reasons.push((row as u32, reason));
+            }
         }
-        let rows: RoaringBitmap = (0..new.rows as u32).filter(|&row| is_repeat[row as usize]).collect();
-        let counted = rows.iter().filter(|&row| new.columns[keys].codes[row as usize] >= horizon).collect();
-        Ok(Repeats { rows, counted })
+        Ok(Sifted { events: new, ..sifted })
     }
 
     /// `events` are new ones, one for each of `is_repeat`, and then stored ones.

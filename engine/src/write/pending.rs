@@ -8,6 +8,7 @@ use furldb_merge::Buffer;
 
 use crate::catalog::{Schema, SidecarId};
 use crate::engine::Engine;
+use crate::rows::closed::ClosedTimes;
 use crate::rows::import::{Incoming, KnownStrings};
 use crate::rows::rules::{Cell, Rules};
 use crate::storage::manifest::{Entry, TableId, TableState};
@@ -17,6 +18,7 @@ use crate::{Rejection, Result, Value, limits};
 const ROLL_UP_ROWS: usize = 64 << 10;
 
 /// A new raw segment, with those that the sidecars which cover it made of it.
+#[derive(Clone)]
 pub(super) struct Flushed {
     pub raw: Entry,
     pub derived: Vec<(SidecarId, Entry)>,
@@ -28,6 +30,7 @@ pub(super) struct Pending {
     pub schema: Arc<Schema>,
     /// Nothing keeps rows before this time.
     pub horizon: i64,
+    pub closed: ClosedTimes,
     pub buffer: Buffer,
     known: KnownStrings,
     pub flushed: Vec<Flushed>,
@@ -37,9 +40,55 @@ pub(super) struct Pending {
 
 impl Pending {
     pub fn new(table: &TableState, now: i64) -> Self {
-        let (schema, horizon) = (table.schema.clone(), table.earliest_horizon(now));
-        let (buffer, known) = (Buffer::new(schema.shape.columns.len()), KnownStrings::default());
-        Self { table: table.id, schema, horizon, buffer, known, flushed: Vec::new(), rows: 0, too_old: 0 }
+        Self {
+            table: table.id,
+            schema: table.schema.clone(),
+            horizon: table.earliest_horizon(now),
+            closed: ClosedTimes::of(table, now),
+            buffer: Buffer::new(table.schema.shape.columns.len()),
+            known: KnownStrings::default(),
+            flushed: Vec::new(),
+            rows: 0,
+            too_old: 0,
+        }
+    }
+
+    /// Another for the same table and definition, with no rows.
+    pub fn emptied(&self) -> Self {
+        Self {
+            schema: self.schema.clone(),
+            closed: self.closed.clone(),
+            buffer: Buffer::new(self.buffer.columns.len()),
+            known: KnownStrings::default(),
+            flushed: Vec::new(),
+            rows: 0,
+            too_old: 0,
+            ..*self
+        }
+    }
+
+    /// Whether its buffer must be written before it takes `rows` more.
+    pub fn lacks_room_for(&self, rows: usize) -> bool {
+        self.buffer.rows() + rows > limits::SEGMENT_ROWS
+    }
+
+    /// Whether `other` has rows of the same table, that were held against the same definition.
+    pub fn can_absorb(&self, other: &Self) -> bool {
+        self.table == other.table
+            && Arc::ptr_eq(&self.schema, &other.schema)
+            && !self.lacks_room_for(other.buffer.rows())
+    }
+
+    pub fn absorb(&mut self, mut other: Self) {
+        if other.buffer.rows() > self.buffer.rows() {
+            std::mem::swap(&mut self.buffer, &mut other.buffer);
+            self.known = KnownStrings::default();
+        }
+        self.buffer.absorb(&other.buffer);
+        self.flushed.append(&mut other.flushed);
+        self.rows += other.rows;
+        self.too_old += other.too_old;
+        self.horizon = self.horizon.max(other.horizon);
     }
 
     /// The memory that the rows in the buffer need until they are written.
@@ -64,7 +113,7 @@ impl Pending {
         let mut cells = Vec::with_capacity(values.len());
         for (column, value) in def.columns.iter().zip(values) {
             let rejection = |reason| Rejection { row: self.rows as usize, column: column.name.clone(), reason };
-            cells.push(Rules::new(def, column, now).cell(value).map_err(rejection)?);
+            cells.push(Rules::new(def, column, now, &self.closed).cell(value).map_err(rejection)?);
         }
         for (column, cell) in self.buffer.columns.iter_mut().zip(cells) {
             column.values.push(match cell {
@@ -95,37 +144,34 @@ impl Pending {
         entries.try_for_each(|entry| entry.file.wait_for_sync())
     }
 
-    /// Turns the rows in the buffer into a segment. Unless `keep_memory` is set, the buffer's memory is freed.
+    /// Turns the rows in the buffer into a segment. Unless `keep_memory` is set, the buffer's memory is freed. After a
+    /// failure, every row is still in one or the other.
     pub fn flush(&mut self, engine: &Engine, keep_memory: bool) -> Result<()> {
-        let (schema, rows) = (&*self.schema, self.buffer.rows());
-        if rows == 0 {
-            return Ok(());
-        }
-        let _span = tracing::debug_span!("flush", table = schema.def().name, rows).entered();
+        let schema = &*self.schema;
+        let rows = self.buffer.rows();
         self.known = KnownStrings::default();
-        let raw = engine.write_segment(schema, &schema.shape, rows, |writer| {
-            Ok(self.buffer.drain_into(&schema.shape.order, writer)?)
-        })?;
+        let Some(raw) = engine.write_buffer(schema, &mut self.buffer)? else { return Ok(()) };
         if !keep_memory {
             self.buffer = Buffer::new(self.buffer.columns.len());
         }
-        let Some(mut raw) = raw else { return Ok(()) };
-        let mut derived = Vec::new();
+        let mut flushed = Flushed { raw, derived: Vec::new() };
         // With an event key, it is not known before the commit which rows count.
-        if rows >= ROLL_UP_ROWS && schema.def().event_key.is_none() {
-            for sidecar in &schema.sidecars {
-                derived.extend(
-                    engine
-                        .derive(schema, sidecar, &[raw.rows_once()?], &Predicate::TRUE)?
-                        .into_iter()
-                        .map(|entry| (sidecar.id, entry)),
-                );
-                raw.covered_by.push(sidecar.id);
-            }
-        }
+        let rolls_up = rows >= ROLL_UP_ROWS && schema.def().event_key.is_none();
+        let rolled_up = if rolls_up { flushed.roll_up(engine, schema) } else { Ok(()) };
         // One flush at a time is left syncing, so a slow disk holds the writer back.
-        self.wait_for_sync()?;
-        self.flushed.push(Flushed { raw, derived });
+        let synced = self.wait_for_sync();
+        self.flushed.push(flushed);
+        rolled_up.and(synced)
+    }
+}
+
+impl Flushed {
+    fn roll_up(&mut self, engine: &Engine, schema: &Schema) -> Result<()> {
+        for sidecar in &schema.sidecars {
+            let entries = engine.derive(schema, sidecar, &[&self.raw], &Predicate::TRUE)?;
+            self.derived.extend(entries.into_iter().map(|entry| (sidecar.id, entry)));
+            self.raw.covered_by.push(sidecar.id);
+        }
         Ok(())
     }
 }

@@ -1,77 +1,110 @@
 //! The handle that rows are written through.
 
+use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
+use furldb_codecs::ColumnSpec;
 use serde::Serialize;
 
 use super::budget::Lease;
-use super::commit::{Request, check_accepts_rows};
+use super::commit::check_accepts_rows;
 use super::pending::Pending;
-use crate::catalog::check_name;
+use super::request::Request;
+use crate::catalog::{Schema, check_name};
 use crate::error::invalid;
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
-use crate::storage::manifest::TableId;
-use crate::{Commit, Database, Error, Filter, Rejection, Result, Value, limits};
+use crate::storage::manifest::{TableId, TableState};
+use crate::{Commit, Database, DroppedRows, Error, Filter, Rejection, Result, TableDef, Value};
 
 /// A batch is copied in slices of no more than this many rows, with a look at the budget after each.
-const SLICE_ROWS: usize = 8192;
+pub(super) const SLICE_ROWS: usize = 8192;
 /// A commit of no more rows shares a segment with those that arrive with it.
 const SHARED_ROWS: usize = 256;
 
 /// Rows, deletes and positions that become visible together, in any number of tables, or not at all.
 ///
 /// Each thread has its own. Rows that outgrow the memory budget spill to segments, so a transaction can be far larger
-/// than memory. Dropping it discards everything.
+/// than memory. No failure takes rows out of it, and dropping it discards everything.
 #[must_use = "rows are discarded unless the transaction is committed"]
 pub struct Transaction {
-    tables: Vec<Pending>,
-    deletes: Vec<(TableId, Filter)>,
-    positions: Vec<(String, Range<u64>)>,
+    pub(super) request: Request,
     lease: Lease,
     /// Room for the values of one row.
     values: Vec<Value>,
-    /// Set once rows have been lost to a failed spill. Nothing can be committed after that.
-    failure: Option<Error>,
+    /// Set while it holds more than it may, because a spill has failed. It then takes no rows until one succeeds.
+    is_overdrawn: bool,
     /// Last, so that the files of what is discarded go while the database is still locked.
     pub(super) database: Database,
 }
 
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction")
+            .field("rows", &self.request.rows())
+            .field("deletes", &self.request.deletes.len())
+            .field("positions", &self.request.positions)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Transaction {
     pub(crate) fn new(database: Database) -> Self {
-        let (tables, deletes, positions, values) = Default::default();
-        Self { tables, deletes, positions, lease: database.engine().budget.lease(), values, failure: None, database }
+        let lease = database.engine().budget.lease();
+        Self { request: Request::default(), lease, values: Vec::new(), is_overdrawn: false, database }
     }
 
-    /// The place in `tables` of the rows for the table `name`.
+    /// The place in the request of the rows for the table `name`, once it may take more.
     fn pending(&mut self, name: &str) -> Result<usize> {
-        self.check_healthy()?;
-        if let Some(at) = self.tables.iter().position(|pending| pending.schema.def().name == name) {
+        if self.is_overdrawn {
+            self.spill()?;
+        }
+        if let Some(at) = self.request.tables.iter().rposition(|pending| pending.schema.def().name == name) {
             return Ok(at);
         }
         let engine = self.database.writable()?;
-        let manifest = engine.store.current();
-        let table = manifest.table(name)?;
+        let now = engine.options.now();
+        let created = self.request.created.iter().find(|table| table.schema.def().name == name).cloned();
+        let table = created.map_or_else(|| engine.store.current().table(name).cloned(), Ok)?;
+        self.pending_for(&table, now)
+    }
+
+    /// The place of the rows for this very definition of a table.
+    pub(super) fn pending_for(&mut self, table: &TableState, now: i64) -> Result<usize> {
+        let tables = &mut self.request.tables;
+        let is_it =
+            |pending: &Pending| Arc::ptr_eq(&pending.schema, &table.schema) && !pending.lacks_room_for(SLICE_ROWS);
+        if let Some(at) = tables.iter().rposition(is_it) {
+            return Ok(at);
+        }
         check_accepts_rows(table)?;
-        self.tables.push(Pending::new(table, engine.options.now()));
-        Ok(self.tables.len() - 1)
-    }
-
-    /// The rows that it has been given.
-    pub(super) fn rows(&self) -> u64 {
-        self.tables.iter().map(|pending| pending.rows).sum()
-    }
-
-    fn check_healthy(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)
+        tables.push(Pending::new(table, now));
+        Ok(tables.len() - 1)
     }
 
     /// The clock, for a table that bounds its times by it.
     fn now_for(&self, at: usize) -> i64 {
-        let def = self.tables[at].schema.def();
+        let def = self.request.tables[at].schema.def();
         if def.accept_past.or(def.accept_future).is_some() { self.database.engine().options.now() } else { 0 }
+    }
+
+    /// Creates a table with the commit, so that it is never seen without its first rows. This transaction and its
+    /// [forks](Self::fork) can append to it at once. The commit fails if the name is taken by then.
+    pub fn create_table(&mut self, table: TableDef) -> Result<()> {
+        let schema = Arc::new(Schema::revise(None, table)?);
+        let name = &schema.def().name;
+        let engine = self.database.writable()?;
+        let is_created = self.request.created.iter().any(|table| table.schema.def().name == *name);
+        if is_created || engine.store.current().table(name).is_ok() {
+            invalid!("there is a table {name:?} already");
+        }
+        let mut table = TableState::new(TableId(engine.store.fresh_id()), schema);
+        table.clock.latest = engine.options.now();
+        self.request.created.push(Arc::new(table));
+        Ok(())
     }
 
     /// Appends an Arrow batch, or fails and appends nothing. Columns are matched by name, and absent ones are null.
@@ -89,23 +122,27 @@ impl Transaction {
     }
 
     fn append_batch(&mut self, table: &str, batch: &RecordBatch, keep_good_rows: bool) -> Result<Vec<Rejection>> {
-        let (at, rows) = (self.pending(table)?, batch.num_rows());
-        let mut incoming = Incoming::new(&self.tables[at].schema, batch, self.now_for(at))?;
+        let mut at = self.pending(table)?;
+        let pending = &self.request.tables[at];
+        let mut incoming = Incoming::new(&pending.schema, batch, self.now_for(at), &pending.closed)?;
         if !keep_good_rows && !incoming.rejections.is_empty() {
             return Err(Error::Rejected(incoming.rejections.swap_remove(0)));
         }
-        let row_bytes =
-            batch.get_array_memory_size() / rows.max(1) + self.tables[at].buffer.columns.len() * size_of::<i64>();
-        let slice_rows = (self.database.engine().options.memory / 32 / row_bytes).clamp(64, SLICE_ROWS);
+        let options = &self.database.engine().options;
+        let rows = batch.num_rows();
+        let row_bytes = batch.get_array_memory_size() / rows.max(1) + pending.buffer.columns.len() * size_of::<i64>();
+        let slice_rows = (options.memory / 32 / row_bytes).clamp(64, SLICE_ROWS);
+        let budget = options.buffer_bytes();
         let mut start = 0;
         for end in incoming.rejections.iter().map(|rejection| rejection.row).chain([rows]) {
             for first in (start..end).step_by(slice_rows) {
-                self.tables[at].push_batch(
-                    &incoming,
-                    first..end.min(first + slice_rows),
-                    self.database.engine().options.buffer_bytes(),
-                );
-                self.spill_if_due()?;
+                if self.request.tables[at].lacks_room_for(SLICE_ROWS) {
+                    // The spill has failed, and the rest of the batch must be taken all the same.
+                    self.request.tables.push(self.request.tables[at].emptied());
+                    at = self.request.tables.len() - 1;
+                }
+                self.request.tables[at].push_batch(&incoming, first..end.min(first + slice_rows), budget);
+                self.spill_if_due();
             }
             start = end + 1;
         }
@@ -116,64 +153,88 @@ impl Transaction {
     /// absent ones are null. A time is a [`Timestamp`](crate::Timestamp), or any type that gives RFC 3339 text.
     pub fn insert(&mut self, table: impl AsRef<str>, row: &(impl Serialize + ?Sized)) -> Result<()> {
         let at = self.pending(table.as_ref())?;
-        let (now, pending) = (self.now_for(at), &mut self.tables[at]);
-        let misfit = row_values(&pending.schema, row, &mut self.values).err();
-        if let Some(misfit) = misfit {
-            return Err(Error::Rejected(Rejection {
-                row: pending.rows as usize,
-                column: misfit.column,
-                reason: misfit.reason,
-            }));
-        }
+        let now = self.now_for(at);
+        let pending = &mut self.request.tables[at];
+        row_values(&pending.schema, row, &mut self.values).map_err(|misfit| misfit.of_row(pending.rows))?;
         pending.push_row(&self.values, now).map_err(Error::Rejected)?;
-        self.spill_if_due()
+        self.spill_if_due();
+        Ok(())
     }
 
-    /// Appends one row that has a value for each column of the table, in their order.
+    /// Appends one row that has a value for each column of the table, in their order. Columns that a later version of
+    /// the service has added, and that this one's [declaration](Database::evolve) lacks, may be left out.
     pub fn insert_values(&mut self, table: impl AsRef<str>, values: &[Value]) -> Result<()> {
         let at = self.pending(table.as_ref())?;
-        let (now, pending) = (self.now_for(at), &mut self.tables[at]);
-        if values.len() != pending.buffer.columns.len() {
-            invalid!(
-                "table {:?} has {} columns, and the row has {} values",
-                table.as_ref(),
-                pending.buffer.columns.len(),
-                values.len()
-            );
-        }
-        pending.push_row(values, now).map_err(Error::Rejected)?;
-        self.spill_if_due()
+        self.push_values(at, values, self.now_for(at))?;
+        self.spill_if_due();
+        Ok(())
     }
 
-    fn spill_if_due(&mut self) -> Result<()> {
-        let is_full = self.tables.iter().any(|pending| pending.buffer.rows() + SLICE_ROWS > limits::SEGMENT_ROWS);
-        if self.lease.allows(self.tables.iter().map(Pending::bytes).sum()) && !is_full {
-            return Ok(());
+    /// Adds a row to the rows `at` this place, whatever the budget says.
+    pub(super) fn push_values(&mut self, at: usize, values: &[Value], now: i64) -> Result<()> {
+        let pending = &mut self.request.tables[at];
+        let columns = &pending.schema.shape.columns;
+        if values.len() == columns.len() {
+            return pending.push_row(values, now).map_err(Error::Rejected);
         }
-        // With several tables, the one that fills the budget next may not be the one that has the memory.
-        self.flush(0, self.tables.len() == 1 && !self.lease.should_give_way())
+        let declared = self.database.engine().declared_columns.lock().get(&pending.table).cloned().unwrap_or_default();
+        let is_declared = |column: &&ColumnSpec| declared.contains(&column.id);
+        if values.is_empty() || columns.iter().filter(is_declared).count() != values.len() {
+            let name = &pending.schema.def().name;
+            invalid!("table {name:?} has {} columns, and the row has {} values", columns.len(), values.len());
+        }
+        let mut given = values.iter().cloned();
+        let value_for = |column| if is_declared(&column) { given.next().unwrap_or(Value::Null) } else { Value::Null };
+        let row: Vec<_> = columns.iter().map(value_for).collect();
+        pending.push_row(&row, now).map_err(Error::Rejected)
+    }
+
+    /// Whether it holds more than it may.
+    pub(super) fn must_spill(&mut self) -> bool {
+        !self.lease.allows(self.request.bytes())
+            || self.request.tables.iter().any(|pending| pending.lacks_room_for(SLICE_ROWS))
+    }
+
+    /// The rows so far are taken either way. A failure is met again, and returned, by the call that brings more.
+    fn spill_if_due(&mut self) {
+        if !self.is_overdrawn && self.must_spill() {
+            // With several tables, the one that fills the budget next may not be the one that has the memory.
+            let keep_memory = self.request.tables.len() == 1 && !self.lease.should_give_way();
+            self.is_overdrawn = self.flush(0, keep_memory).is_err();
+        }
     }
 
     /// Writes the buffers that have more than `above` rows.
     fn flush(&mut self, above: usize, keep_memory: bool) -> Result<()> {
-        let mut due = self.tables.iter_mut().filter(|pending| pending.buffer.rows() > above);
-        self.failure = due.try_for_each(|pending| pending.flush(self.database.engine(), keep_memory)).err();
+        for pending in self.request.tables.iter_mut().filter(|pending| pending.buffer.rows() > above) {
+            let rows = pending.buffer.rows();
+            let _span = tracing::debug_span!("flush", table = pending.schema.def().name, rows).entered();
+            pending.flush(self.database.engine(), keep_memory)?;
+        }
         if !keep_memory {
             self.lease.release();
         }
-        self.check_healthy()
+        self.is_overdrawn = false;
+        Ok(())
+    }
+
+    /// As [`Self::spill`], with no span, for a caller that a subscriber could make wait for itself.
+    pub(super) fn spill_untraced(&mut self) -> Result<()> {
+        self.request.tables.iter_mut().try_for_each(|pending| pending.flush(self.database.engine(), false))?;
+        self.lease.release();
+        Ok(())
     }
 
     /// Deletes the rows that pass `filter` from the table, its rollups and its indexes. It takes the rows that were
     /// committed before, never this transaction's own, so a delete and an append together replace a range.
     ///
-    /// The commit fails, and changes nothing, if a rollup holds such rows but can neither drop whole groups for them
-    /// nor be rebuilt from raw rows that are still kept.
+    /// Any row that can be listed can be deleted. The commit fails, and changes nothing, if the filter also reaches
+    /// times whose raw rows are gone, in a rollup that cannot drop whole groups for it.
     pub fn delete(&mut self, table: impl AsRef<str>, filter: Filter) -> Result<()> {
         let manifest = self.database.writable()?.store.current();
         let table = manifest.table(table.as_ref())?;
         table.schema.bind_filter(Some(&filter))?;
-        self.deletes.push((table.id, filter));
+        self.request.deletes.push((table.id, filter));
         Ok(())
     }
 
@@ -184,75 +245,97 @@ impl Transaction {
         let source = source.into();
         check_name("source", &source)?;
         if !positions.is_empty() {
-            self.positions.push((source, positions));
+            self.request.positions.push((source, positions));
         }
         Ok(())
     }
 
+    /// Has the rows that its commits drop for an [event key](TableDef::event_key) listed in the result.
+    pub fn watch_dropped(&mut self) -> DroppedRows {
+        let watcher = DroppedRows::default();
+        self.request.watchers.push(watcher.clone());
+        watcher
+    }
+
     /// An empty transaction for another thread to fill, which [`Self::join`] then makes part of this one.
     pub fn fork(&self) -> Self {
-        Self::new(self.database.clone())
+        let mut fork = Self::new(self.database.clone());
+        fork.request.created = self.request.created.clone();
+        fork.request.watchers = self.request.watchers.clone();
+        fork
     }
 
     /// Writes the rows that are in memory to a segment now. A thread that has filled a [fork](Self::fork) calls this
     /// last, so that the work is not left to the thread that commits.
     pub fn spill(&mut self) -> Result<()> {
-        self.check_healthy()?;
         self.flush(0, false)
     }
 
-    /// Takes over all that `other` holds.
+    /// Takes over all that `other` holds, and spills its rows. If that fails, this transaction has them all the same.
     pub fn join(&mut self, mut other: Self) -> Result<()> {
         if !self.database.is_same_as(&other.database) {
             invalid!("transactions of two databases cannot be joined");
         }
-        if let Err(error) = other.spill() {
-            return Err(self.failure.insert(error).clone());
-        }
-        self.tables.append(&mut other.tables);
-        self.deletes.append(&mut other.deletes);
-        self.positions.append(&mut other.positions);
-        Ok(())
+        let spilled = other.spill();
+        self.absorb(other);
+        self.is_overdrawn |= spilled.is_err();
+        spilled
+    }
+
+    /// Takes over all that `other` holds, as it is.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.request.absorb(other.request);
+        self.lease.absorb(other.lease);
     }
 
     /// Commits. When this returns, the transaction is durable and every query sees it.
     ///
-    /// If merges have fallen [far behind](limits::BACKLOG_SEGMENTS), it first waits for them.
+    /// If merges have fallen [far behind](crate::limits::BACKLOG_SEGMENTS), it first waits for them.
     pub fn commit(mut self) -> Result<Commit> {
-        let request = self.prepare(None)?;
-        self.database.commit(request)
+        self.try_commit()
     }
 
-    /// As [`Self::commit`], but it waits no longer than `patience` for merges, and then fails with [`Error::Busy`]. The
-    /// transaction then still holds everything and can be tried again. After a commit it is empty and can be used
-    /// again. With [`Duration::ZERO`] it never waits. [With no background](crate::Options::background_merges) it runs
-    /// merges itself while time is left, and finishes one that it has begun.
+    /// As [`Self::commit`], but after a failure, such as a full disk, the transaction still holds everything and can be
+    /// tried again. After a commit it is empty and can be used again.
+    pub fn try_commit(&mut self) -> Result<Commit> {
+        self.commit_by(None)
+    }
+
+    /// As [`Self::try_commit`], but it waits no longer than `patience` for merges, and then fails with [`Error::Busy`].
+    /// With [`Duration::ZERO`] it never waits. [With no background](crate::Options::background_merges) it runs merges
+    /// itself while time is left, and finishes one that it has begun.
     pub fn commit_within(&mut self, patience: Duration) -> Result<Commit> {
-        let request = self.prepare(Instant::now().checked_add(patience))?;
-        self.database.commit(request).inspect_err(|error| self.failure = Some(error.clone()))
+        self.commit_by(Instant::now().checked_add(patience))
+    }
+
+    fn commit_by(&mut self, deadline: Option<Instant>) -> Result<Commit> {
+        self.prepare(deadline)?;
+        let ended = self.database.commit_all(vec![std::mem::take(&mut self.request)]).swap_remove(0);
+        if ended.outcome.is_ok() {
+            self.request.watchers = ended.request.watchers;
+        } else {
+            self.request = ended.request;
+        }
+        ended.outcome
     }
 
     /// Commits on one of furl's threads, so that an async caller does not block its runtime. The commit starts at
-    /// once, and goes on if the future is dropped.
+    /// once, and goes on if the future is dropped. Those that write to the same tables are made in order, and so are a
+    /// delete and any other write to its table.
     pub fn commit_async(self) -> impl Future<Output = Result<Commit>> + Send + 'static {
         let database = self.database.clone();
         database.committer().submit(self)
     }
 
-    /// Does all that can be done before the turn to commit, and leaves the transaction empty.
-    pub(super) fn prepare(&mut self, deadline: Option<Instant>) -> Result<Request> {
-        self.check_healthy()?;
+    /// Does all that can be done before the turn to commit.
+    pub(super) fn prepare(&mut self, deadline: Option<Instant>) -> Result<()> {
         self.database.writable()?;
-        for pending in self.tables.iter().filter(|pending| pending.rows > 0) {
+        self.request.tables.retain(|pending| pending.rows > 0);
+        for pending in &self.request.tables {
             self.database.wait_for_room(pending.table, deadline)?;
         }
         self.flush(SHARED_ROWS, false)?;
         // The commit would wait too, but in its turn, where it holds up others.
-        self.tables.iter().try_for_each(Pending::wait_for_sync)?;
-        Ok(Request {
-            tables: std::mem::take(&mut self.tables).into_iter().filter(|pending| pending.rows > 0).collect(),
-            deletes: std::mem::take(&mut self.deletes),
-            positions: std::mem::take(&mut self.positions),
-        })
+        self.request.tables.iter().try_for_each(Pending::wait_for_sync)
     }
 }

@@ -40,6 +40,17 @@ impl Buckets {
         Ok(Self { grain: grain.check()?, zone: zone.map(Arc::new) })
     }
 
+    /// Buckets that cut time by [recorded rules](Self::zone_rules), whatever a later zone database says.
+    pub fn with_rules(grain: Grain, zone: Option<(String, Vec<u8>)>) -> Result<Self> {
+        let zone = zone.map(|(name, tzif)| Zone::recorded(name, tzif)).transpose()?;
+        Ok(Self { grain: grain.check()?, zone: zone.map(Arc::new) })
+    }
+
+    /// The zone's name and its rules as TZif (RFC 9636), or `None` for UTC.
+    pub fn zone_rules(&self) -> Option<(&str, &[u8])> {
+        self.zone.as_ref().map(|zone| (&*zone.name, &*zone.tzif))
+    }
+
     /// The length of the buckets.
     #[inline]
     pub fn grain(&self) -> Grain {
@@ -161,14 +172,13 @@ impl fmt::Debug for Buckets {
 
 impl Serialize for Buckets {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.grain, self.zone.as_ref().map(|zone| (&zone.name, &zone.tzif))).serialize(serializer)
+        (self.grain, self.zone_rules()).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Buckets {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (grain, zone) = <(Grain, Option<(String, Vec<u8>)>)>::deserialize(deserializer)?;
-        let zone = zone.map(|(name, tzif)| Zone::recorded(name, tzif)).transpose().map_err(de::Error::custom)?;
-        Ok(Self { grain: grain.check().map_err(de::Error::custom)?, zone: zone.map(Arc::new) })
+        Self::with_rules(grain, zone).map_err(de::Error::custom)
     }
 }

@@ -11,7 +11,6 @@ mod sketches;
 mod totals;
 
 use furldb_codecs::{Column, ColumnType, Lane, Layout, Result};
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::accumulator::{Accumulator, Input, Scratch, StatePlan};
 pub use self::finish::{Finished, Reading};
@@ -19,7 +18,7 @@ pub(crate) use self::heap::Heap;
 use crate::fold::grouper::Groups;
 
 /// What is kept of a group's values. Most variants carry the type of those values.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     /// The number of rows.
     Count,

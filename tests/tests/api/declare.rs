@@ -96,11 +96,10 @@ fn evolve_refuses_contradictions_and_changes_nothing() {
     let before = scene.t().definition().unwrap();
     let wider = || t().column("note", ColumnType::String).retention(DAY * 7);
     assert_eq!(
-        differences(scene.evolve(wider().retention(HOUR * 36))),
-        ["the retention is 7d but is declared as 1d 12h"]
+        differences(scene.evolve(wider().order_by(["v"]))),
+        [r#"the sort order is ["k"] but is declared as ["v"]"#]
     );
     refused(scene.evolve(wider().rollup(hourly().by(["x"]))), &[r#"rollup "hourly""#, r#"["k"]"#, r#"["x"]"#]);
-    refused(scene.evolve(wider().rollup(hourly().retention(DAY))), &[r#"retention of rollup "hourly""#]);
     refused(scene.evolve(wider().required_column("id", ColumnType::Int64)), &[r#""id" must be nullable"#]);
     assert_eq!(scene.t().definition().unwrap(), before);
 }

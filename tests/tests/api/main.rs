@@ -4,9 +4,12 @@
 mod backfill;
 mod batches;
 mod cases;
+mod clocks;
 mod commits;
+mod corrections;
 mod declare;
 mod deletes;
+mod deploys;
 mod filters;
 mod indexes;
 mod many_groups;

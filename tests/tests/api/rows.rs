@@ -115,3 +115,30 @@ fn a_row_that_does_not_fit_names_its_column_and_changes_nothing() {
     let stored: Vec<Event> = scene.query(&all().order_by("v")).unwrap().rows().unwrap();
     assert_eq!(stored, [event(START, "a", 1), event(START, "c", 2)]);
 }
+
+#[test]
+fn decimals_and_times_reach_types_that_take_whatever_comes() {
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    struct Charge {
+        ts: furldb::Timestamp,
+        amount: rust_decimal::Decimal,
+    }
+    #[derive(serde::Deserialize)]
+    struct Line {
+        #[serde(flatten)]
+        charge: Charge,
+    }
+    let money = furldb::ColumnType::Decimal { precision: 18, scale: 2 };
+    let scene = Scene::new(furldb::TableDef::new("t", "ts").column("amount", money));
+    let amounts = ["19.90", "1234567890123456.78"];
+    let mut transaction = scene.transaction();
+    for amount in amounts {
+        transaction.insert("t", &serde_json::json!({"ts": "2024-05-06", "amount": amount})).unwrap();
+    }
+    transaction.commit().unwrap();
+    let answer = scene.query(&all().order_by("amount")).unwrap();
+    let expected = amounts.map(|amount| Charge { ts: START, amount: amount.parse().unwrap() });
+    assert_eq!(answer.rows::<Charge>().unwrap(), expected);
+    assert_eq!(answer.rows::<Line>().unwrap().into_iter().map(|line| line.charge).collect::<Vec<_>>(), expected);
+    assert_eq!(answer.rows::<(i64, f64)>().unwrap()[0], (START.micros(), 19.9));
+}

@@ -1,8 +1,10 @@
 //! The appender that commits on an interval.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
-use furldb::{Appender, Database, Error, Result, Routing};
+use furldb::{Appender, Database, Error, Result, Routing, Value};
 
 use crate::disk::SimulatedDisk;
 use crate::support::*;
@@ -53,20 +55,93 @@ fn a_bad_row_fails_its_own_call_and_no_other() {
 }
 
 #[test]
-fn every_row_is_committed_or_reported_lost() {
+fn on_a_full_disk_rows_are_kept_within_the_budget_and_then_refused() {
     let disk = SimulatedDisk::default();
     let (database, appender) = start(&disk, Duration::from_millis(2));
+    add_ballast(&database);
+    database.compact().unwrap();
     disk.set_free_bytes(0);
-    let (mut taken, mut lost) = (0, 0);
-    let mut count_loss = |error| match error {
-        Error::Lost { rows, cause } if cause.is_disk_full() => lost += rows,
-        other => panic!("{other}"),
-    };
-    wait_until(|| send(&appender, 1..2).map(|()| taken += 1).map_err(&mut count_loss).is_err());
-    appender.flush().err().into_iter().for_each(count_loss);
-    assert_eq!(lost, taken);
-    disk.set_free_bytes(1 << 20);
+    let refused = |&id: &i64| send(&appender, id..id + 1).inspect_err(|error| assert!(error.is_disk_full())).is_err();
+    let taken = (0..100_000).find(refused).expect("a megabyte holds fewer rows");
+    assert!(taken > 1_000 && appender.flush().unwrap_err().is_disk_full());
+    disk.set_free_bytes(1 << 22);
+    assert_eq!(appender.flush().unwrap().rows, taken as u64);
+    send(&appender, taken..taken + 5).unwrap();
+    appender.close().unwrap();
+    assert_holds(&database, 0..taken + 5);
+}
+
+#[test]
+fn rows_that_can_never_be_committed_are_reported_and_cost_no_others() {
+    let disk = SimulatedDisk::default();
+    let (database, appender) = start(&disk, hours(24));
+    database.declare(ballast_table()).unwrap();
+    appender.insert_values("ballast", &[Value::Timestamp(0), Value::Null]).unwrap();
     send(&appender, 0..5).unwrap();
-    assert_eq!(appender.close().unwrap().rows, 5);
+    database.drop_table("ballast").unwrap();
+    assert!(matches!(appender.flush(), Err(Error::Lost { rows: 1, .. })));
     assert_holds(&database, 0..5);
+    database.compact().unwrap();
+    disk.set_free_bytes(0);
+    send(&appender, 5..8).unwrap();
+    assert!(matches!(appender.close(), Err(Error::Lost { rows: 3, cause }) if cause.is_disk_full()));
+}
+
+/// Appends an event for each span and each message of the thread that it is the default of.
+struct Layer {
+    appender: Arc<Appender>,
+    events: Arc<AtomicI64>,
+}
+
+impl Layer {
+    fn record(&self) {
+        self.events.fetch_add(1, SeqCst);
+        send(&self.appender, 1..2).unwrap();
+    }
+}
+
+impl tracing::Subscriber for Layer {
+    fn new_span(&self, _: &tracing::span::Attributes) -> tracing::Id {
+        self.record();
+        tracing::Id::from_u64(1)
+    }
+
+    fn event(&self, _: &tracing::Event) {
+        self.record();
+    }
+
+    fn enabled(&self, _: &tracing::Metadata) -> bool {
+        true
+    }
+    fn record(&self, _: &tracing::Id, _: &tracing::span::Record) {}
+    fn record_follows_from(&self, _: &tracing::Id, _: &tracing::Id) {}
+    fn enter(&self, _: &tracing::Id) {}
+    fn exit(&self, _: &tracing::Id) {}
+}
+
+/// An event that logs as it is serialized.
+struct Talkative;
+
+impl serde::Serialize for Talkative {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        tracing::info!("serializing");
+        serde_json::json!({"ts": "1970-01-01", "value": 1}).serialize(serializer)
+    }
+}
+
+#[test]
+fn a_tracing_layer_can_feed_the_appender_through_spills_commits_and_merges() {
+    let (database, appender) = start(&SimulatedDisk::default(), hours(24));
+    let layer = Layer { appender: Arc::new(appender), events: Arc::default() };
+    let appender = layer.appender.clone();
+    let events = layer.events.clone();
+    // With just one subscriber, tracing asks whichever thread first meets a span whether it is ever wanted.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+    tracing::subscriber::with_default(layer, || {
+        (0..15_000).for_each(|_| appender.insert("events", &Talkative).unwrap());
+        appender.flush().and_then(|_| database.compact()).unwrap();
+    });
+    appender.flush().unwrap();
+    assert!(events.load(SeqCst) > 15_000);
+    assert_holds(&database, (0..15_000 + events.load(SeqCst)).map(|_| 1));
 }

@@ -1,6 +1,8 @@
 //! Flips every byte of a small database and cuts each file to every length.
 
-use furldb::{Database, Error, FileSystem, Query, Result, Routing};
+use std::ops::Range;
+
+use furldb::{Access, Database, Error, FileSystem, Query, Result, Routing};
 
 use crate::disk::SimulatedDisk;
 use crate::forge::{seal_manifest, seal_segment};
@@ -36,55 +38,69 @@ fn assert_right_or_refused<T: PartialEq + std::fmt::Debug>(outcome: Result<T>, r
     }
 }
 
-/// The damage to `file` is found, gives no wrong answer before or after merges, and costs no other file.
-fn assert_contained(disk: &SimulatedDisk, file: &str) {
+/// The damage to `file` is found, gives no wrong answer before or after merges, and costs no other file. A repair then
+/// leaves the events that are `kept`.
+fn assert_contained(disk: &SimulatedDisk, file: &str, kept: Range<i64>) {
     let report = Database::check_folder(FOLDER, Clock::default().options(disk)).unwrap();
     assert!(report.faults.iter().any(|fault| fault.message.contains(file)), "{report}");
-    let files = segment_files(disk);
-    let database = match Clock::default().open(disk) {
-        Ok(database) => database,
-        Err(error) => {
-            assert!(matches!(&error, Error::Damaged(what) if what.contains(file)), "{error}");
-            return assert_eq!(segment_files(disk), files);
-        }
-    };
+    let listing = |database: &Database| database.query(&Query::on("events").order_by("id")).map(|it| it.values());
+    let events = |ids: Range<i64>| ids.map(|id| Event::numbered(id).values()).collect::<Vec<_>>();
+
+    let repaired = disk.after_kill();
+    let database = Database::open_with(FOLDER, Clock::default().options(&repaired).access(Access::OnDemand)).unwrap();
+    let repair = database.plan_repair().unwrap();
+    assert_eq!(repair.lost_rows() as usize, 20 - kept.clone().count(), "{report}\n{repair}");
+    repair.apply().unwrap();
+    assert_eq!(listing(&database).unwrap(), events(kept.clone()));
+    assert_holds(&database, kept);
+
+    let database = open(disk);
     for _ in 0..2 {
-        let listing = database.query(&Query::on("events").order_by("id")).map(|answer| answer.values());
-        assert_right_or_refused(listing, (0..20).map(|id| Event::numbered(id).values()).collect(), file);
+        assert_right_or_refused(listing(&database), events(0..20), file);
         assert_right_or_refused(totals(&database, Routing::ForceRollups), totals_of(0..20), file);
         assert_right_or_refused(database.compact(), (), file);
     }
 }
 
-fn damage_each_file(damage: impl Fn(&mut Vec<u8>, usize)) {
+/// Each file, with the events that do not lie in it and the place where the others begin.
+fn files(disk: &SimulatedDisk) -> [(String, Range<i64>, usize); 4] {
+    let [raw, rollup] = segment_files(disk).try_into().unwrap();
+    let manifest = disk.read(&path_of(MANIFEST)).unwrap();
+    let segment = manifest.windows(8).position(|window| window == b"furl.seg").unwrap();
+    [(raw, 15..20, 0), (rollup, 0..20, 0), (MANIFEST.into(), 0..15, segment), (COPY.into(), 0..20, 0)]
+}
+
+/// `damage` changes a file at a place. Unless it `reaches_end`, it changes only that byte.
+fn damage_each_file(damage: impl Fn(&mut Vec<u8>, usize), reaches_end: bool) {
     let disk = small_database();
-    for name in segment_files(&disk).into_iter().chain([MANIFEST.into()]) {
+    for (name, elsewhere, rows_start) in files(&disk) {
         let sound = disk.read(&path_of(&name)).unwrap();
         for at in 0..sound.len() {
             let mut bytes = sound.clone();
             damage(&mut bytes, at);
-            assert_contained(&with_file(&disk, &name, bytes), &name);
+            let kept = if reaches_end || at >= rows_start { elsewhere.clone() } else { 0..20 };
+            assert_contained(&with_file(&disk, &name, bytes), &name, kept);
         }
     }
 }
 
 #[test]
-fn every_flipped_byte_is_found() {
-    damage_each_file(|bytes, at| bytes[at] ^= 1 << (at % 8));
+fn every_flipped_byte_is_found_and_costs_only_its_own_rows() {
+    damage_each_file(|bytes, at| bytes[at] ^= 1 << (at % 8), false);
 }
 
 #[test]
-fn every_shortened_file_is_found() {
-    damage_each_file(Vec::truncate);
+fn every_shortened_file_is_found_and_costs_only_its_own_rows() {
+    damage_each_file(Vec::truncate, true);
 }
 
 #[test]
-fn every_missing_file_is_found() {
+fn every_missing_file_is_found_and_costs_only_its_own_rows() {
     let disk = small_database();
-    for name in segment_files(&disk).into_iter().chain([MANIFEST.into()]) {
+    for (name, elsewhere, _) in files(&disk) {
         let copy = disk.after_kill();
         copy.remove(&path_of(&name)).unwrap();
-        assert_contained(&copy, &name);
+        assert_contained(&copy, &name, elsewhere);
     }
 }
 
@@ -92,19 +108,22 @@ fn every_missing_file_is_found() {
 fn a_segment_under_the_name_of_another_is_found() {
     let disk = small_database();
     let files = segment_files(&disk);
-    assert_contained(&with_file(&disk, &files[0], disk.read(&path_of(&files[1])).unwrap()), &files[0]);
+    assert_contained(&with_file(&disk, &files[0], disk.read(&path_of(&files[1])).unwrap()), &files[0], 15..20);
 }
 
 #[test]
-fn a_lost_manifest_is_not_an_empty_database_even_with_no_segment_files() {
-    let disk = SimulatedDisk::default();
-    open(&disk).declare(events_table()).unwrap();
-    disk.remove(&path_of(MANIFEST)).unwrap();
-    assert_contained(&disk, MANIFEST);
+fn a_manifest_that_is_lost_with_its_copy_is_not_an_empty_database() {
+    for disk in [small_database(), SimulatedDisk::default()] {
+        drop(open(&disk));
+        let files = segment_files(&disk);
+        [MANIFEST, COPY].iter().for_each(|name| disk.remove(&path_of(name)).unwrap());
+        assert!(matches!(Clock::default().open(&disk), Err(Error::Damaged(what)) if what.contains(MANIFEST)));
+        assert_eq!(segment_files(&disk), files);
+    }
 }
 
 #[test]
-fn after_a_crash_only_damage_to_the_last_record_passes_for_a_torn_write() {
+fn after_a_crash_no_flipped_bit_passes_for_a_torn_write() {
     let live = small_database();
     let database = open(&live);
     (20..22).for_each(|id| _ = commit(&database, id..id + 1).unwrap());
@@ -113,9 +132,8 @@ fn after_a_crash_only_damage_to_the_last_record_passes_for_a_torn_write() {
     for at in records[1].start..sound.len() {
         let mut bytes = sound.clone();
         bytes[at] ^= 1 << (at % 8);
-        let disk = with_file(&live, MANIFEST, bytes);
-        let outcome = Clock::default().open(&disk).and_then(|database| totals(&database, Routing::ForbidRollups));
-        assert_right_or_refused(outcome, totals_of(0..if records[2].contains(&at) { 21 } else { 22 }), MANIFEST);
+        let outcome = totals(&open(&with_file(&live, MANIFEST, bytes)), Routing::ForbidRollups);
+        assert_right_or_refused(outcome, totals_of(0..22), MANIFEST);
     }
 }
 
@@ -128,6 +146,7 @@ fn the_output_of_a_merge_whose_record_is_lost_is_kept() {
     let (outputs, mut bytes) = (segment_files(&live), live.read(&path_of(MANIFEST)).unwrap());
     bytes.pop();
     let disk = with_file(&live, MANIFEST, bytes);
+    disk.remove(&path_of(COPY)).unwrap();
     assert!(matches!(totals(&open(&disk), Routing::Cheapest), Err(Error::Damaged(_))));
     assert_eq!(outputs.len(), 2);
     assert!(outputs.iter().all(|name| names(&disk).contains(&format!("{name}.damaged"))));
@@ -150,7 +169,7 @@ fn a_newer_format_is_refused_by_name_and_never_repaired() {
     let disk = small_database();
     for name in [segment_files(&disk).remove(0), MANIFEST.into()] {
         let mut bytes = disk.read(&path_of(&name)).unwrap();
-        bytes[8] = 2;
+        bytes[8] = 9;
         if name == MANIFEST {
             drop(seal_manifest(&mut bytes))
         } else {
@@ -160,9 +179,22 @@ fn a_newer_format_is_refused_by_name_and_never_repaired() {
         let open = || Clock::default().open(&newer);
         let query = open().and_then(|database| totals(&database, Routing::ForbidRollups)).err();
         for error in [query, open().and_then(|database| database.plan_repair()).err()] {
-            let is_named = |what: &str| what.contains("format version 2") && what.contains(&name);
+            let is_named = |what: &str| what.contains("format version 9") && what.contains(&name);
             assert!(matches!(&error, Some(Error::Unsupported(what)) if is_named(what)), "{error:?}");
         }
+    }
+}
+
+#[test]
+fn a_field_or_tag_of_a_later_release_is_refused_by_name() {
+    let disk = small_database();
+    for (known, later) in [(&b"middle"[..], &b"future"[..]), (b"Define", b"Future")] {
+        let mut bytes = disk.read(&path_of(MANIFEST)).unwrap();
+        let at = bytes.windows(known.len()).position(|window| window == known).unwrap();
+        bytes[at..at + known.len()].copy_from_slice(later);
+        seal_manifest(&mut bytes);
+        let error = Clock::default().open(&with_file(&disk, MANIFEST, bytes)).unwrap_err();
+        assert!(matches!(&error, Error::Unsupported(what) if what.contains("uture")), "{error}");
     }
 }
 

@@ -134,10 +134,16 @@ fn a_repeat_of_an_expired_row_is_dropped_while_it_can_be_checked_and_then_refuse
     assert_eq!(duplicates(&database, [at(1, 0)]), 0);
     pass_until(6);
     assert_eq!(duplicates(&database, [at(1, 2 * HOUR), at(2, 6 * HOUR)]), 1);
+    let mut early = transaction_of(&database, [at(1, HOUR), at(4, 6 * HOUR)]).unwrap();
     pass_until(9);
-    let error = transaction_of(&database, [at(1, 2 * HOUR)]).unwrap().commit().unwrap_err();
+    let error = transaction_of(&database, [at(1, 2 * HOUR)]).unwrap_err();
     let from = Timestamp::from_seconds(5 * HOUR).to_string();
-    assert!(matches!(&error, Error::Expired(what) if what.contains(&from)), "{error}");
+    assert!(matches!(&error, Error::Rejected(rejection) if rejection.reason.contains(&from)), "{error}");
+    let dropped = early.watch_dropped();
+    let commit = early.commit().unwrap();
+    assert_eq!((commit.stored(), commit.unchecked), (1, 1));
+    let [row] = &dropped.take()[..] else { panic!("one row is dropped") };
+    assert_eq!((&row.key[..], row.reason), (&[1.into()][..], furldb::DropReason::Unchecked));
     assert_eq!(duplicates(&database, [at(2, 5 * HOUR), at(3, 5 * HOUR)]), 1);
-    assert_eq!(totals(&database, Routing::Cheapest).unwrap(), totals_of([1, 2, 3]));
+    assert_eq!(totals(&database, Routing::Cheapest).unwrap(), totals_of([1, 2, 3, 4]));
 }

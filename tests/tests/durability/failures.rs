@@ -14,7 +14,9 @@ fn fail(disk: SimulatedDisk, steps: &[Step], models: &[Model], call: usize, for_
     let (now, place) = (models[1].now, format!("call {call} of {:?}", steps[0]));
     let (views, mut driver) = ([models[0].view(now), models[1].view(now)], Driver::new(disk.clone(), models[0].now));
     if !matches!(steps[0], Step::Reopen | Step::Declare("events")) {
-        driver.database().unwrap();
+        // What has been read stays readable, whatever becomes of the disk.
+        view(&driver.database().unwrap(), models[0].now).unwrap();
+        driver.database().unwrap().stats().unwrap();
     }
     let calls = Arc::new(Mutex::new(Vec::new()));
     let made = calls.clone();

@@ -9,13 +9,14 @@ use std::path::Path;
 
 use furldb::sketch::{Hll, Sketch};
 use furldb::{
-    ColumnType, CoveringIndex, Database, Grain, IndexKind, Metric, Query, Rollup, Routing, TableDef, Timestamp, Value,
-    col,
+    Access, ColumnType, CoveringIndex, Database, FileSystem, Grain, IndexKind, Metric, Query, Rollup, Routing,
+    TableDef, Timestamp, Value, col,
 };
 use furldb_codecs::encoding::Encoder;
 use furldb_codecs::value::float_to_code;
 
-use crate::support::{assert_sound, hours};
+use crate::disk::SimulatedDisk;
+use crate::support::{FOLDER, assert_sound, hours, path_of};
 
 /// Enough for zstd, and for the indexes that nobody asks for.
 const MERGED_ROWS: i64 = 33_000;
@@ -24,6 +25,7 @@ const ROWS: i64 = MERGED_ROWS + 10;
 /// In most columns only these rows have a value, which keeps the files small.
 const FILLED: i64 = 1_024;
 const DELETED: i64 = 7;
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1");
 
 /// Columns of integers, each named for the encoding that it is made for.
 type Pattern = (&'static str, fn(i64) -> i64);
@@ -197,6 +199,8 @@ fn assert_answers(database: &Database, rows: i64) {
 fn assert_opens_and_merges(fixture: &Path) {
     let folder = tempfile::tempdir().unwrap();
     copy(fixture, folder.path());
+    let read_only = furldb::Options::default().access(Access::ReadOnly);
+    assert_answers(&Database::open_with(&folder, read_only).unwrap(), ROWS);
     let database = Database::open(&folder).unwrap();
     let stats = database.declare(table()).unwrap().stats().unwrap();
     let indexes = stats.raw.columns.iter().flat_map(|column| &column.indexes).map(|(kind, _)| kind.name());
@@ -205,6 +209,32 @@ fn assert_opens_and_merges(fixture: &Path) {
     commit(&database, ROWS..ROWS + 5);
     database.compact().unwrap();
     assert_answers(&database, ROWS + 5);
+}
+
+/// The stored database of format 1, durably.
+pub fn on_simulated_disk() -> SimulatedDisk {
+    let disk = SimulatedDisk::default();
+    disk.create_folder(FOLDER.as_ref()).unwrap();
+    for file in std::fs::read_dir(FORMAT_1).unwrap().map(Result::unwrap) {
+        disk.put(&path_of(file.file_name().to_str().unwrap()), std::fs::read(file.path()).unwrap());
+    }
+    disk.sync_folder("/".as_ref()).and_then(|()| disk.sync_folder(FOLDER.as_ref())).unwrap();
+    disk
+}
+
+pub fn commit_one_more(database: &Database) {
+    commit(database, ROWS..ROWS + 1);
+}
+
+/// Asserts that it has the fixture's rows, with or without one more, as its position says. Returns that.
+pub fn assert_has_its_rows(database: &Database) -> u64 {
+    let position = database.position("feed").unwrap().unwrap();
+    assert!([ROWS, ROWS + 1].contains(&(position as i64)));
+    for routing in [Routing::ForbidRollups, Routing::ForceRollups] {
+        let count = database.query(&Query::on("events").metric(Metric::count()).routing(routing)).unwrap();
+        assert_eq!(count.rows::<(u64,)>().unwrap(), [(position - 1,)]);
+    }
+    position
 }
 
 #[test]
@@ -220,7 +250,7 @@ fn the_rows_of_the_fixture_call_for_every_encoding() {
 
 #[test]
 fn the_stored_fixture_of_version_1_opens_and_merges() {
-    assert_opens_and_merges(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1"));
+    assert_opens_and_merges(FORMAT_1.as_ref());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A disk with no byte free.
 
-use furldb::{Database, Routing};
+use furldb::{Database, Query, Routing, col};
 
 use crate::disk::SimulatedDisk;
 use crate::support::*;
@@ -82,4 +82,22 @@ fn a_database_that_crashed_on_a_full_disk_opens_and_drops_a_table() {
     database.drop_table("ballast").unwrap();
     commit(&database, 1_001..1_002).unwrap();
     assert_holds(&database, 0..1_002);
+}
+
+#[test]
+fn a_transaction_keeps_its_rows_through_failed_spills_and_commits() {
+    let (disk, database) = full_database(&Clock::default(), true);
+    let mut transaction = database.transaction();
+    let refused = |&id: &i64| transaction.insert_values("events", &Event::numbered(id).values()).is_err();
+    let end = (1_000..100_000).find(refused).expect("a megabyte holds fewer rows");
+    for room in [0, 100] {
+        disk.set_free_bytes(room);
+        assert!(transaction.try_commit().unwrap_err().is_disk_full());
+    }
+    disk.set_free_bytes(1 << 22);
+    transaction.insert_values("events", &Event::numbered(end).values()).unwrap();
+    transaction.commit().unwrap();
+    let listed = database.query(&Query::on("events").filter(col("value").ge(1_000)).order_by("id")).unwrap();
+    assert_eq!(listed.values(), (1_000..=end).map(|id| Event::numbered(id).values()).collect::<Vec<_>>());
+    assert_holds(&database, 0..=end);
 }

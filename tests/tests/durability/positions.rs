@@ -68,3 +68,26 @@ fn without_a_key_equal_rows_all_count() {
     (0..2).for_each(|_| assert_eq!(commit(&database, 0..5).unwrap().duplicates, 0));
     assert_holds(&database, (0..5).chain(0..5));
 }
+
+#[test]
+fn the_position_to_resume_from_is_the_first_that_is_missing() {
+    let database = database(&SimulatedDisk::default());
+    commit_at(&database, 0..1, &[("feed", 0..10)]).and(commit_at(&database, 1..2, &[("feed", 20..30)])).unwrap();
+    assert!(matches!(commit_at(&database, 2..3, &[("feed", 5..15)]), Err(Error::Overlap { stored: 10, .. })));
+    assert_eq!(database.position("feed").unwrap(), Some(10));
+    assert_eq!(database.missing_positions("feed", 5..35).unwrap(), [10..20, 30..35]);
+}
+
+#[test]
+fn no_gap_is_forgotten_and_one_past_the_limit_is_refused() {
+    let disk = SimulatedDisk::default();
+    let gaps = furldb::limits::POSITION_GAPS as u64;
+    let scattered: Vec<_> = (0..=gaps).map(|at| ("feed", 2 * at..2 * at + 1)).collect();
+    commit_at(&database(&disk), 0..1, &scattered).unwrap();
+    let database = open(&disk);
+    let beyond = [("feed", 3 * gaps..3 * gaps + 1)];
+    assert!(matches!(commit_at(&database, 2..3, &beyond), Err(Error::Invalid(what)) if what.contains("gaps")));
+    assert!(!commit_at(&database, 1..2, &[("feed", 1..2)]).unwrap().repeat);
+    commit_at(&database, 2..3, &beyond).unwrap();
+    assert_holds(&database, 0..3);
+}

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 
 use crate::disk::{Call, Fate, SimulatedDisk};
+use crate::fixture;
 use crate::support::*;
 use crate::workload::{self, Driver, recover};
 
@@ -87,7 +88,7 @@ fn the_cuts_catch_each_kind_of_sync_when_it_is_removed() {
 }
 
 #[test]
-fn half_a_backup_is_refused_and_a_whole_one_survives() {
+fn half_a_backup_is_refused_and_can_be_made_again_and_a_whole_one_survives() {
     let disk = SimulatedDisk::default();
     let database = open(&disk);
     database.declare(events_table()).unwrap();
@@ -99,8 +100,30 @@ fn half_a_backup_is_refused_and_a_whole_one_survives() {
     let open_copy = |disk: &SimulatedDisk| {
         furldb::Database::open_with("/copy", Clock::default().options(disk).access(furldb::Access::ReadOnly))
     };
-    cuts.take().iter().flat_map(open_copy).for_each(|copy| assert_holds(&copy, 0..20));
+    for cut in cuts.take() {
+        if open_copy(&cut).is_err() {
+            open(&cut).backup("/copy").unwrap();
+        }
+        assert_holds(&open_copy(&cut).unwrap(), 0..20);
+    }
     (0..20).for_each(|seed| assert_holds(&open_copy(&disk.after_power_cut(&mut Rng::with_seed(seed))).unwrap(), 0..20));
+}
+
+/// Cuts the power all through the first opening of the stored database of format 1, and its first commit. Returns the
+/// number of cuts.
+fn survive_migration(seed: u64) -> usize {
+    let disk = fixture::on_simulated_disk();
+    let cuts = Cuts::record(&disk, seed, |_, _| false);
+    let database = open(&disk);
+    fixture::commit_one_more(&database);
+    database.close().unwrap();
+    let cuts = cuts.take();
+    for cut in &cuts {
+        let read_only = Clock::default().options(cut).access(furldb::Access::ReadOnly);
+        let rows = fixture::assert_has_its_rows(&furldb::Database::open_with(FOLDER, read_only).unwrap());
+        assert_eq!(fixture::assert_has_its_rows(&open(cut)), rows);
+    }
+    cuts.len()
 }
 
 /// The long run:
@@ -114,5 +137,12 @@ fn many_crash_points() {
         let counts = survive(seed, 1 + seed as usize % 4, 16, |_, _| false).unwrap();
         (first, second) = (first + counts.0, second + counts.1);
     }
-    println!("{first} power cuts in {} workloads, and {second} more during recovery", seeds.start - 100);
+    let mut in_migration = 0;
+    while in_migration <= wanted / 10 {
+        in_migration += survive_migration(in_migration as u64);
+    }
+    let workloads = seeds.start - 100;
+    println!(
+        "{first} power cuts in {workloads} workloads, {second} more during recovery, {in_migration} in a migration"
+    );
 }

@@ -14,6 +14,7 @@ use crate::disk::SimulatedDisk;
 
 pub const FOLDER: &str = "/db";
 pub const MANIFEST: &str = "furl.manifest";
+pub const COPY: &str = "furl.manifest.copy";
 pub const HOUR: i64 = 3_600;
 
 /// A clock in seconds, which tests move.

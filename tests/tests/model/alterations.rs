@@ -13,7 +13,7 @@ impl World<'_> {
         let (dice, table) = (self.dice, self.table());
         let rollup = (!self.model.rollups.is_empty()).then(|| dice.below(self.model.rollups.len()));
         let retention = (!dice.one_in(4)).then(|| self.era.retention(dice));
-        match (dice.below(16), rollup) {
+        match (dice.below(20), rollup) {
             (0 | 1, Some(at)) if self.model.keep_raw || self.model.rollups.len() > 1 => {
                 let name = self.model.rollups.remove(at).name;
                 step!("drop rollup {name}");
@@ -35,6 +35,9 @@ impl World<'_> {
             (9, _) => self.drop_column(),
             (10, _) => self.add_or_drop_index(),
             (11, _) => self.add_or_drop_covering_index(),
+            (12, _) => self.set_accepted_times(),
+            (13, _) => self.roll_back(),
+            (14 | 15, Some(at)) => self.evolve_with_column_and_metric(at),
             _ => self.add_rollup(),
         }
     }
@@ -60,7 +63,10 @@ impl World<'_> {
         step!("add {:?}", rollup.definition());
         let outcome = self.table().add_rollup(rollup.definition());
         if self.is_added(&rollup, outcome) {
-            rollup.sure_from = if rollup.bucket.is_some() { rollup.ceil(from_raw.min(from_finer)) } else { i64::MIN };
+            let sure = self.model.sure_range(&rollup);
+            let from_finer_buckets = if from_finer < i64::MAX { rollup.ceil(from_finer) } else { i64::MAX };
+            rollup.sure_from = sure.start.min(from_finer_buckets);
+            rollup.lacks_from = sure.end;
             self.tally.count("rollups built from finer ones", from_finer < from_raw);
             self.model.rollups.push(rollup);
         }
@@ -72,11 +78,56 @@ impl World<'_> {
         step!("add {:?} to {}", measure.metric(), rollup.name);
         let outcome = self.table().add_metric(&rollup.name, measure.metric());
         if self.is_added(&rollup, outcome) {
-            let from = if rollup.bucket.is_some() { rollup.ceil(self.model.raw_is_whole_from()) } else { i64::MIN };
-            rollup.added_sure_from = rollup.added_sure_from.max(Some(from));
+            let sure = self.model.sure_range(&rollup);
+            rollup.added_sure_from = rollup.added_sure_from.max(Some(sure.start));
+            rollup.lacks_from = rollup.lacks_from.min(sure.end);
             rollup.measures.push(measure);
             self.model.rollups[at] = rollup;
         }
+    }
+
+    fn set_accepted_times(&mut self) {
+        self.model.accept_past = self.dice.maybe(3, || 30 * self.era.unit);
+        self.model.accept_future = self.dice.maybe(3, || self.era.unit);
+        step!("accept {:?} before and {:?} after", self.model.accept_past, self.model.accept_future);
+        self.table().set_accepted_times(duration(self.model.accept_past), duration(self.model.accept_future)).unwrap();
+    }
+
+    /// An older version of the service starts. It knows less and keeps rows for less long, and must change nothing.
+    fn roll_back(&mut self) {
+        let mut older = self.model.clone();
+        older.indexes.pop();
+        older.covering.pop();
+        older.rollups.pop_if(|_| self.dice.one_in(2));
+        for rollup in &mut older.rollups {
+            rollup.measures.pop();
+            rollup.retention = rollup.bucket.map(|_| self.era.unit);
+        }
+        older.retention = older.keep_raw.then_some(self.era.unit);
+        let unused = older.fields[1..].iter().rfind(|field| !older.depends_on(field)).cloned();
+        older.fields.retain(|field| Some(field) != unused.as_ref());
+        step!("evolve to {:?}", older.definition());
+        let before = self.table().definition().unwrap();
+        let after = self.database().evolve(older.definition()).unwrap().definition().unwrap();
+        assert!(std::sync::Arc::ptr_eq(&before, &after), "{before:?} became {after:?}");
+        self.tally.count("rollbacks", true);
+    }
+
+    /// The metric must be complete as far back as its rollup is.
+    fn evolve_with_column_and_metric(&mut self, at: usize) {
+        let name = free_name("c", self.model.fields.iter().map(|field| field.name()));
+        let field = Field::random(self.dice, self.model.slots, name, true);
+        self.model.slots += 1;
+        self.model.fields.push(field.clone());
+        let scope = Scope { is_stored: true, ..self.model.scope(self.dice, self.era) };
+        let mut measures = std::iter::repeat_with(|| Measure::random(&scope));
+        let measure = measures.find(|measure| measure.metric().parts().1 == Some(field.name())).unwrap();
+        let rollup = &mut self.model.rollups[at];
+        step!("evolve with {:?} and {:?} in {}", field.def, measure.metric(), rollup.name);
+        rollup.added_sure_from = rollup.added_sure_from.max(Some(rollup.sure_from));
+        rollup.measures.push(measure);
+        self.database().evolve(self.model.definition()).unwrap();
+        self.tally.count("metrics added with their column after expiry", self.model.raw_is_whole_from() > i64::MIN);
     }
 
     fn add_column(&mut self) {

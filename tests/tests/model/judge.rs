@@ -39,7 +39,7 @@ impl Judge {
             );
             horizon.micros()
         };
-        let (mut earliest, mut latest) = (model.raw_horizon(now), model.raw_sure_from);
+        let (mut earliest, mut latest) = (*model.raw_horizon(now).start(), model.raw_sure_from);
         let raw_from = checked("the raw horizon", snapshot.complete_from(TABLE, None).unwrap(), earliest, latest);
         for rollup in &model.rollups {
             let horizon = snapshot.complete_from(TABLE, Some(&rollup.name)).unwrap();
@@ -64,6 +64,8 @@ impl Judge {
         }
         let Range { start, end } = question.range();
         let start = start.max(self.snapshot.complete_from(TABLE, Some(&rollup.name)).unwrap().micros());
+        let start = if self.model.keep_raw { start } else { start.max(rollup.wholly_sure_from()) };
+        let end = end.min(rollup.lacks_from);
         let end = rollup.bucket.filter(|_| end < i64::MAX).map_or(end, |bucket| bucket.floor(end));
         Some(rollup.ceil(start)..end).filter(|range| !range.is_empty())
     }

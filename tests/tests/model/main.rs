@@ -19,11 +19,13 @@ macro_rules! step {
 mod alterations;
 mod calendar;
 mod cases;
+mod clocks;
 mod condition;
 mod dice;
 mod field;
 mod judge;
 mod measure;
+mod positions;
 mod question;
 mod table;
 mod values;
@@ -92,8 +94,18 @@ fn long_histories_of_small_commits() {
         ("additions after expiry", 10),
         ("rollups built from finer ones", 1),
         ("backups", 3),
+        ("repeats", 50),
+        ("overlaps", 3),
+        ("rows outside the accepted times", 50),
+        ("rows refused after a purge", 20),
+        ("appenders that refuse some rows", 3),
+        ("deletes from buckets that a purge has cut", 3),
+        ("rollbacks", 3),
+        ("metrics added with their column after expiry", 3),
+        ("long stops", 1),
+        ("wrong clocks put right", 5),
     ];
-    check(50, Scale { steps: 40, first_rows: 60, most_rows: 150, least_rollups: 0 }, &events);
+    check(50, Scale { steps: 45, first_rows: 60, most_rows: 150, least_rollups: 0 }, &events);
 }
 
 #[test]

@@ -1,17 +1,20 @@
 //! The model of a table: its definition, every row that was committed and not deleted, and bounds on what has expired.
 
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::time::Duration;
 
 use furldb::{CoveringIndex, IndexKind, Rollup, SkippingIndex, TableDef};
 
-use crate::calendar::{Bucket, Era};
+use crate::calendar::{Bucket, DAY, Era};
 use crate::condition::{Condition, Scope};
 use crate::dice::Dice;
 use crate::field::{Field, Row, TIME, time_of};
 use crate::measure::Measure;
 
 pub const TABLE: &str = "events";
+/// Only stray rows are dated after this time, in 2079.
+const FAR_AHEAD: i64 = 40_000 * DAY;
 
 pub fn duration(micros: Option<i64>) -> Option<Duration> {
     micros.map(|micros| Duration::from_micros(micros as u64))
@@ -29,6 +32,8 @@ pub struct RollupModel {
     pub sure_from: i64,
     /// The same for the metrics that were added, if any.
     pub added_sure_from: Option<i64>,
+    /// It may lack the rows from this time on, which were dated far ahead and gone when it or a metric was added.
+    pub lacks_from: i64,
 }
 
 impl RollupModel {
@@ -43,6 +48,7 @@ impl RollupModel {
             retention: dice.maybe(2, || scope.era.retention(dice)).filter(|_| expires && bucket.is_some()),
             sure_from: i64::MIN,
             added_sure_from: None,
+            lacks_from: i64::MAX,
         }
     }
 
@@ -87,14 +93,27 @@ pub struct Model {
     pub covering: Vec<CoveringIndex>,
     pub retention: Option<i64>,
     pub keep_raw: bool,
+    pub key: Option<Key>,
+    pub accept_past: Option<i64>,
+    pub accept_future: Option<i64>,
     /// Whether retentions are drawn for it at all.
     pub expires: bool,
     /// Expired rows stay here.
     pub rows: Vec<Row>,
     /// The earliest and latest time ever committed.
     pub extent: Option<(i64, i64)>,
+    /// The same without the rows that are dated far ahead, and the earliest of those.
+    pub near_end: i64,
+    pub far_from: i64,
     /// The latest that the raw rows' horizon has ever been. Nothing after it can have been purged.
     pub raw_sure_from: i64,
+}
+
+/// An event key.
+#[derive(Clone)]
+pub struct Key {
+    pub field: Rc<Field>,
+    pub window: i64,
 }
 
 /// The first name that is not `taken`, so that those of dropped things soon come back.
@@ -107,7 +126,11 @@ impl Model {
         let column = |slot| Field::random(dice, slot, format!("c{}", slot - 1), !dice.one_in(5));
         let fields: Vec<_> = [Field::time()].into_iter().chain((1..3 + dice.below(5)).map(column)).collect();
         let (keep_raw, expires) = (!dice.one_in(7), dice.one_in(2));
+        let key = || Key { field: dice.pick(&fields[1..]), window: dice.pick(&[0, 1_000_000, era.unit / 4]) };
         let mut model = Self {
+            key: dice.maybe(4, key).filter(|_| keep_raw),
+            accept_past: dice.maybe(8, || 40 * era.unit),
+            accept_future: dice.maybe(8, || era.unit),
             slots: fields.len(),
             order_by: dice.some_of(&fields[1..], 3),
             fields,
@@ -119,6 +142,8 @@ impl Model {
             expires,
             rows: Vec::new(),
             extent: None,
+            near_end: i64::MIN,
+            far_from: i64::MAX,
             raw_sure_from: i64::MIN,
         };
         for _ in 0..dice.between(least_rollups.max((!keep_raw).into()), 4) {
@@ -169,7 +194,12 @@ impl Model {
         def.rollups = self.rollups.iter().map(RollupModel::definition).collect();
         (def.indexes, def.covering_indexes) = (self.indexes.clone(), self.covering.clone());
         (def.retention, def.keep_raw) = (duration(self.retention), self.keep_raw);
-        def
+        def.accept_past = duration(self.accept_past);
+        def.accept_future = duration(self.accept_future);
+        match &self.key {
+            Some(key) => def.event_key([key.field.name()], Duration::from_micros(key.window as u64)),
+            None => def,
+        }
     }
 
     /// Whether the sort order, an index or a rollup names `field`.
@@ -181,6 +211,7 @@ impl Model {
         };
         let covered = self.covering.iter().flat_map(|index| index.order_by.iter().chain(&index.include));
         self.order_by.contains(field)
+            || self.key.as_ref().is_some_and(|key| key.field == *field)
             || self.rollups.iter().any(in_rollup)
             || covered.chain(self.indexes.iter().map(|index| &index.column)).any(|name| name == field.name())
     }
@@ -188,17 +219,40 @@ impl Model {
     pub fn append(&mut self, rows: Vec<Row>) {
         for time in rows.iter().map(time_of) {
             self.extent = Some(self.extent.map_or((time, time), |(low, high)| (low.min(time), high.max(time))));
+            if time < FAR_AHEAD {
+                self.near_end = self.near_end.max(time + 1);
+            } else {
+                self.far_from = self.far_from.min(time);
+            }
         }
         self.rows.extend(rows);
     }
 
-    /// Where the clock alone puts the horizon of the raw rows: on a whole bucket of the finest rollup.
-    pub fn raw_horizon(&self, now: i64) -> i64 {
+    /// How long raw rows may outlast their retention.
+    pub fn slack(&self) -> i64 {
+        self.retention.map_or(0, |retention| DAY.min(retention / 10))
+    }
+
+    /// Where the clock alone may put the horizon of the raw rows: on a whole bucket of the finest rollup, if one starts
+    /// within the slack.
+    pub fn raw_horizon(&self, now: i64) -> RangeInclusive<i64> {
+        let Some(retention) = self.retention else {
+            return if self.keep_raw { i64::MIN..=i64::MIN } else { i64::MAX..=i64::MAX };
+        };
+        let allowed = now - retention - self.slack()..=now - retention;
         let finest = self.rollups.iter().filter_map(|rollup| rollup.bucket).min_by_key(|bucket| bucket.length());
-        match self.retention {
-            _ if !self.keep_raw => i64::MAX,
-            Some(retention) => finest.map_or(now - retention, |bucket| bucket.floor(now - retention)),
-            None => i64::MIN,
+        match finest.map(|bucket| bucket.floor(now - retention)) {
+            Some(start) if allowed.contains(&start) => start..=start,
+            _ => allowed,
+        }
+    }
+
+    /// The time from which a rollup or metric that is added now must be complete, and up to which.
+    pub fn sure_range(&self, rollup: &RollupModel) -> std::ops::Range<i64> {
+        match rollup.bucket {
+            None => i64::MIN..i64::MAX,
+            Some(_) if self.keep_raw => rollup.ceil(self.raw_is_whole_from())..i64::MAX,
+            Some(_) => rollup.ceil(self.near_end)..self.far_from,
         }
     }
 
@@ -213,7 +267,7 @@ impl Model {
 
     /// Allows for whatever has expired by `now` to be purged.
     pub fn let_expire(&mut self, now: i64) {
-        self.raw_sure_from = self.raw_sure_from.max(self.raw_horizon(now));
+        self.raw_sure_from = self.raw_sure_from.max(*self.raw_horizon(now).end());
         self.rollups.iter_mut().for_each(|rollup| rollup.sure_from = rollup.sure_from.max(rollup.horizon(now)));
     }
 }

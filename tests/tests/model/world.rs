@@ -1,5 +1,6 @@
 //! A database and its model, taken through the same steps.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use furldb::{Database, Options, StartedJob, Table, Timestamp};
 use tempfile::TempDir;
 
-use crate::calendar::{DAY, Era};
+use crate::calendar::Era;
 use crate::dice::Dice;
 use crate::judge::{Judge, Tally};
 use crate::question::Question;
@@ -36,6 +37,7 @@ pub struct World<'a> {
     pub has_little_memory: bool,
     /// A transaction that stays open while other things happen.
     pub draft: Option<Draft>,
+    pub positions: BTreeSet<u64>,
     jobs: Vec<StartedJob>,
     earlier: Option<Judge>,
     database: Option<Database>,
@@ -56,6 +58,7 @@ impl<'a> World<'a> {
             has_threads: dice.one_in(8),
             has_little_memory: false,
             draft: None,
+            positions: BTreeSet::new(),
             jobs: Vec::new(),
             earlier: None,
             database: None,
@@ -63,6 +66,10 @@ impl<'a> World<'a> {
             folder: root.path().join("first"),
             root,
         };
+        if scale.first_rows > 1000 {
+            // The model compares keys row by row.
+            world.model.key = None;
+        }
         // Only a commit that stays in memory is large enough to be rolled up as it is flushed.
         world.open(scale.first_rows < 1 << 16 && !dice.one_in(3));
         world.declare();
@@ -75,6 +82,9 @@ impl<'a> World<'a> {
         world.audit();
         if world.model.rows.len() > 50_000 {
             world.judge().ask(dice, &Question::of_many_groups(&world.model.scope(dice, world.era)), world.tally);
+        }
+        if world.model.rows.len() < 5_000 {
+            world.recover_from_wrong_clock();
         }
         assert_eq!(world.database().stats().unwrap().last_failure.map(|error| error.to_string()), None);
     }
@@ -111,7 +121,7 @@ impl<'a> World<'a> {
 
     fn step(&mut self) {
         let dice = self.dice;
-        match dice.below(100) {
+        match dice.below(112) {
             0..20 => self.commit(self.some_rows()),
             20..24 => (0..9).for_each(|_| self.commit(1 + dice.below(12))),
             24..28 => self.start_or_finish_draft(),
@@ -126,6 +136,9 @@ impl<'a> World<'a> {
             94 => self.move_to_backup(),
             95 => self.leap(),
             96 if dice.one_in(3) => self.start_again(),
+            100..106 => self.commit_with_positions(),
+            106..111 => self.append_through_appender(),
+            111 if dice.one_in(2) => self.stop_for_long(),
             _ => self.look_back(),
         }
     }
@@ -156,7 +169,7 @@ impl<'a> World<'a> {
 
     fn move_clock(&mut self) {
         self.era.now += self.dice.between(-2 * self.era.unit, self.dice.pick(&[4, 4, 25]) * self.era.unit);
-        self.clock.store(self.era.now, SeqCst);
+        self.set_clock(self.era.now);
         let confirms = self.dice.one_in(2);
         step!("set the clock to {}, confirmed {confirms}", Timestamp::from_micros(self.era.now));
         if confirms {
@@ -164,13 +177,12 @@ impl<'a> World<'a> {
         }
     }
 
-    /// The clock is ten years out for a while, which must destroy nothing.
-    fn leap(&mut self) {
-        step!("compact with the clock ten years ahead");
-        self.clock.store(self.era.now + 3650 * DAY, SeqCst);
-        self.database().compact().unwrap();
-        self.clock.store(self.era.now, SeqCst);
-        self.audit();
+    pub fn set_clock(&self, now: i64) {
+        self.clock.store(now, SeqCst);
+    }
+
+    pub fn discard_jobs(&mut self) {
+        self.jobs.clear();
     }
 
     fn start_job(&mut self) {
@@ -202,7 +214,7 @@ impl<'a> World<'a> {
                 assert_eq!(before.refusal(&question), after.refusal(&question), "{question:?}");
             }
         }
-        if self.jobs.is_empty() {
+        if self.jobs.is_empty() || compacts {
             let stats = self.table().stats().unwrap();
             assert!(stats.sidecars.iter().all(|sidecar| sidecar.coverage == 1.0), "{stats:?}");
             assert!(self.model.keep_raw || stats.raw.rows == 0, "{stats:?}");

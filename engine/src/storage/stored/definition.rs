@@ -1,0 +1,321 @@
+//! A table's definition, as the manifest holds it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Shared, Stored};
+use crate::define::{filter, metric};
+use crate::error::invalid;
+use crate::{Result, catalog};
+
+stored_struct! {
+    Schema for catalog::NumberedDef {
+        def: Shared<Table>,
+        column_ids: Vec<ColumnId>,
+        sidecars: Vec<Sidecar>,
+        next_id: u32,
+        #[serde(default = "index_revision_of_format_1")]
+        index_revision: u32,
+    }
+}
+
+/// Format 1 does not say which segments have every index, so its segments are taken to be a revision behind.
+fn index_revision_of_format_1() -> u32 {
+    1
+}
+
+stored_struct! {
+    Table for crate::TableDef {
+        name: String,
+        time: String,
+        columns: Vec<Column>,
+        order_by: Vec<String>,
+        indexes: Vec<SkippingIndex>,
+        rollups: Vec<Rollup>,
+        covering_indexes: Vec<CoveringIndex>,
+        retention: Option<Duration>,
+        keep_raw: bool,
+        accept_past: Option<Duration>,
+        accept_future: Option<Duration>,
+        event_key: Option<EventKey>,
+    }
+}
+
+stored_struct! {
+    Column for crate::ColumnDef {
+        name: String,
+        column_type: ColumnType,
+        nullable: bool,
+        hll_precision: Option<u8>,
+    }
+}
+
+stored_enum! {
+    ColumnType for crate::ColumnType {
+        Boolean,
+        Int64,
+        UInt64,
+        Decimal { precision: u8, scale: u8 },
+        Float64,
+        String,
+        Bytes,
+        Timestamp,
+    }
+}
+
+stored_struct! {
+    SkippingIndex for crate::SkippingIndex {
+        column: String,
+        kind: IndexKind,
+    }
+}
+
+stored_struct! {
+    CoveringIndex for crate::CoveringIndex {
+        name: String,
+        order_by: Vec<String>,
+        include: Vec<String>,
+    }
+}
+
+stored_struct! {
+    EventKey for crate::EventKey {
+        columns: Vec<String>,
+        window: Duration,
+    }
+}
+
+stored_struct! {
+    Rollup for crate::Rollup {
+        name: String,
+        dimensions: Vec<String>,
+        grain: Option<Grain>,
+        zone: Option<String>,
+        metrics: Vec<Metric>,
+        filter: Option<Filter>,
+        retention: Option<Duration>,
+        comment: Option<String>,
+    }
+}
+
+stored_enum! {
+    Grain for crate::Grain {
+        Every(span: Duration),
+        Day,
+        Week,
+        Month,
+        Quarter,
+        Year,
+    }
+}
+
+stored_struct! {
+    Metric for crate::Metric {
+        function: Function,
+        column: Option<String>,
+        filter: Option<Filter>,
+        name: Option<String>,
+    }
+}
+
+stored_enum! {
+    Function for metric::Function {
+        Count,
+        CountDistinct,
+        Sum,
+        DecimalSum,
+        Avg,
+        Min,
+        Max,
+        First,
+        Last,
+        Variance { sample: bool, root: bool },
+        Quantile(quantile: f64),
+        Hll { precision: Option<u8>, image: bool },
+        Bloom { capacity: u64, rate: f64, reading: BloomReading },
+    }
+}
+
+stored_enum! {
+    BloomReading for metric::BloomReading {
+        Bytes,
+        Fill,
+        MightContain(value: Value),
+    }
+}
+
+stored_enum! {
+    Node for filter::Node {
+        Join { all: bool, parts: Vec<Filter> },
+        Not(inner: Box<Filter>),
+        Test(column: String, test: Test),
+    }
+}
+
+stored_enum! {
+    Test for filter::Test {
+        IsNull,
+        In(values: Vec<Value>),
+        Above { value: Value, or_equal: bool },
+        Below { value: Value, or_equal: bool },
+        StartsWith(prefix: Value),
+        Like { pattern: String, ignore_case: bool },
+        Matches(expression: String),
+    }
+}
+
+stored_enum! {
+    Value for crate::Value {
+        Null,
+        Boolean(truth: bool),
+        Int64(number: i64),
+        UInt64(number: u64),
+        Decimal { units: i128, scale: u8 },
+        Float64(number: f64),
+        String(text: String),
+        Bytes(bytes: Vec<u8>),
+        Timestamp(micros: i64),
+    }
+}
+
+stored_struct! {
+    Sidecar for catalog::SidecarDef {
+        id: SidecarId,
+        name: String,
+        buckets: Option<Buckets>,
+        states: Vec<SidecarState>,
+    }
+}
+
+stored_struct! {
+    SidecarState for catalog::StateDef {
+        state: State,
+        column: Option<String>,
+        filter: Option<Filter>,
+    }
+}
+
+stored_enum! {
+    State for furldb_merge::State {
+        Count,
+        Sum(of: ColumnType),
+        Min(of: ColumnType),
+        Max(of: ColumnType),
+        Moments(of: ColumnType),
+        First(of: ColumnType),
+        Last(of: ColumnType),
+        Hll(of: ColumnType, precision: u8),
+        HllUnion(precision: u8),
+        Bloom(of: ColumnType, capacity: u64, rate: f64),
+        Quantiles(of: ColumnType),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Filter {
+    node: Node,
+    /// Format 1 has it. It is measured again, because the bytes may say anything.
+    #[serde(default, rename = "depth", skip_serializing)]
+    _depth: u64,
+}
+
+impl Stored for Filter {
+    type Live = crate::Filter;
+
+    fn store(live: &crate::Filter) -> Result<Self> {
+        Ok(Self { node: Node::store(live.node())?, _depth: 0 })
+    }
+
+    fn load(self) -> Result<crate::Filter> {
+        self.node.load().map(crate::Filter::measured)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Duration {
+    secs: u64,
+    nanos: u32,
+}
+
+impl Stored for Duration {
+    type Live = std::time::Duration;
+
+    fn store(live: &Self::Live) -> Result<Self> {
+        Ok(Self { secs: live.as_secs(), nanos: live.subsec_nanos() })
+    }
+
+    fn load(self) -> Result<Self::Live> {
+        if self.nanos >= 1_000_000_000 {
+            invalid!("a duration has more than a second of nanoseconds");
+        }
+        Ok(Self::Live::new(self.secs, self.nanos))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct IndexKind {
+    tag: u8,
+    parameter: f64,
+}
+
+impl Stored for IndexKind {
+    type Live = crate::IndexKind;
+
+    fn store(live: &Self::Live) -> Result<Self> {
+        Ok(Self { tag: live.tag(), parameter: live.parameter() })
+    }
+
+    fn load(self) -> Result<Self::Live> {
+        Ok(Self::Live::from_stored(self.tag, self.parameter)?)
+    }
+}
+
+/// A grain, and the name and TZif rules of its zone.
+#[derive(Serialize, Deserialize)]
+struct Buckets(Grain, Option<(String, Vec<u8>)>);
+
+impl Stored for Buckets {
+    type Live = crate::calendar::Buckets;
+
+    fn store(live: &Self::Live) -> Result<Self> {
+        let zone = live.zone_rules().map(|(name, tzif)| (name.into(), tzif.into()));
+        Ok(Self(Grain::store(&live.grain())?, zone))
+    }
+
+    fn load(self) -> Result<Self::Live> {
+        let Self(grain, zone) = self;
+        Ok(Self::Live::with_rules(grain.load()?, zone)?)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct ColumnId(u32);
+
+impl Stored for ColumnId {
+    type Live = furldb_codecs::ColumnId;
+
+    fn store(live: &Self::Live) -> Result<Self> {
+        Ok(Self(live.0))
+    }
+
+    fn load(self) -> Result<Self::Live> {
+        Ok(furldb_codecs::ColumnId(self.0))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct SidecarId(u32);
+
+impl Stored for SidecarId {
+    type Live = catalog::SidecarId;
+
+    fn store(live: &Self::Live) -> Result<Self> {
+        Ok(Self(live.0))
+    }
+
+    fn load(self) -> Result<Self::Live> {
+        Ok(catalog::SidecarId(self.0))
+    }
+}

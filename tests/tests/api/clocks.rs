@@ -1,0 +1,91 @@
+//! Clocks that stop, leap and come back, and rows that a wrong one has dated.
+
+use furldb::{Grain, Metric, Rollup, Timestamp, col};
+
+use crate::scene::*;
+
+fn listed(scene: &Scene) -> usize {
+    scene.query(&all()).unwrap().row_count()
+}
+
+#[test]
+fn a_daily_job_with_half_a_day_of_retention_stays_bounded() {
+    let mut scene = Scene::new(t().retention(HOUR * 12).rollup(daily().retention(DAY * 10)));
+    for run in 1..=60 {
+        scene.set_clock(day(run));
+        scene = scene.reopen();
+        scene.write(&[event(day(run), "a", 1)]);
+        scene.wait_for_merges().unwrap();
+        assert!(scene.raw_stats().rows <= 2 && scene.stats_of("daily").rows <= 2 * 10 + 6, "run {run}");
+    }
+}
+
+#[test]
+fn a_leap_costs_a_rollup_nothing_until_its_own_retention_has_passed() {
+    let (scene, events) = Scene::with_history(t().retention(DAY).rollup(daily().retention(DAY * 30)), 3);
+    for hours in (0..72).step_by(6) {
+        scene.set_clock(at("2040-01-01") + HOUR * hours);
+        scene.compact().unwrap();
+    }
+    assert_eq!(scene.raw_stats().rows, 0);
+    scene.set_clock(day(6));
+    assert_eq!(scene.rows(&totals()), totals_of(&events, |_| true));
+    scene.write(&[event(day(6), "a", 1)]);
+    assert_eq!(listed(&scene), 1);
+}
+
+#[test]
+fn after_purging_rows_of_a_wrong_clock_new_rows_are_refused_with_the_way_out() {
+    let (scene, events) = Scene::with_history(t().retention(DAY).rollup(daily()), 3);
+    scene.pass_time_to(at("2040-01-01"));
+    scene.write(&[event(at("2040-01-01"), "a", 7)]);
+    scene.pass_time_to(at("2040-01-05"));
+    scene.compact().unwrap();
+    scene.set_clock(day(3) + HOUR);
+    let fresh = [event(day(3) + HOUR, "a", 1)];
+    refused(scene.t().append(&batch_of(&fresh)), &["a later clock", "time >= '2024-05-09T01:00:00Z'"]);
+
+    scene.t().delete(col("ts").ge("2024-05-09T01:00:00Z")).unwrap();
+    let scene = scene.reopen();
+    assert_eq!(scene.write(&fresh).stored(), 1);
+    assert_eq!(listed(&scene), 1);
+    assert_eq!(scene.rows(&totals()), totals_of(&[events, fresh.into()].concat(), |_| true));
+}
+
+#[test]
+fn raw_rows_go_soon_after_their_retention_however_long_the_buckets_are() {
+    let yearly = Rollup::new("yearly").every(Grain::Year).metric(Metric::count());
+    let scene = Scene::new(t().retention(DAY * 7).rollup(yearly));
+    for hour in (0..24 * 20).step_by(3) {
+        let now = START + HOUR * hour;
+        scene.set_clock(now);
+        scene.write(&[event(now, "a", 1)]);
+        scene.wait_for_merges().unwrap();
+        let oldest = scene.raw_stats().segments.iter().map(|segment| *segment.times.start()).min().unwrap();
+        assert!(oldest >= now - DAY * 7 - DAY * 7 / 10, "{oldest} at {now}");
+    }
+    assert_eq!(scene.rows(&all().metric(Metric::count())), ["160"]);
+    let last_days = all().time_range(day(18)..).metric(Metric::count());
+    let warning = scene.explain(&last_days).unwrap().fails_after_expiry.unwrap();
+    assert!(warning.contains("start to go at 2024-05-31T00:00:00Z") && warning.contains("whole buckets"), "{warning}");
+    let by_day = all().bucket(Grain::Day).metric(Metric::count());
+    refused(scene.query(&by_day), &["add the filter ts >= '2024-05-19T00:00:00Z'"]);
+}
+
+#[test]
+fn a_row_dated_far_ahead_costs_a_later_metric_only_its_own_bucket() {
+    for filter in [col("k").eq("broken"), col("ts").ge("2090-01-01"), col("ts").eq("2098-01-01T10:00:00Z")] {
+        let scene = Scene::new(t().keep_raw(false).rollup(daily()));
+        scene.write(&[event(START, "a", 1), event(at("2098-01-01T10:00:00Z"), "broken", 2)]);
+        scene.compact().unwrap();
+        scene.t().add_metric("daily", Metric::min("v")).unwrap();
+        let scene = scene.reopen();
+        scene.write(&[event(day(1), "a", 5)]);
+        let lowest = |end: Timestamp| all().time_range(day(1)..end).metric(Metric::min("v"));
+        assert_eq!(scene.rows(&lowest(day(2))), ["5"]);
+        refused(scene.query(&lowest(Timestamp::MAX)), &["add the filter ts < '2098-01-01T00:00:00Z'"]);
+
+        scene.t().delete(filter).unwrap();
+        assert_eq!(scene.rows(&lowest(Timestamp::MAX)), ["5"]);
+    }
+}

@@ -1,0 +1,95 @@
+//! What goes wrong or takes long in one table holds up no other.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use furldb::{ColumnType, Database, Error, FileSystem, Query, TableDef, Timestamp, Transaction, col};
+use futures::executor::block_on;
+
+use crate::disk::{Call, Fate, SimulatedDisk};
+use crate::support::*;
+
+fn other_table() -> TableDef {
+    TableDef::new("other", "ts").column("id", ColumnType::Int64).event_key(["id"], hours(1))
+}
+
+fn other_row(database: &Database, id: i64) -> Transaction {
+    let mut transaction = database.transaction();
+    transaction.insert_values("other", &[Timestamp::from_seconds(0).into(), id.into()]).unwrap();
+    transaction
+}
+
+/// Holds up the threads that reach it, until it is opened.
+#[derive(Clone, Default)]
+struct Gate {
+    is_reached: Arc<AtomicBool>,
+    is_open: Arc<AtomicBool>,
+}
+
+impl Gate {
+    fn pass(&self) {
+        self.is_reached.store(true, SeqCst);
+        wait_until(|| self.is_open.load(SeqCst));
+    }
+}
+
+#[test]
+fn beside_a_long_delete_other_tables_commit_and_merge() {
+    let options = Clock::default().options(&SimulatedDisk::default()).background_merges(true);
+    let database = Database::open_with(FOLDER, options).unwrap();
+    database.declare(events_table()).and(database.declare(other_table())).unwrap();
+    other_row(&database, 0).commit().unwrap();
+    let gate = Gate::default();
+    let held = gate.clone();
+    let mut slow = database.transaction();
+    let is_slowly_true = move |_: &_| {
+        held.pass();
+        true
+    };
+    slow.delete("other", col("id").satisfies(is_slowly_true)).unwrap();
+    let deleted = slow.commit_async();
+    wait_until(|| gate.is_reached.load(SeqCst));
+    let after_delete = other_row(&database, 100).commit_async();
+    // The one thread for merges now has a job that cannot commit.
+    (1..10).for_each(|id| _ = other_row(&database, id).commit().unwrap());
+
+    for id in 0..40 {
+        block_on(transaction_of(&database, [Event::numbered(id)]).unwrap().commit_async()).unwrap();
+    }
+    wait_until(|| database.table("events").unwrap().stats().unwrap().merge_backlog < 16);
+    gate.is_open.store(true, SeqCst);
+    assert_eq!(block_on(deleted).unwrap().deleted, 1);
+    block_on(after_delete).unwrap();
+    assert_eq!(database.query(&Query::on("other")).unwrap().row_count(), 10);
+    assert_holds(&database, 0..40);
+}
+
+#[test]
+fn a_commit_that_fails_in_a_group_fails_alone() {
+    let disk = SimulatedDisk::default();
+    let database = open_with_files(&disk);
+    database.declare(other_table()).unwrap();
+    other_row(&database, 0).commit().unwrap();
+    drop(database);
+    disk.remove(&path_of(segment_files(&disk).last().unwrap())).unwrap();
+    let database = open(&disk);
+    let gate = Gate::default();
+    let held = gate.clone();
+    disk.set_hook(move |_, call, path| {
+        if call == Call::Sync && path.ends_with(MANIFEST) {
+            held.pass();
+        }
+        Fate::Proceed
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| commit(&database, 0..1).unwrap());
+        wait_until(|| gate.is_reached.load(SeqCst));
+        let failing = scope.spawn(|| other_row(&database, 1).commit());
+        scope.spawn(|| commit(&database, 1..2).unwrap());
+        // Both are then most likely in the next group. The outcome must be the same if they are not.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        gate.is_open.store(true, SeqCst);
+        assert!(matches!(failing.join().unwrap(), Err(Error::Damaged(_))));
+    });
+    assert_eq!(totals(&database, furldb::Routing::Cheapest).unwrap(), totals_of(0..2));
+}
