@@ -13,7 +13,7 @@ pub struct Backup {
     /// The database's folder
     #[arg(value_name = "DB")]
     database: PathBuf,
-    /// A folder that is empty or not there. On the same file system, segments are shared by hard links
+    /// A folder that is empty, not there, or left by a killed backup. On the same file system, segments are shared by hard links
     destination: PathBuf,
 }
 

@@ -53,12 +53,7 @@ impl Ingest {
             self.table,
             start.elapsed().as_secs_f64()
         ));
-        if commit.too_old > 0 {
-            note(&format!("dropped {} older than anything the table keeps", counted(commit.too_old, "row")));
-        }
-        if commit.duplicates > 0 {
-            note(&format!("dropped {} with a repeated event key", counted(commit.duplicates, "row")));
-        }
+        commit.omissions().iter().for_each(|omission| note(omission));
         let has_room = |stats: TableStats| stats.merge_backlog < OVERDUE_SEGMENTS;
         let can_wait =
             commit.rows >= LARGE_ROWS && database.table(&table).and_then(|table| table.stats()).is_ok_and(has_room);
@@ -76,16 +71,17 @@ impl Ingest {
                     reader.infer(inputs, threads())
                 })?),
             };
-        // Look again under the lock, so that a table is dropped after a failure only if this load made it.
+        // Another process may have made or dropped the table before this one had the lock.
         let database = self.open(Access::ReadWrite)?;
+        let mut transaction = database.transaction();
         let (table, commit) = match (self.find_table(&database)?, inferred) {
-            (Some(table), _) => (table.name.clone(), self.commit(&database, &table, &mut inputs, rejects)?),
+            (Some(table), _) => (table.name.clone(), self.commit(transaction, &table, &mut inputs, rejects)?),
             (None, Some(target)) => {
-                let table = database.declare(target.define(&self.table))?.definition()?;
-                let commit = self.commit(&database, &table, &mut inputs, rejects);
-                let commit = commit.inspect_err(|_| drop(database.drop_table(&table.name)))?;
+                let table = target.define(&self.table);
+                transaction.create_table(table.clone())?;
+                let commit = self.commit(transaction, &table, &mut inputs, rejects)?;
                 note(&format!("{};", create_table(&table)));
-                (table.name.clone(), commit)
+                (table.name, commit)
             }
             (None, None) => fail!("table {:?} has just been dropped", self.table),
         };
@@ -124,15 +120,20 @@ impl Ingest {
         self.files.iter().map(|file| Input::open(file)).collect()
     }
 
-    fn commit(&self, database: &Database, table: &TableDef, inputs: &mut [Input], rejects: Rejects) -> Result<Commit> {
-        let mut transaction = database.transaction();
+    fn commit(
+        &self,
+        mut transaction: Transaction,
+        table: &TableDef,
+        inputs: &mut [Input],
+        rejects: Rejects,
+    ) -> Result<Commit> {
         let mut forks: Vec<_> = (0..threads()).map(|_| transaction.fork()).collect();
         let target = Target::of(table);
         self.reading("loading", inputs, &rejects, |reader, inputs| {
             let mut sinks: Vec<_> = forks.iter_mut().map(|fork| sink(fork, &table.name)).collect();
             inputs.iter_mut().try_for_each(|input| reader.read(input, &target, &mut sinks))
         })?;
-        // A failed spill is remembered, and `join` returns it.
+        // `join` spills what is left after a failure, and returns the error.
         std::thread::scope(|scope| forks.iter_mut().for_each(|fork| drop(scope.spawn(|| fork.spill()))));
         forks.into_iter().try_for_each(|fork| transaction.join(fork))?;
         let set_aside = rejects.save()?;

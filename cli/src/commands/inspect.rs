@@ -109,7 +109,8 @@ fn heading(table: &TableStats) -> String {
         heading += &format!(", {} to {}", utc_text(times.start().micros()), utc_text(times.end().micros()));
     }
     if table.purge_is_held {
-        heading += "\nexpired rows are not being purged, because the clock has leapt ahead";
+        heading +=
+            "\nthe clock has leapt ahead, so the rows from before are purged once their retention has passed again";
     }
     heading
 }
