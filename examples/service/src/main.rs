@@ -18,7 +18,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use furldb::{Cancel, ColumnType, Database, Error, Grain, Metric, Query, Rollup, TableDef, Timestamp};
+use furldb::{Cancel, ColumnType, Database, Error, Grain, Metric, Options, Query, Rollup, TableDef, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
@@ -137,7 +137,7 @@ impl IntoResponse for Failure {
         let status = match self.0 {
             Error::Invalid(_) | Error::Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Overlap { .. } => StatusCode::CONFLICT,
-            Error::TimedOut => StatusCode::SERVICE_UNAVAILABLE,
+            Error::TimedOut | Error::QueueFull => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, self.0.to_string()).into_response()
@@ -159,8 +159,10 @@ async fn serve(db: Database, port: u16) -> std::io::Result<()> {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [folder, port] = &arguments[..] else { return Err("usage: furldb-service FOLDER PORT".into()) };
-    let (port, db) = (port.parse()?, Database::open(folder)?);
-    db.declare(requests())?;
+    let port = port.parse()?;
+    // In a deploy, the old process may still be finishing.
+    let db = Database::open_with(folder, Options::default().wait_for_lock(Duration::from_secs(30)))?;
+    db.evolve(requests())?;
     tokio::runtime::Runtime::new()?.block_on(serve(db.clone(), port))?;
     Ok(db.close()?)
 }
