@@ -9,9 +9,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
 use crate::functions;
-use crate::rules::{
-    BindScans, ForgetDependencies, JoinSubqueries, PlanCalls, PushDownQueries, RangeFrames, mend_rules,
-};
+use crate::rules::{BindScans, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, mend_rules};
 
 extensions_options! {
     /// The settings that `SET furl.<name> = ...` changes.
@@ -49,7 +47,7 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         Arc::new(crate::external::BindFileNames),
         Arc::new(BindScans),
         Arc::new(JoinSubqueries),
-        Arc::new(RangeFrames),
+        Arc::new(Frames),
         Arc::new(ApplyFunctionRewrites::new(std::mem::take(&mut analyzer.function_rewrites))),
     ];
     analyzer.rules.splice(0..0, first);

@@ -13,11 +13,11 @@ mod edge;
 mod exact;
 mod extract;
 mod folder;
+mod identities;
 mod intervals;
 mod math;
 mod moments;
 mod now;
-mod only_row;
 mod ordered;
 mod parameters;
 mod patterns;
@@ -49,8 +49,8 @@ pub(crate) use self::choice::{COALESCE, NULLIF};
 pub(crate) use self::edge::Edge;
 pub(crate) use self::exact::NARROW_SUM;
 pub(crate) use self::extract::{EXTRACT, Part};
+pub(crate) use self::identities::{ONLY_ROW, OPAQUE};
 pub(crate) use self::math::{NEGATE, ROUND};
-pub(crate) use self::only_row::ONLY_ROW;
 pub(crate) use self::ordered::is_ordered_set;
 pub(crate) use self::parameters::Parameters;
 pub(crate) use self::patterns::{LIKE_ESCAPE, MATCHED_PART, REGEXP_LIKE, SIMILAR_ESCAPE};
@@ -87,7 +87,7 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
     let of_patterns = [&REGEXP_LIKE, &MATCHED_PART, &LIKE_ESCAPE, &SIMILAR_ESCAPE];
     let others = [&COALESCE, &NULLIF, &ROUND, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
     let internal =
-        [&CANONICAL, &NARROW_SUM, &CAST, &NUMERIC, &ONLY_ROW, &NEGATE, &INTERVAL_LENGTH, &dates::FROM_MICROS];
+        [&CANONICAL, &NARROW_SUM, &CAST, &NUMERIC, &ONLY_ROW, &OPAQUE, &NEGATE, &INTERVAL_LENGTH, &dates::FROM_MICROS];
     let operators = arithmetic::OPERATORS.iter().map(|(_, function)| function);
     let tables = [
         &choice::EXTREMES[..],

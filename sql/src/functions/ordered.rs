@@ -1,4 +1,4 @@
-//! `percentile_cont`, `percentile_disc` and `mode`, which keep all values of a group.
+//! `percentile_cont`, `median`, `percentile_disc` and `mode`, which keep all values of a group.
 //!
 //! A call's arguments are the value, the fraction if it has one, and `true` if its `WITHIN GROUP` is descending.
 
@@ -24,12 +24,13 @@ use crate::error::refuse;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Kind {
     Continuous,
+    Median,
     Discrete,
     Mode,
 }
 
 pub(super) fn all() -> impl Iterator<Item = AggregateUDF> {
-    [Kind::Continuous, Kind::Discrete, Kind::Mode].into_iter().map(|kind| {
+    [Kind::Continuous, Kind::Median, Kind::Discrete, Kind::Mode].into_iter().map(|kind| {
         let aliases = Vec::from_iter((kind == Kind::Continuous).then(|| "quantile_cont".into()));
         Function { kind, aliases, signature: Signature::user_defined(Volatility::Immutable) }.into()
     })
@@ -48,18 +49,22 @@ struct Function {
 }
 
 /// The constant arguments of a call.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Wanted {
     fraction: Option<f64>,
     descending: bool,
 }
 
 impl Function {
+    fn interpolates(&self) -> bool {
+        matches!(self.kind, Kind::Continuous | Kind::Median)
+    }
+
     fn wanted(&self, call: &AccumulatorArgs) -> Result<Wanted> {
-        if call.is_distinct && self.kind != Kind::Continuous {
+        if call.is_distinct && !self.interpolates() {
             refuse!("{} does not take DISTINCT; select the distinct values in a subquery", self.name());
         }
-        let mut wanted = Wanted::default();
+        let mut wanted = Wanted { fraction: (self.kind == Kind::Median).then_some(0.5), descending: false };
         for argument in &call.exprs[1..] {
             match argument.downcast_ref::<Literal>().map(Literal::value) {
                 Some(ScalarValue::Boolean(descending)) => wanted.descending = *descending == Some(true),
@@ -86,6 +91,7 @@ impl AggregateUDFImpl for Function {
     fn name(&self) -> &str {
         match self.kind {
             Kind::Continuous => "percentile_cont",
+            Kind::Median => "median",
             Kind::Discrete => "percentile_disc",
             Kind::Mode => "mode",
         }
@@ -107,6 +113,8 @@ impl AggregateUDFImpl for Function {
             (_, [Interval(_), ..]) => refuse!("{} does not take intervals; use extract(epoch FROM ...)", self.name()),
             (Kind::Continuous, [of, fraction]) if is_number(of) && is_number(fraction) => vec![Float64, Float64],
             (Kind::Discrete, [of, fraction]) if is_number(fraction) => vec![of.clone(), Float64],
+            (Kind::Median, [of]) if is_number(of) => vec![Float64],
+            (Kind::Median, _) => refuse!("median takes one number"),
             (Kind::Mode, [of]) => vec![of.clone()],
             (Kind::Mode, _) => refuse!("call it as mode() WITHIN GROUP (ORDER BY value)"),
             _ => refuse!("call it as {}(0.5) WITHIN GROUP (ORDER BY number)", self.name()),
@@ -120,7 +128,7 @@ impl AggregateUDFImpl for Function {
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        if self.kind == Kind::Continuous {
+        if self.interpolates() {
             return Ok(state_fields(&call));
         }
         let values = Field::new_list_field(call.return_type().clone(), true);
@@ -128,7 +136,7 @@ impl AggregateUDFImpl for Function {
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if self.kind == Kind::Continuous {
+        if self.interpolates() {
             return Ok(self.continuous(&call)?);
         }
         let chunks = vec![new_empty_array(call.return_type())];
@@ -136,7 +144,7 @@ impl AggregateUDFImpl for Function {
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        self.kind == Kind::Continuous
+        self.interpolates()
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
@@ -148,7 +156,7 @@ impl AggregateUDFImpl for Function {
     }
 
     fn supports_within_group_clause(&self) -> bool {
-        true
+        self.kind != Kind::Median
     }
 }
 

@@ -11,7 +11,9 @@ use datafusion::logical_expr::{Aggregate, BinaryExpr, Distinct, Expr, Filter, Jo
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::dependencies::ForgetDependencies;
+use super::join_inputs::HideFromJoins;
 use super::subqueries::join_conditions;
+use super::window_sorts::SortByConstants;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Guard = fn(LogicalPlan, &dyn OptimizerRule, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
@@ -21,7 +23,11 @@ const UNSOUND: [&str; 2] = ["LimitAggregation", "LimitPushPastWindows"];
 
 /// Removes or guards each of the builder's rules that is unsound.
 pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
-    builder.physical_optimizers().get_or_insert_default().rules.retain(|rule| !UNSOUND.contains(&rule.name()));
+    let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    physical.retain(|rule| !UNSOUND.contains(&rule.name()));
+    let place = physical.iter().position(|rule| rule.name() == "join_selection").map_or(0, |at| at + 1);
+    physical.insert(place, Arc::new(HideFromJoins));
+    physical.push(Arc::new(SortByConstants));
     let rules = &mut builder.optimizer().get_or_insert_default().rules;
     let forget: Rule = Arc::new(ForgetDependencies);
     let mut find_keys = None;

@@ -46,6 +46,9 @@ fn column(parser: &mut DFParser) -> Result<ColumnDef> {
     };
     let mut column = ColumnDef::new(name, column_type);
     if let (DataType::Custom(_, bits), "HLL") = (&sql_type, first_word) {
+        if bits.len() > 1 {
+            refuse!("HLL takes only a precision, as in HLL(14)");
+        }
         column.hll_precision = Some(bits.first().map_or(Hll::DEFAULT_PRECISION, |bits| bits.parse().unwrap_or(0)));
     }
     column.nullable = words(parser, "NULL") || !words(parser, "NOT NULL");

@@ -8,6 +8,7 @@ mod filter;
 mod metric;
 mod plan;
 mod request;
+mod sketches;
 mod term;
 
 use datafusion::common::DFSchema;

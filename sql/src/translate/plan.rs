@@ -21,6 +21,7 @@ pub(crate) struct Translation {
 /// The one request that gives the rows of `plan`. `fold` evaluates the constants that an optimiser has not.
 pub(crate) fn translate(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<Translation> {
     let translation = read(plan, fold)?;
+    translation.check_sketches()?;
     let request = &translation.request;
     let is_key = |term: &Term| match &request.groups {
         Some(groups) => matches!(term, Term::Metric(..)) || groups.contains(term),

@@ -7,10 +7,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, JoinType};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, SortExpr, lit, when,
+    Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, SortExpr, ident, lit, when,
 };
 
-use super::build::{Names, filter, join, outer_columns, same};
+use super::build::{Names, filter, join, outer_columns, project, same};
 use super::domain::Domain;
 
 /// For an outer row, the subquery gives the `columns` of those `rows` that meet the `conditions`. All expressions may
@@ -166,10 +166,13 @@ impl<'a> Outer<'a> {
         let Keyed { subquery, mut keys, exprs: mut groups } = self.keyed(subquery, [groups, calls].concat())?;
         let calls = groups.split_off(group_count);
         let mut columns = self.names.add_all(&mut keys, groups);
-        let mut named = Vec::new();
+        let (mut named, mut renamed) = (Vec::new(), Vec::new());
         for call in calls {
             let is_count = matches!(&call, Expr::AggregateFunction(call) if COUNTS.contains(&call.func.name()));
-            let value = self.names.add(&mut named, call);
+            // DataFusion loses the table of an aggregate's name where two are equal, so they get it afterwards.
+            let name = format!("#call{}", named.len());
+            named.push(call.alias(&name));
+            let value = self.names.add(&mut renamed, ident(name));
             let may_be_missing = group_count == 0 && !subquery.conditions.is_empty();
             columns.push(if is_count && may_be_missing {
                 when(value.clone().is_null(), lit(0i64)).otherwise(value)?
@@ -177,7 +180,10 @@ impl<'a> Outer<'a> {
                 value
             });
         }
+        let key_count = keys.len();
         let rows = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(subquery.rows), keys, named)?);
+        renamed.splice(0..0, rows.schema().iter().take(key_count).map(Expr::from));
+        let rows = project(rows, renamed)?;
         let single = (group_count == 0).then(Vec::new);
         Ok(Correlated { single, ..Correlated::new(rows, subquery.conditions, columns) })
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, DFSchema, JoinType};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, lit};
+use datafusion::logical_expr::{
+    Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, Window, WindowFrame, WindowFrameUnits, lit,
+};
 
 use super::build::{Names, columns, join_conditions, substitute_all};
 use crate::error::refuse;
@@ -21,8 +23,8 @@ impl Domain {
     pub fn of(outer: &LogicalPlan, used: &[Column], names: &Names) -> Result<Self> {
         let Some((rows, mut exprs)) = steady_source(outer, used.iter().cloned().map(Expr::Column).collect())? else {
             refuse!(
-                "this subquery uses an outer value that can differ from run to run, such as a sum of floats, a window \
-                 function or random(); match it only with =, or write a join"
+                "this subquery uses an outer value that can differ from run to run, such as a sum of floats, \
+                 row_number() or random(); match it only with =, or write a join"
             )
         };
         if exprs.is_empty() {
@@ -80,18 +82,19 @@ fn is_steady(plan: &LogicalPlan, exprs: &[Expr]) -> bool {
     let read = match plan {
         _ if exprs.iter().any(Expr::is_volatile) => return false,
         LogicalPlan::Limit(_) | LogicalPlan::Distinct(Distinct::On(_)) => return false,
-        LogicalPlan::Window(node) if !has_all(node.input.schema(), &passed) => return false,
-        LogicalPlan::Window(_) | LogicalPlan::Sort(_) => passed,
+        LogicalPlan::Sort(_) => passed,
         LogicalPlan::Projection(node) => pick(&node.expr),
         LogicalPlan::Filter(node) => [passed, vec![node.predicate.clone()]].concat(),
         LogicalPlan::Join(node) => [passed, join_conditions(node)].concat(),
-        LogicalPlan::Aggregate(node) => {
-            let first_call = plan.schema().fields().len() - node.aggr_expr.len();
-            let calls = places.iter().filter_map(|at| node.aggr_expr.get(at.checked_sub(first_call)?));
-            if calls.clone().any(|call| depends_on_order(call, node.input.schema())) {
+        LogicalPlan::Aggregate(Aggregate { input, aggr_expr: calls, .. })
+        | LogicalPlan::Window(Window { input, window_expr: calls, .. }) => {
+            let first_call = plan.schema().fields().len() - calls.len();
+            let calls = places.iter().filter_map(|at| calls.get(at.checked_sub(first_call)?));
+            if calls.clone().any(|call| depends_on_order(call, input.schema())) {
                 return false;
             }
-            calls.chain(&node.group_expr).cloned().collect()
+            let keys = if let LogicalPlan::Aggregate(node) = plan { &node.group_expr } else { &passed };
+            calls.chain(keys).cloned().collect()
         }
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
             return plan.inputs().iter().all(|input| is_steady(input, &pick(&columns(input.schema()))));
@@ -101,11 +104,23 @@ fn is_steady(plan: &LogicalPlan, exprs: &[Expr]) -> bool {
     plan.inputs().iter().all(|input| is_steady(input, &read))
 }
 
-/// Whether an aggregate's result can depend on the order of its rows, if only by rounding.
+/// Whether a call's result can depend on the order of its rows, if only by rounding.
 fn depends_on_order(call: &Expr, input: &DFSchema) -> bool {
-    let Expr::AggregateFunction(call) = call.clone().unalias() else { return true };
-    match call.func.name() {
-        "sum" | "avg" => call.params.args.iter().any(|value| !value.get_type(input).is_ok_and(|of| !of.is_floating())),
+    let (name, arguments) = match call {
+        Expr::Alias(alias) => return depends_on_order(&alias.expr, input),
+        Expr::AggregateFunction(call) => (call.func.name(), &call.params.args),
+        // A frame of ROWS can end among rows that are tied.
+        Expr::WindowFunction(call)
+            if call.params.window_frame.units != WindowFrameUnits::Rows
+                || call.params.window_frame == WindowFrame::new(None) =>
+        {
+            (call.fun.name(), &call.params.args)
+        }
+        _ => return true,
+    };
+    match name {
+        "rank" | "dense_rank" | "percent_rank" | "cume_dist" => false,
+        "sum" | "avg" => arguments.iter().any(|value| !value.get_type(input).is_ok_and(|of| !of.is_floating())),
         "count" | "min" | "max" | "first" | "last" | "bool_and" | "bool_or" | "median" | "mode" => false,
         "percentile_cont" | "percentile_disc" | "approx_count_distinct" | "approx_quantile" => false,
         _ => true,

@@ -8,7 +8,9 @@ mod attach;
 mod build;
 mod correlated;
 mod domain;
+mod order;
 mod pull;
+mod recursion;
 mod set_operations;
 
 use std::sync::Arc;
@@ -26,6 +28,7 @@ use self::attach::{Attacher, needs_join, subquery_of};
 pub(super) use self::build::join_conditions;
 use self::build::{Names, filter, join, named_as, outer_columns, substitute};
 use self::correlated::Outer;
+pub(crate) use self::recursion::RECURSIVE_STEP;
 use crate::error::refuse;
 
 /// A subquery may be written out more than once, which is exponential in their nesting. This bounds a plan's nodes.
@@ -46,7 +49,7 @@ impl AnalyzerRule for JoinSubqueries {
             if lowered.transformed {
                 check_size(&lowered.data)?;
             }
-            Ok(lowered)
+            lowered.transform_data(|plan| order::hand_over(plan, &names))
         })?;
         if lowered.transformed
             && let Some(column) = outer_columns(&lowered.data).first()
@@ -80,6 +83,7 @@ fn lower(plan: LogicalPlan, names: &Names) -> Result<Transformed<LogicalPlan>> {
         LogicalPlan::Join(node) if set_operations::is_one(&node) => set_operations::lower(&node, names)?,
         LogicalPlan::Join(node) if has_subquery => lower_join(node, names)?,
         LogicalPlan::Join(node) if is_lateral(&node.right) => lateral(&node, names)?,
+        LogicalPlan::RecursiveQuery(ref node) => return recursion::check_types(node).map(|()| Transformed::no(plan)),
         _ if !has_subquery => return Ok(Transformed::no(plan)),
         LogicalPlan::Filter(node) => lower_filter(Arc::unwrap_or_clone(node.input), node.predicate, names)?,
         _ => lower_expressions(plan, names)?,

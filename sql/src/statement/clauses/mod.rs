@@ -14,7 +14,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::planner::IdentNormalizer;
-use datafusion::sql::sqlparser::ast::{Ident, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Ident, Query, SetExpr, TableWithJoins, VisitMut, VisitorMut};
 
 /// Refuses what `statement` has that would be ignored, and rewrites what DataFusion would misread.
 pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> Result<()> {
@@ -53,4 +53,13 @@ fn walk(statement: &mut Statement, visitor: &mut impl VisitorMut<Break = DataFus
 
 fn normalized(name: &Ident) -> String {
     IdentNormalizer::default().normalize(name.clone())
+}
+
+/// `SELECT * FROM tables`
+fn select_all(tables: Vec<TableWithJoins>) -> Result<Box<Query>> {
+    let mut query = crate::statement::parser("SELECT *")?.parser.parse_query()?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.from = tables;
+    }
+    Ok(query)
 }

@@ -122,7 +122,7 @@ fn delete(node: &Delete) -> Result<()> {
     let Delete {
         delete_token: _,
         optimizer_hints: _,
-        selection: _,
+        selection,
         tables,
         from,
         using,
@@ -136,7 +136,14 @@ fn delete(node: &Delete) -> Result<()> {
         &from[..],
         [TableWithJoins { relation: TableFactor::Table { args: None, .. }, joins }] if joins.is_empty()
     );
+    let has_subquery = |expr: &Expr| match expr {
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    let is_renamed = |table: &TableWithJoins| matches!(&table.relation, TableFactor::Table { alias: Some(alias), .. } if !alias.columns.is_empty());
     refuse_any(&[
+        (visit_expressions(selection, has_subquery).is_break(), "subquery in DELETE", "select its values first"),
+        (from.iter().any(is_renamed), "aliases of columns in DELETE", "use their own names"),
         (!is_one_table || !tables.is_empty() || using.is_some(), "DELETE with a join", "name one table"),
         (returning.is_some() || output.is_some(), "RETURNING", "select the rows first"),
         (!order_by.is_empty() || limit.is_some(), "DELETE with ORDER BY or LIMIT", "pick the rows with WHERE"),

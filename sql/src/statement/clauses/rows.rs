@@ -1,7 +1,9 @@
 //! Comparisons of rows, such as `(a, b) < (1, 2)`. DataFusion would compare two structs, in which NULL is a value.
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
+};
 
 use crate::error::refuse;
 
@@ -18,6 +20,23 @@ pub(super) fn all_with(op: &BinaryOperator, mut parts: Vec<Expr>) -> Option<Expr
     Some(binary(all_with(op, parts)?, op.clone(), all_with(op, later)?))
 }
 
+/// The values of `(a, b)` or `ROW(a, b)`.
+fn parts(row: &Expr) -> Option<Vec<Expr>> {
+    match row {
+        Expr::Tuple(parts) => Some(parts.clone()),
+        Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
+            if name.to_string().eq_ignore_ascii_case("row") =>
+        {
+            let value = |argument: &FunctionArg| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value.clone()),
+                _ => None,
+            };
+            list.args.iter().map(value).collect()
+        }
+        _ => None,
+    }
+}
+
 /// `expr` as comparisons of parts, if it compares rows.
 pub(super) fn compare_rows(expr: &Expr) -> Result<Option<Expr>> {
     use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
@@ -26,19 +45,19 @@ pub(super) fn compare_rows(expr: &Expr) -> Result<Option<Expr>> {
         all_with(&And, parts.iter().map(|part| test(Box::new(part.clone()))).collect())
     };
     Ok(match expr {
-        Expr::IsNull(row) if let Expr::Tuple(parts) = &**row => each(parts, Expr::IsNull),
-        Expr::IsNotNull(row) if let Expr::Tuple(parts) = &**row => each(parts, Expr::IsNotNull),
-        Expr::InList { expr: row, list, negated } if matches!(**row, Expr::Tuple(_)) => {
+        Expr::IsNull(row) if let Some(parts) = parts(row) => each(&parts, Expr::IsNull),
+        Expr::IsNotNull(row) if let Some(parts) = parts(row) => each(&parts, Expr::IsNotNull),
+        Expr::InList { expr: row, list, negated } if parts(row).is_some() => {
             let tests = list.iter().map(|other| compare_rows(&unbracketed(row, Eq, other)));
             let any = tests.collect::<Result<Option<Vec<_>>>>()?.and_then(|tests| all_with(&Or, tests));
             if *negated { any.map(not) } else { any }
         }
-        Expr::Between { expr: row, negated, low, high } if matches!(**row, Expr::Tuple(_)) => {
+        Expr::Between { expr: row, negated, low, high } if parts(row).is_some() => {
             let ends = compare_rows(&unbracketed(row, GtEq, low))?.zip(compare_rows(&unbracketed(row, LtEq, high))?);
             let both = ends.map(|(low, high)| binary(low, And, high));
             if *negated { both.map(not) } else { both }
         }
-        Expr::BinaryOp { left, op, right } if let (Expr::Tuple(left), Expr::Tuple(right)) = (&**left, &**right) => {
+        Expr::BinaryOp { left, op, right } if let (Some(left), Some(right)) = (parts(left), parts(right)) => {
             if left.len() != right.len() {
                 refuse!("rows of {} and {} values cannot be compared; give them equally many", left.len(), right.len());
             }

@@ -4,9 +4,11 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::*;
 
 use super::rows::compare_rows;
+use super::scope::quoted;
 use super::using::merges_keys;
-use super::{Flow, flow, normalized};
+use super::{Flow, flow, normalized, select_all};
 use crate::error::refuse;
+use crate::rules::RECURSIVE_STEP;
 
 #[derive(Default)]
 pub(super) struct Speller {
@@ -21,7 +23,8 @@ impl VisitorMut for Speller {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
         self.windows.push(query.body.as_select().map(|select| select.named_window.clone()).unwrap_or_default());
-        flow(fetch_as_limit(query))
+        sort_by_distinct_keys(query);
+        flow(fetch_as_limit(query).and_then(|()| mark_recursive_steps(query)))
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> Flow {
@@ -63,7 +66,12 @@ impl Speller {
                 let named = self.windows.last().map_or(&[][..], Vec::as_slice);
                 call.over = Some(WindowType::WindowSpec(written_out(over, named)?));
             }
-        } else if let Some(plain) = compare_rows(expr)? {
+            return Ok(());
+        }
+        if let Some(plain) = in_array(expr) {
+            *expr = plain;
+        }
+        if let Some(plain) = compare_rows(expr)? {
             *expr = plain;
         }
         Ok(())
@@ -80,6 +88,52 @@ fn fetch_as_limit(query: &mut Query) -> Result<()> {
     let limit = Some(fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".into(), false))));
     query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
     Ok(())
+}
+
+/// Puts the second part of each recursive query in a subquery called [`RECURSIVE_STEP`].
+fn mark_recursive_steps(query: &mut Query) -> Result<()> {
+    for table in query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables) {
+        if let SetExpr::SetOperation { op: SetOperator::Union, right, .. } = &mut *table.query.body {
+            let subquery = Box::new(Query { body: right.clone(), ..*select_all(Vec::new())? });
+            let alias =
+                Some(TableAlias { explicit: true, name: quoted(RECURSIVE_STEP), columns: Vec::new(), at: None });
+            let relation = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
+            *right = select_all(vec![TableWithJoins { relation, joins: Vec::new() }])?.body;
+        }
+    }
+    Ok(())
+}
+
+/// DataFusion needs the keys of `DISTINCT ON` to start the `ORDER BY`, all of them and in the same order.
+fn sort_by_distinct_keys(query: &mut Query) {
+    let Some(OrderBy { kind: OrderByKind::Expressions(order), .. }) = &mut query.order_by else { return };
+    let SetExpr::Select(select) = &mut *query.body else { return };
+    let Some(Distinct::On(keys)) = &mut select.distinct else { return };
+    let place = |key: &Expr| order.iter().position(|sorted| sorted.expr == *key);
+    let is_prefix = order.iter().take(keys.len()).all(|sorted| keys.contains(&sorted.expr));
+    if is_prefix {
+        keys.sort_by_key(|key| place(key).unwrap_or(usize::MAX));
+        order.extend(keys.iter().skip(order.len()).map(|key| OrderByExpr {
+            expr: key.clone(),
+            options: OrderByOptions::default(),
+            with_fill: None,
+        }));
+    }
+}
+
+/// `value = ANY (array)`, in which DataFusion passes over NULLs.
+fn in_array(expr: &Expr) -> Option<Expr> {
+    let Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } = expr else { return None };
+    match &**right {
+        Expr::Subquery(_) => None,
+        Expr::Array(array) if !array.elem.is_empty() => {
+            Some(Expr::InList { expr: left.clone(), list: array.elem.clone(), negated: false })
+        }
+        _ => {
+            let none = Expr::AllOp { left: left.clone(), compare_op: BinaryOperator::NotEq, right: right.clone() };
+            Some(Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(none) })
+        }
+    }
 }
 
 fn number(expr: &Expr) -> Option<&str> {

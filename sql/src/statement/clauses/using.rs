@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::rows::{all_with, binary};
 use super::scope::{Scope, Source, named, quoted};
-use super::{Flow, flow, normalized, visit};
+use super::{Flow, flow, normalized, select_all, visit};
 use crate::error::refuse;
 
 /// The names of a table's columns, if they are known.
@@ -246,7 +246,7 @@ impl Resolver {
             }
             TableFactor::NestedJoin { table_with_joins, alias: None } => return self.joins(table_with_joins, before),
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                let subquery = select_all((**table_with_joins).clone())?;
+                let subquery = select_all(vec![(**table_with_joins).clone()])?;
                 *table = TableFactor::Derived { lateral: false, subquery, alias: alias.take(), sample: None };
                 return self.table(table, before);
             }
@@ -263,15 +263,6 @@ impl Resolver {
         });
         Ok(Scope(vec![Source::Table { name, columns: renamed(columns, alias.as_ref()), merged: Vec::new() }]))
     }
-}
-
-/// `SELECT * FROM table`
-fn select_all(table: TableWithJoins) -> Result<Box<Query>> {
-    let mut query = crate::statement::parser("SELECT *")?.parser.parse_query()?;
-    if let SetExpr::Select(select) = &mut *query.body {
-        select.from.push(table);
-    }
-    Ok(query)
 }
 
 fn renamed(columns: Columns, alias: Option<&TableAlias>) -> Columns {
