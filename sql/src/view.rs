@@ -4,14 +4,17 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList};
 use datafusion::catalog::{CatalogProviderList, MemorySchemaProvider, SchemaProvider};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Filter, LogicalPlan};
 use furldb::{Rollup, TableDef, Timestamp, col};
 use serde::{Deserialize, Serialize};
 
 use crate::error::refuse;
 use crate::print::{self, identifier};
 use crate::statement::planning::plan_view;
+use crate::value::clock::is_offset;
 use crate::value::pattern;
 use crate::zone;
 use crate::{FurlTable, Result, Session, Source, stack};
@@ -35,11 +38,11 @@ impl Definition {
         serde_json::to_string(self).ok()
     }
 
-    /// In version 0.1.0 `~` took the syntax of the `regex` crate, and the rollup's filters hold those expressions.
+    /// In version 0.1.0 `~` took the syntax of the `regex` crate, and a zone could be an offset east of UTC.
     fn upgraded(self) -> Self {
         match self.zone {
             Some(_) => self,
-            None => Self { select: with_rust_patterns(&self.select), from: with_rust_patterns(&self.from), ..self },
+            None => Self { select: respelled(&self.select), from: respelled(&self.from), ..self },
         }
     }
 
@@ -60,8 +63,8 @@ impl Definition {
     }
 }
 
-/// SQL as a view stores it, with each pattern after a `~` marked as one of the `regex` crate if that matters.
-fn with_rust_patterns(sql: &str) -> String {
+/// SQL as version 0.1.0 stored it, with its patterns and offsets spelled so that they mean the same today.
+fn respelled(sql: &str) -> String {
     let mut marked = String::new();
     let mut rest = sql;
     while let Some(start) = rest.find(['\'', '"']) {
@@ -76,6 +79,9 @@ fn with_rust_patterns(sql: &str) -> String {
         marked += &match rest.get(start + 1..end - 1) {
             Some(text) if quote == "'" && operator.ends_with('~') && !operator.ends_with("~~") => {
                 print::string(&pattern::from_rust_syntax(&text.replace("''", "'")))
+            }
+            Some(text) if is_offset(text) && operator.to_ascii_uppercase().ends_with("TIME ZONE") => {
+                format!("INTERVAL {}", &rest[start..end])
             }
             _ => rest[start..end].into(),
         };
@@ -154,6 +160,9 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
     let mut rows = FurlTable::new(source, table.clone());
     rows.request.filters.extend((start > Timestamp::MIN).then(|| col(&table.time).ge(start)));
 
+    // Version 0.1.0 made filters of conditions that mean something else today, so the stored filter takes their place.
+    let is_old = Definition::of(table, rollup).zone.is_none();
+    rows.request.filters.extend(rollup.filter.iter().filter(|_| is_old).cloned());
     let own_zone = zone(table, rollup);
     let rows = zone::table_in(&rows, &own_zone);
     let mut planner = if own_zone == "UTC" { PLANNER.clone() } else { zone::changed(&PLANNER, &own_zone) };
@@ -167,5 +176,18 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
 
     let statement = crate::statement::parser(&query(table, rollup))?.parse_statement()?;
     let plan = stack::for_depth(usize::MAX, plan_view(&planner, statement)).await?;
+    let plan = if is_old { without_where(plan)? } else { plan };
     Ok(ViewTable::new(zone::moved(plan, &own_zone, "UTC")?, None))
+}
+
+fn without_where(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_up(|node| match node {
+        LogicalPlan::Filter(Filter { input, .. })
+            if matches!(*input, LogicalPlan::TableScan(_) | LogicalPlan::SubqueryAlias(_)) =>
+        {
+            Ok(Transformed::yes(Arc::unwrap_or_clone(input)))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(plan?.data)
 }

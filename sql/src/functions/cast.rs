@@ -143,10 +143,6 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Kind::Timestamp | Kind::Date, Kind::Timestamp | Kind::Date | Kind::TimeOfDay) => {
             between_times(values, target)?
         }
-        // Arrow would give the count of some unit.
-        (Kind::Timestamp | Kind::Date | Kind::TimeOfDay | Kind::Interval, kind) if kind.is_number() => {
-            refuse!("there is no cast from {} to {}; use extract(epoch FROM ...)", type_name(from), type_name(to))
-        }
         _ => match (values.as_list_opt::<i32>(), target) {
             (Some(lists), DataType::List(item)) => {
                 let items = convert(lists.values(), item.data_type())?;

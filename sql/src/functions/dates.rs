@@ -72,13 +72,17 @@ pub(super) static FROM_MICROS: Scalar = Scalar {
     run: |call| super::cast::by_arrow(&argument(&call, 0)?, call.return_type()),
 };
 
-/// The instants at the first argument's seconds from 1970.
-pub(super) fn from_epoch(call: &ScalarFunctionArgs) -> Result<ArrayRef> {
+/// The instants at the first argument's count of units from 1970, where a `unit` has so many microseconds.
+pub(super) fn from_epoch(call: &ScalarFunctionArgs, unit: i64) -> Result<ArrayRef> {
+    if call.args[0].data_type() == Int64 {
+        let counts = values::<Int64Type>(call, 0)?;
+        return each_value::<TimestampMicrosecondType>(call, |row| in_range(counts.value(row).checked_mul(unit)));
+    }
     let counts = values::<Float64Type>(call, 0)?;
     each_value::<TimestampMicrosecondType>(call, |row| {
         let count = counts.value(row);
-        let whole = (count.trunc() as i64).checked_mul(SECOND).filter(|_| count.is_finite());
-        in_range(whole.and_then(|whole| whole.checked_add((count.fract() * SECOND as f64).round_ties_even() as i64)))
+        let whole = (count.trunc() as i64).checked_mul(unit).filter(|_| count.is_finite());
+        in_range(whole.and_then(|whole| whole.checked_add((count.fract() * unit as f64).round_ties_even() as i64)))
     })
 }
 

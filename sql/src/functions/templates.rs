@@ -1,5 +1,7 @@
 //! `to_char`, `to_timestamp` and `to_date`. They take PostgreSQL's templates, and those of `strftime` such as `%Y`.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::DataType::{self, Date32, Float64, Utf8};
 use datafusion::arrow::datatypes::{Field, Float64Type, IntervalMonthDayNanoType, TimestampMicrosecondType};
@@ -8,15 +10,41 @@ use datafusion::functions::datetime;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
 
 use super::cast::{Exact, convert, out_of_range};
+use super::dates::from_epoch;
 use super::scalar::{Scalar, argument, delegate, each_text, each_value, takes, texts, values};
 use super::zones::in_micros;
-use crate::value::clock::{Clock, within_rules};
+use crate::value::clock::{Clock, SECOND, within_rules};
 use crate::value::decimal::{Decimal, Numeral, Rounding};
 use crate::value::number_template::NumberTemplate;
 use crate::value::time_template::Template;
 use crate::value::types::{INTERVAL, Kind, READING, instant_in, zone_of};
 
-pub(super) static FUNCTIONS: [Scalar; 3] = [
+/// A function that makes an instant of text, or of a count from 1970. It has the microseconds of the count's unit, and
+/// those that the instant is cut to.
+macro_rules! to_instant {
+    ($name:literal, $unit:expr, $step:expr) => {
+        Scalar {
+            name: $name,
+            usage: concat!($name, "(number) or ", $name, "(text, 'YYYY-MM-DD HH24:MI')"),
+            coerce: |types| match types {
+                [of] if Kind::of(of) == Kind::Integer => Some(vec![DataType::Int64]),
+                [of] if Kind::of(of).is_number() => Some(vec![Float64]),
+                _ => text_and_templates(types),
+            },
+            returns: |_| instant_in("UTC"),
+            run: |call| to_instant(call, $unit, $step),
+        }
+    };
+}
+
+fn to_instant(call: ScalarFunctionArgs, unit: i64, step: i64) -> Result<ArrayRef> {
+    let instants = if call.args[0].data_type().is_numeric() { from_epoch(&call, unit) } else { read(call.clone()) }?;
+    let instants = instants.as_primitive::<TimestampMicrosecondType>();
+    let cut = instants.unary::<_, TimestampMicrosecondType>(|instant| instant.saturating_sub(instant.rem_euclid(step)));
+    Ok(Arc::new(cut.with_data_type(call.return_type().clone())))
+}
+
+pub(super) static FUNCTIONS: [Scalar; 7] = [
     Scalar {
         name: "to_char",
         usage: "to_char(time, 'YYYY-MM-DD HH24:MI:SS') or to_char(number, 'FM990.00')",
@@ -34,15 +62,16 @@ pub(super) static FUNCTIONS: [Scalar; 3] = [
         returns: |_| Utf8,
         run: to_char,
     },
+    to_instant!("to_timestamp", SECOND, 1),
+    to_instant!("to_timestamp_seconds", SECOND, SECOND),
+    to_instant!("to_timestamp_millis", 1_000, 1_000),
+    to_instant!("to_timestamp_micros", 1, 1),
     Scalar {
-        name: "to_timestamp",
-        usage: "to_timestamp(seconds) or to_timestamp(text, 'YYYY-MM-DD HH24:MI')",
-        coerce: |types| match types {
-            [of] if Kind::of(of).is_number() => Some(vec![Float64]),
-            _ => text_and_templates(types),
-        },
+        name: "from_unixtime",
+        usage: "from_unixtime(seconds), and AT TIME ZONE for another zone",
+        coerce: |types| takes(types, 1, &[DataType::Int64]),
         returns: |_| instant_in("UTC"),
-        run: |call| if call.args[0].data_type() == Float64 { super::dates::from_epoch(&call) } else { read(call) },
+        run: |call| from_epoch(&call, SECOND),
     },
     Scalar {
         name: "to_date",

@@ -71,6 +71,10 @@ impl Dialect for Grammar {
         supports_select_item_multi_column_alias supports_xml_expressions
     }
 
+    fn supports_numeric_literal_underscores(&self) -> bool {
+        true
+    }
+
     fn supports_notnull_operator(&self) -> bool {
         true
     }
@@ -97,8 +101,14 @@ impl Dialect for Grammar {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
-        let next = &parser.peek_nth_token_ref(1).token;
-        let parse: fn(&mut Parser) -> Parsed = match (&parser.peek_token_ref().token, next) {
+        let (first, second) = (parser.peek_token_ref(), parser.peek_nth_token_ref(1));
+        // The word would be taken for the column's name.
+        if matches!((&first.token, &second.token), (Token::Number(..), Token::Word(_)))
+            && first.span.end == second.span.start
+        {
+            return Some(parser.expected("a space after the number", second.clone()));
+        }
+        let parse: fn(&mut Parser) -> Parsed = match (&first.token, &second.token) {
             (Token::Number(digits, false), _) if digits.contains(['e', 'E']) || digits.len() > MOST_DIGITS.into() => {
                 number
             }
@@ -190,7 +200,7 @@ fn decimal(digits: &str) -> Expr {
 }
 
 fn number(parser: &mut Parser) -> Parsed {
-    Ok(decimal(&parser.next_token().to_string()))
+    Ok(decimal(&parser.next_token().to_string().replace('_', "")))
 }
 
 /// A sign binds tighter than `^`. DataFusion would give that of an interval to its first part alone.

@@ -60,7 +60,10 @@ fn read(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<Translation> {
         }
         LogicalPlan::Aggregate(aggregate) => {
             let metrics = aggregate.aggr_expr.iter().map(|expr| scope.metric(expr)).collect::<Translated<Vec<_>>>()?;
-            let groups = terms(&aggregate.group_expr)?;
+            // A key that is named twice is one column.
+            let keys = &aggregate.group_expr;
+            let distinct = (0..keys.len()).filter(|&at| !keys[..at].contains(&keys[at]));
+            let groups = distinct.map(|at| scope.term(&keys[at])).collect::<Translated<_>>()?;
             request = grouped(request, groups)?;
             request.outputs.extend(metrics);
         }

@@ -56,12 +56,13 @@ async fn a_view_is_shown_with_the_zone_that_it_was_made_in() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_view_of_the_first_release_keeps_its_patterns() {
     let mut harness = Harness::new(Way::Direct);
-    let stored = r#"{"select":"SELECT count(*) AS n","from":"FROM t WHERE k ~ '\\bit''s.*'","metrics":1}"#;
-    let mut rollup = Rollup::new("old").metrics([Metric::count()]).comment(stored);
-    rollup.filter = Some(col("k").matches(r"\bit's.*"));
+    let select = r"SELECT count(*) FILTER (WHERE k ~ '\\bit''s.*') AS n";
+    let stored = format!(r#"{{"select":"{select}","from":"FROM t WHERE regexp_like(k, '^s.*')","metrics":1}}"#);
+    let mut rollup = Rollup::new("old").metric(Metric::count().filter(col("k").matches(r"\bit's.*"))).comment(stored);
+    rollup.filter = Some(col("k").like("s%"));
     let mut table = TableDef::new("t", "ts").column("k", ColumnType::String).rollup(rollup);
     table.keep_raw = false;
     harness.database.declare(table).unwrap();
-    let script = "INSERT INTO t (ts, k) VALUES (now(), 'so it''s'), (now(), 'bit''s'); SELECT n FROM old";
+    let script = "INSERT INTO t (ts, k) VALUES (now(), 'so it''s'), (now(), 'sit''s'); SELECT n FROM old";
     assert_eq!(harness.text(script).await, "1");
 }

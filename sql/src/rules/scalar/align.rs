@@ -1,6 +1,7 @@
 //! Brings values that meet to one type. DataFusion's own choice would turn floats into decimals, cut digits, read text
 //! as nanoseconds and compare intervals field by field.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
@@ -9,12 +10,15 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::coerce_plan_expr_for_schema;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Union, Values, cast, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Union, Values, cast, lit,
+};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::scalar::ScalarValue;
 
 use super::operators::{arithmetic, text_literal};
 use super::{columns_for, intervals, replace, rewrite_keeping_names, rounding, spellings, type_of};
+use crate::error::refuse;
 use crate::functions::{INTERVAL_LENGTH, function_of};
 use crate::value::decimal::{Decimal, Numeral};
 use crate::value::types::{Digits, INTERVAL, Kind, common_type, comparison_type};
@@ -33,12 +37,25 @@ impl AnalyzerRule for Align {
 }
 
 fn node(plan: LogicalPlan) -> Result<LogicalPlan> {
+    if let LogicalPlan::Projection(projection) = &plan {
+        projection.expr.iter().try_for_each(spellings::check_is_one_value)?;
+    }
     let schema = columns_for(&plan)?;
     let inputs: Vec<_> = plan.inputs().into_iter().cloned().collect();
     let rewritten = rewrite_keeping_names(plan, |expr| expression(expr, &schema, &inputs).map(Transformed::yes))?;
     let plan = match rewritten.data {
         LogicalPlan::Union(union) => return unite(union),
         LogicalPlan::Values(values) => return keep_floats(values),
+        // A key that is named twice is one column, and later rules find the columns by the places of the keys.
+        LogicalPlan::Aggregate(mut aggregate) => {
+            let mut seen = HashSet::new();
+            aggregate.group_expr.retain(|key| seen.insert(key.clone()));
+            LogicalPlan::Aggregate(aggregate)
+        }
+        LogicalPlan::RecursiveQuery(query) => {
+            check_keeps_digits(&query.recursive_term)?;
+            LogicalPlan::RecursiveQuery(query)
+        }
         LogicalPlan::Join(mut join) => {
             for (left, right) in &mut join.on {
                 let types = [type_of(left, join.left.schema()), type_of(right, join.right.schema())];
@@ -168,6 +185,24 @@ impl<'a> Meeting<'a> {
             }
         }
     }
+}
+
+/// The step of a recursion is cast to the types of its first part, where PostgreSQL's `numeric` would gain digits.
+fn check_keeps_digits(step: &LogicalPlan) -> Result<()> {
+    let LogicalPlan::Projection(Projection { expr: columns, input, .. }) = step else { return Ok(()) };
+    for column in columns {
+        if let Expr::Cast(Cast { expr: value, field }) = column.clone().unalias()
+            && let DataType::Decimal128(_, scale) = *field.data_type()
+            && let computed = type_of(&value, input.schema())
+            && (computed.is_floating() || Digits::of(&computed).is_some_and(|digits| digits.scale as i8 > scale))
+        {
+            refuse!(
+                "a column of WITH RECURSIVE would lose digits at each step; cast its first value to DOUBLE, or round it \
+                 to {scale} places"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn unite(union: Union) -> Result<LogicalPlan> {

@@ -3,8 +3,9 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, Operator, binary_expr, cast, lit};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
+use datafusion::logical_expr::{Case, Expr, GetFieldAccess, Operator, binary_expr, cast, lit};
+use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::type_of;
@@ -34,9 +35,37 @@ impl ExprPlanner for Operators {
                 }
                 return Ok(PlannerResult::Original(pair));
             }
+            BinaryOperator::Eq
+            | BinaryOperator::NotEq
+            | BinaryOperator::Lt
+            | BinaryOperator::LtEq
+            | BinaryOperator::Gt
+            | BinaryOperator::GtEq => return Ok(comparison(pair, schema)),
             _ => return Ok(PlannerResult::Original(pair)),
         };
         Ok(PlannerResult::Planned(arithmetic(pair.left, operator, pair.right, schema)))
+    }
+
+    /// DataFusion would count a negative subscript from the end, where PostgreSQL has no item.
+    fn plan_field_access(
+        &self,
+        mut access: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        if matches!(
+            type_of(&access.expr, schema),
+            DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..)
+        ) {
+            match &mut access.field_access {
+                GetFieldAccess::ListIndex { key } => at_least(key, 0),
+                GetFieldAccess::ListRange { start, stop, .. } => {
+                    at_least(start, 1);
+                    at_least(stop, 0);
+                }
+                GetFieldAccess::NamedStructField { .. } => {}
+            }
+        }
+        Ok(PlannerResult::Original(access))
     }
 
     fn plan_extract(&self, arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
@@ -53,6 +82,26 @@ impl ExprPlanner for Operators {
 
 pub(super) fn text_literal(expr: &Expr) -> Option<&str> {
     expr.as_literal()?.try_as_str()?
+}
+
+fn at_least(place: &mut Expr, least: i64) {
+    if !matches!(place, Expr::Literal(ScalarValue::Int64(Some(1..)), _)) {
+        let floor = vec![(place.clone().lt(lit(least)).into(), lit(least).into())];
+        super::replace(place, |place| Expr::Case(Case::new(None, floor, Some(place.into()))));
+    }
+}
+
+/// A text literal is read as the other side's type. DataFusion sees to that only for numbers and times.
+fn comparison(mut pair: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr> {
+    let (literal, other) =
+        if text_literal(&pair.left).is_some() { (&mut pair.left, &pair.right) } else { (&mut pair.right, &pair.left) };
+    if text_literal(literal).is_some()
+        && let of = type_of(other, schema)
+        && matches!(Kind::of(&of), Kind::Interval | Kind::Boolean)
+    {
+        super::replace(literal, |literal| cast(literal, of));
+    }
+    PlannerResult::Original(pair)
 }
 
 /// `text || other` prints the other.

@@ -11,7 +11,7 @@ use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::expr::{Case, ScalarFunction};
+use datafusion::logical_expr::expr::{Case, InList, ScalarFunction};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
@@ -162,7 +162,7 @@ impl Simplifier<'_> {
                 let operator = if list.negated { Operator::NotEq } else { Operator::Eq };
                 Some(binary_expr(*list.expr.clone(), operator, list.list[0].clone()))
             }
-            Expr::InList(list) => unwrap::list(list, schema),
+            Expr::InList(list) => unwrap::list(list, schema).or_else(|| with_visible_columns(list, schema)),
             Expr::Between(range)
                 if range.low.as_literal().and(range.high.as_literal()).is_some() && is_small(&range.expr) =>
             {
@@ -203,6 +203,20 @@ fn is_small(expr: &Expr) -> bool {
         Ok(nodes > MOST_REPEATED_NODES || part.is_volatile_node() || matches!(part, Expr::ScalarSubquery(_)))
     });
     rules_out.is_ok_and(|is_ruled_out| !is_ruled_out)
+}
+
+/// DataFusion takes a list for constants if each item gives one value for no rows, as a `CASE` can. Furl's functions
+/// never do, so one item goes through `coalesce`.
+fn with_visible_columns(list: &InList, schema: &DFSchema) -> Option<Expr> {
+    let is_visible = |item: &Expr| match item {
+        Expr::ScalarFunction(call) => is_own(&call.func),
+        other => matches!(other, Expr::Column(_)),
+    };
+    let at = list.list.iter().position(Expr::any_column_refs).filter(|_| !list.list.iter().any(is_visible))?;
+    let mut list = list.clone();
+    let null = ScalarValue::try_from(super::type_of(&list.list[at], schema)).ok()?;
+    super::replace(&mut list.list[at], |item| COALESCE.call(vec![item, lit(null)]));
+    Some(Expr::InList(list))
 }
 
 fn connective(BinaryExpr { left, op, right }: &BinaryExpr) -> Option<Expr> {
@@ -264,7 +278,7 @@ fn branches(case: &Case) -> Option<Expr> {
 }
 
 /// Whether an expression could give an error for some row.
-pub(super) fn can_fail(expr: &Expr) -> bool {
+fn can_fail(expr: &Expr) -> bool {
     let can_fail = |part: &Expr| {
         Ok(matches!(part, Expr::ScalarFunction(call) if ![COALESCE.name, NULLIF.name].contains(&call.name())))
     };

@@ -88,6 +88,18 @@ fn settle_constant(argument: Option<&mut Expr>) {
     }
 }
 
+/// Refuses `SELECT generate_series(1, 3)`, which is three rows in PostgreSQL and one array in DataFusion.
+pub(super) fn check_is_one_value(column: &Expr) -> Result<()> {
+    match column {
+        Expr::Alias(alias) if alias.name.starts_with("__unnest_placeholder") => Ok(()),
+        Expr::Alias(alias) => check_is_one_value(&alias.expr),
+        Expr::ScalarFunction(call) if call.name() == "generate_series" => {
+            refuse!("generate_series gives rows only in FROM; move it there, or write unnest(generate_series(...))")
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The functions of arrays that mean something else in DataFusion.
 fn on_arrays(call: &ScalarFunction) -> Result<Option<Expr>> {
     let own = || Expr::ScalarFunction(call.clone());
