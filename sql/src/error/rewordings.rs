@@ -90,6 +90,8 @@ const REWORDINGS: &[Rewording] = &[
     reword("Internal error: ", FAULT, ""),
     reword("Assertion failed: ", FAULT, ""),
     reword("Physical plan does not support", FAULT, ""),
+    reword("Plan: [", FAULT, ""),
+    reword("Expects PARTITION BY expression to be ordered", FAULT, ""),
     reword("column types must match schema types", FAULT, ""),
 ];
 
@@ -105,6 +107,16 @@ pub(super) struct Reworded {
 
 pub(super) fn fault() -> Reworded {
     Reworded { text: FAULT.into(), subject: String::new() }
+}
+
+/// What one of furl's own messages is about: an operator that it names, or else the call that its first word may be.
+pub(super) fn subject_of(message: &str) -> String {
+    match parts_of("there is no operator {};", message) {
+        Some(parts) => {
+            parts[0].split(' ').find(|word| !word.contains(char::is_alphanumeric)).unwrap_or_default().into()
+        }
+        None => format!("{} (", message.split(' ').next().unwrap_or_default()),
+    }
 }
 
 pub(super) fn find(message: &str) -> Option<Reworded> {

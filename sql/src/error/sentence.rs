@@ -45,7 +45,7 @@ impl Sentence {
             DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) | DataFusionError::External(_) => {
                 Reworded { text: message.into(), subject: String::new() }
             }
-            _ => Reworded { text: first_sentence(message).into(), subject: String::new() },
+            _ => Reworded { text: first_sentence(message).into(), subject: rewordings::subject_of(message) },
         });
 
         let found = surroundings.and_then(|surroundings| {

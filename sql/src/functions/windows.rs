@@ -128,7 +128,8 @@ impl AggregateUDFImpl for Framed {
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
-        self.0.groups_accumulator_supported(call)
+        // That of `bit_xor` passes over DISTINCT.
+        !(call.is_distinct && self.name() == "bit_xor") && self.0.groups_accumulator_supported(call)
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
