@@ -27,7 +27,6 @@ class Difference:
 
 _ALL: list[Difference] = []
 
-INSTANTS = Difference("A UTC instant in microseconds")
 UNSIGNED = Difference("`BIGINT UNSIGNED`")
 NO_NEGATIVE_ZERO = Difference("`-0.0` is `0.0`")
 INTEGER_SUMS = Difference("A sum of integers or decimals is exact, or an error")

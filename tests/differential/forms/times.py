@@ -1,11 +1,10 @@
 """Instants, dates, intervals and zones."""
 
-from ..differences import BINS, INSTANTS
+from ..differences import BINS
 from ..values import Type
 from .form import forms
 from .logic import comparisons
 
-_TIMESTAMP = INSTANTS.spell("TIMESTAMP", "TIMESTAMPTZ")
 _EPOCH = BINS.spell("", ", TIMESTAMPTZ '1970-01-01 00:00:00+00'")
 
 TIMES = [
@@ -15,8 +14,8 @@ TIMES = [
         "date_bin({stride}, {time}, TIMESTAMPTZ '2001-01-01 00:00:00+00')",
         f"date_bin({{stride}}, {{time}}{_EPOCH})",
         "CAST({time_text} AS TIMESTAMPTZ)",
-        f"{_TIMESTAMP} {{wall_text}}",
-        f"CAST({{time}} AS {_TIMESTAMP})",
+        "CAST(TIMESTAMP {wall_text} AS TIMESTAMPTZ)",
+        "CAST(CAST({time} AS TIMESTAMP) AS TIMESTAMPTZ)",
         "CAST({date} AS TIMESTAMPTZ)",
         "to_timestamp({int})",
     ),
@@ -32,7 +31,12 @@ TIMES = [
     *forms(Type.FLOAT, "date_part({part}, {time})"),
     *forms(Type.ROUNDED, "(extract({field} FROM {time}) / {positive})"),
     *forms(Type.TEXT, *["to_char({time}, {pattern})"] * 2, "CAST({time} AS TEXT)", "CAST({date} AS TEXT)"),
-    *forms(Type.BOOL, "({time} {compare} {time_text})", "({time_column} {not}BETWEEN {time_text} AND {time_text})"),
+    *forms(
+        Type.BOOL,
+        "({time} {compare} {time_text})",
+        "({time} {compare} TIMESTAMP {wall_text})",
+        "({time_column} {not}BETWEEN {time_text} AND {time_text})",
+    ),
     *comparisons(Type.TIME, Type.DATE),
 ]
 
@@ -53,7 +57,7 @@ INTERVALS = [
         Type.TIME,
         *["({time} + {interval})", "({time} - {interval})"] * 2,
         "({interval} + {time})",
-        f"({INSTANTS.wrap('CAST(', '{date}', ' AS TIMESTAMPTZ)')} + {{interval}})",
+        "CAST({date} + {interval} AS TIMESTAMPTZ)",
     ),
     *forms(Type.DECIMAL, *["extract({interval_field} FROM {interval})"] * 2),
     *forms(Type.TEXT, "CAST({interval} AS TEXT)"),
@@ -70,6 +74,7 @@ ZONES = [
     *forms(
         Type.TEXT,
         "to_char({time} AT TIME ZONE {zone}, {pattern})",
+        "CAST(CAST({time} AT TIME ZONE {zone} AS TIMESTAMP) AS TEXT)",
         "to_char(date_trunc({unit}, {time} AT TIME ZONE {zone}), 'YYYY-MM-DD')",
     ),
 ]
