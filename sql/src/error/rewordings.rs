@@ -109,13 +109,15 @@ pub(super) fn fault() -> Reworded {
     Reworded { text: FAULT.into(), subject: String::new() }
 }
 
-/// What one of furl's own messages is about: an operator that it names, or else the call that its first word may be.
+/// What one of furl's own messages is about: what it says there is none of, or else the call that its first word may be.
 pub(super) fn subject_of(message: &str) -> String {
-    match parts_of("there is no operator {};", message) {
-        Some(parts) => {
-            parts[0].split(' ').find(|word| !word.contains(char::is_alphanumeric)).unwrap_or_default().into()
+    match parts_of("there is no {} {};", message).as_deref() {
+        Some(["operator", operation]) => {
+            let is_operator = |word: &&str| !word.contains(char::is_alphanumeric) || ["AND", "OR"].contains(word);
+            operation.split(' ').find(is_operator).unwrap_or_default().into()
         }
-        None => format!("{} (", message.split(' ').next().unwrap_or_default()),
+        Some([_, name]) => (*name).into(),
+        _ => format!("{} (", message.split(' ').next().unwrap_or_default()),
     }
 }
 

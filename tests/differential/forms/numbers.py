@@ -103,7 +103,7 @@ FORMS = [
         "CAST({unsigned} AS TEXT)",
         "CAST({decimal_column} AS TEXT)",
         "CAST({decimal_literal} AS TEXT)",
-        f"CAST({NO_NEGATIVE_ZERO.wrap('(', '{float}', ' + 0)')} AS TEXT)",
+        f"(CAST({NO_NEGATIVE_ZERO.wrap('(', '{float}', ' + 0)')} AS TEXT) || '')",
     ),
     *comparisons(Type.INT, Type.DECIMAL),
     *comparisons(Type.DECIMAL, Type.INT),

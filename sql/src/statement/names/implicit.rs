@@ -1,10 +1,13 @@
 //! The name that PostgreSQL gives to a column that has no alias.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, DataType, Expr, Select, SelectItem, SetExpr, TimezoneInfo, TrimWhereField,
+    AccessExpr, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Select, SelectItem, SetExpr,
+    TimezoneInfo, TrimWhereField,
 };
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::{normalized, shown_name};
+use crate::functions::NUMERIC;
 
 pub(super) fn name(expr: &Expr) -> String {
     own_name(expr).or_else(|| last_resort(expr)).unwrap_or_else(|| "?column?".into())
@@ -15,6 +18,7 @@ fn own_name(expr: &Expr) -> Option<String> {
     let word = match expr {
         Expr::Identifier(name) => return Some(normalized(name)),
         Expr::CompoundIdentifier(names) => return names.last().map(normalized),
+        Expr::Function(call) if let Some(value) = value_of_cast(call) => return own_name(value),
         Expr::Function(call) => return call.name.0.last()?.as_ident().map(normalized),
         Expr::Nested(inner) | Expr::Cast { expr: inner, .. } | Expr::Collate { expr: inner, .. } => {
             return own_name(inner);
@@ -53,11 +57,25 @@ fn own_name(expr: &Expr) -> Option<String> {
     Some(word.into())
 }
 
+/// What is cast, if `call` is not the user's but the parser's way to write a cast to `NUMERIC` or `VARCHAR(n)`.
+fn value_of_cast(call: &Function) -> Option<&Expr> {
+    let name = call.name.0.last()?.as_ident()?;
+    let is_cast = name.span == Span::empty() && [NUMERIC.name, "left"].contains(&name.value.as_str());
+    match &call.args {
+        FunctionArguments::List(list) if is_cast => match list.args.first()? {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 fn last_resort(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => last_resort(inner),
         Expr::Cast { data_type, .. } => Some(type_name(data_type)),
         Expr::TypedString(literal) => Some(type_name(&literal.data_type)),
+        Expr::Function(call) if call.name.to_string() == NUMERIC.name => Some("numeric".into()),
         Expr::Interval(_) => Some("interval".into()),
         Expr::Case { .. } => Some("case".into()),
         _ => None,
