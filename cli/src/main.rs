@@ -7,9 +7,9 @@ mod read;
 mod terminal;
 
 use std::process::ExitCode;
-use std::sync::LazyLock;
 
 use clap::Parser;
+use furldb_sql::output::threads;
 
 use crate::commands::Command;
 use crate::error::Error;
@@ -23,12 +23,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Program {
     #[command(subcommand)]
     command: Command,
-}
-
-/// How many threads can run at once.
-fn threads() -> usize {
-    static THREADS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *THREADS
 }
 
 fn main() -> ExitCode {

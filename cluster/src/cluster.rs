@@ -81,7 +81,7 @@ impl Cluster {
 
     /// Runs one statement on the workers' tables as they are now. Statements that write are refused.
     pub async fn execute(&self, session: &mut Session, sql: &str) -> Result<Outcome> {
-        session.execute_on(self.tables().await?, sql).await
+        session.execute_on_future(self.tables(), sql).await
     }
 
     /// Lets a DataFusion session of the caller's, which has been through [`furldb_sql::with_furl`], read

@@ -22,7 +22,7 @@ pub(crate) fn refuse<T>(words: impl Display) -> furldb_sql::Result<T> {
 /// What went wrong, without the wrappers that it has gathered on its way.
 pub(crate) fn words(error: &DataFusionError) -> String {
     match error.find_root() {
-        DataFusionError::Execution(words) => words.clone(),
+        DataFusionError::Execution(words) | DataFusionError::ResourcesExhausted(words) => words.clone(),
         DataFusionError::External(cause) => match cause.downcast_ref::<Status>() {
             Some(status) if status.source().is_none() => status.message().into(),
             Some(status) => format!("the connection failed: {}", root_cause(status)),

@@ -7,6 +7,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
+use furldb_sql::MemoryLimit;
 use http::HeaderValue;
 
 use crate::codec::{from_bytes, to_bytes};
@@ -49,6 +50,14 @@ impl Settings {
 
     pub fn from_header(header: &HeaderValue) -> Result<Self> {
         from_bytes(&BASE64_STANDARD.decode(header).map_err(failure)?).map(Self)
+    }
+
+    /// The same, with a memory limit of `most` unless they have a lower one.
+    pub fn within(mut self, most: MemoryLimit) -> Self {
+        let asked = self.0.iter().filter(|(name, _)| name == MemoryLimit::SETTING);
+        let limit = asked.filter_map(|(_, value)| value.parse().ok()).fold(most, MemoryLimit::min);
+        self.0.push((MemoryLimit::SETTING.into(), limit.to_string()));
+        self
     }
 
     /// A worker's configuration for the query.

@@ -180,9 +180,21 @@ impl Column {
     /// Brings the strings that the rows use into memory, and renumbers the codes so that no others remain.
     pub fn list_words(&mut self) -> Result<Arc<Strings>> {
         let Some(words) = self.words.clone() else { return Ok(Arc::default()) };
+        let used = self.renumber(words.count()).ok_or_else(|| words.stray_ordinal())?;
+        let strings = match words {
+            Words::Listed(strings) if strings.len() == used.len() => strings,
+            words => Arc::new(words.select(&used)?),
+        };
+        self.words = Some(Words::Listed(strings.clone()));
+        Ok(strings)
+    }
+
+    /// Returns the codes that the rows use, ascending, and makes each code its place among them. `None`, with nothing
+    /// changed, if a code is not an ordinal of `count` strings.
+    pub fn renumber(&mut self, count: usize) -> Option<Vec<u32>> {
         let (min, max) = self.bounds().unwrap_or((0, -1));
-        if min < 0 || max >= words.count() as i64 {
-            return Err(words.stray_ordinal());
+        if min < 0 || max >= count as i64 {
+            return None;
         }
         let (mut used, span): (Vec<u32>, _) = (Vec::new(), (max - min + 1) as usize);
         if self.rows() * 64 < span {
@@ -200,12 +212,7 @@ impl Column {
             }
             self.remap(&map);
         }
-        let strings = match words {
-            Words::Listed(strings) if strings.len() == used.len() => strings,
-            words => Arc::new(words.select(&used)?),
-        };
-        self.words = Some(Words::Listed(strings.clone()));
-        Ok(strings)
+        Some(used)
     }
 
     /// Joins columns end to end. Where their sorted strings differ, these are merged and the codes renumbered.

@@ -21,6 +21,7 @@ mod produce;
 mod query;
 mod rows;
 mod seal;
+mod spill;
 mod stats;
 mod storage;
 mod table;
@@ -62,7 +63,7 @@ pub use self::define::{
     ColumnDef, ColumnFilter, CoveringIndex, EventKey, Filter, Metric, Rollup, SkippingIndex, TableDef, col,
 };
 pub use self::error::{Error, Rejection, Result};
-pub use self::execute::{Cancel, Reads};
+pub use self::execute::{Cancel, Memory, Reads, Reservation};
 pub use self::jobs::StartedJob;
 pub use self::options::{Access, Options};
 pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Unused};

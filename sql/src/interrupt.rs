@@ -1,12 +1,16 @@
 //! Cancels a statement from another thread.
 
-use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use datafusion::error::DataFusionError;
 use furldb::Cancel;
+use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::Result;
+use crate::{Error, Outcome, Result, Rows};
 
 /// Cancels whichever statement its [`Session`](crate::Session) is running. It is `Send + Sync` and cheap to clone.
 #[derive(Clone, Debug, Default)]
@@ -16,14 +20,27 @@ impl Interrupt {
     /// Makes the latest statement, or the stream of its rows, fail with [`furldb::Error::Cancelled`]. Later statements
     /// run as usual. A change that has begun to commit is not stopped.
     pub fn cancel(&self) {
-        let signal = self.0.lock();
-        signal.cancel.cancel();
-        signal.wakers.notify_waiters();
+        self.0.lock().stop(furldb::Error::Cancelled);
     }
 
-    /// The signal for a statement that starts now.
-    pub(crate) fn arm(&self) -> Arc<Signal> {
-        let signal = Arc::<Signal>::default();
+    /// The signal for a statement that starts now, and may take `timeout`.
+    pub(crate) fn arm(&self, timeout: Option<Duration>) -> Result<Arc<Signal>> {
+        let Some(timeout) = timeout else { return Ok(self.replace(Signal::default())) };
+        let (timer, dropped) = mpsc::channel();
+        let signal = self.replace(Signal { timer: Some(timer), ..Signal::default() });
+        let timed = Arc::downgrade(&signal);
+        // The runtime's own timers do not go off while all its threads are busy.
+        let wait = move || {
+            if let (Err(RecvTimeoutError::Timeout), Some(signal)) = (dropped.recv_timeout(timeout), timed.upgrade()) {
+                signal.stop(furldb::Error::TimedOut);
+            }
+        };
+        std::thread::Builder::new().name("furl-timeout".into()).spawn(wait).map_err(DataFusionError::from)?;
+        Ok(signal)
+    }
+
+    fn replace(&self, signal: Signal) -> Arc<Signal> {
+        let signal = Arc::new(signal);
         *self.0.lock() = signal.clone();
         signal
     }
@@ -33,10 +50,34 @@ impl Interrupt {
 #[derive(Debug, Default)]
 pub(crate) struct Signal {
     pub cancel: Cancel,
+    reason: OnceLock<furldb::Error>,
     wakers: Notify,
+    /// Dropping it ends the thread that keeps the statement's time.
+    timer: Option<mpsc::Sender<()>>,
 }
 
 impl Signal {
+    fn stop(&self, reason: furldb::Error) {
+        self.reason.get_or_init(|| reason);
+        self.cancel.cancel();
+        self.wakers.notify_waiters();
+    }
+
+    /// The statement's `outcome`, in which work that its timeout has cancelled says so.
+    pub fn explain(self: Arc<Self>, outcome: Result<Outcome>) -> Result<Outcome> {
+        if self.timer.is_none() {
+            return outcome;
+        }
+        let explain = move |error: Error| match (error.engine(), self.reason.get()) {
+            (Some(furldb::Error::Cancelled), Some(reason)) => reason.clone().into(),
+            _ => error,
+        };
+        match outcome {
+            Ok(Outcome::Rows(rows)) => Ok(Outcome::Rows(Rows::new(rows.schema(), rows.map_err(explain)))),
+            other => other.map_err(explain),
+        }
+    }
+
     /// Awaits `work`, or drops it once the statement is cancelled.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let cancelled = async {

@@ -16,12 +16,15 @@
 //!
 //! A service that has a DataFusion session of its own builds it [`with_furl`] and registers a [`FurlSchema`].
 
+mod budget;
+mod copy;
 mod error;
 pub mod external;
 mod functions;
 mod interrupt;
 pub mod limits;
 mod outcome;
+pub mod output;
 pub mod print;
 mod provider;
 mod rules;
@@ -37,6 +40,7 @@ mod zone;
 
 pub use datafusion;
 
+pub use self::budget::{Budget, MemoryLimit};
 pub use self::error::{Error, Position, Result};
 pub use self::interrupt::Interrupt;
 pub use self::outcome::{Outcome, Rows};

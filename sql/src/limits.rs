@@ -1,4 +1,4 @@
-//! The limits past which a statement is refused, so that no SQL can overflow a stack.
+//! The limits past which a statement is refused, so that no SQL can overflow a stack or be planned for ever.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -14,6 +14,12 @@ pub const NESTING: usize = 50;
 pub const OPERATORS: usize = 300;
 /// The most `SELECT`s, unions and joins of a statement. Those of a CTE count each time that it is read.
 pub const RELATIONS: usize = 200;
+/// The deepest nesting of `CASE` and `BETWEEN` in what the outer ones test: a `WHEN`, or what stands before `BETWEEN`.
+pub const NESTED_TESTS: usize = 8;
+/// The most times that a condition names columns, with those that subqueries compute written out.
+pub const WRITTEN_OUT: usize = 10_000;
+/// The most grouping sets of one `GROUP BY`, as in PostgreSQL.
+pub const GROUPING_SETS: usize = 4096;
 
 /// A bound on the depth of what stands between a pair of brackets, or between `CASE` and `END`.
 #[derive(Default)]
@@ -60,7 +66,7 @@ pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<usize> {
                     level = Level { inner: around.inner.max(level.depth), ..around };
                 }
             }
-            (Token::Comma, _) | (_, WHEN | SELECT) => {
+            (Token::Comma, _) | (_, WHEN | SELECT | JOIN) => {
                 (level.connectives, level.operators, level.most_operators, level.inner) = (0, 0, 0, 0)
             }
             (_, AND | OR) => (level.connectives, level.operators) = (level.connectives + 1, 0),

@@ -7,8 +7,10 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use furldb::Database;
 
+use crate::budget::Timeout;
 use crate::error::{Surroundings, refuse};
 use crate::functions::INTERNAL;
+use crate::interrupt::Signal;
 use crate::statement::{self, Context};
 use crate::zone::{self, InZone};
 use crate::{FurlSchema, Interrupt, Local, Outcome, Result, Source, external, with_furl};
@@ -70,20 +72,43 @@ impl Session {
 
     /// Runs one statement on the tables of `source`. Unless that is [`Local`], statements that write are refused.
     pub async fn execute_on(&mut self, source: Arc<dyn Source>, sql: &str) -> Result<Outcome> {
-        let outcome = self.run(source.clone(), sql).await;
-        outcome.map_err(|error| error.explained(&Surroundings { sql, state: &self.state, source: &*source }))
+        self.execute_on_future(std::future::ready(Ok(source)), sql).await
     }
 
-    async fn run(&mut self, source: Arc<dyn Source>, sql: &str) -> Result<Outcome> {
-        let signal = self.interrupt.arm();
+    /// The same for a source that takes a while to find. That time is part of the statement's, and can be cancelled.
+    pub async fn execute_on_future(
+        &mut self,
+        source: impl Future<Output = Result<Arc<dyn Source>>>,
+        sql: &str,
+    ) -> Result<Outcome> {
+        let signal = self.interrupt.arm(Timeout::of(self.state.config_options()))?;
+        let outcome = async {
+            let source = signal.guard(source).await??;
+            let outcome = self.run(source.clone(), sql, signal.clone()).await;
+            outcome.map_err(|error| error.explained(&Surroundings { sql, state: &self.state, source: &*source }))
+        };
+        let outcome = outcome.await;
+        signal.explain(outcome)
+    }
+
+    async fn run(&mut self, source: Arc<dyn Source>, sql: &str, signal: Arc<Signal>) -> Result<Outcome> {
         let statement = statement::parse(sql)?;
         let schema = self.state.config_options().catalog.default_schema.clone();
         let tables = InZone { tables: FurlSchema::pinned(source.clone()), zone: zone::of(&self.state) };
         self.catalog.register_schema(&schema, Arc::new(tables))?;
         let _registered = Registered(&self.catalog, &schema);
         self.state.mark_start_execution();
-        let context = Context { source, state: &mut self.state, signal, has_written: &mut self.has_written };
-        statement(context).await
+        let mut has_written = false;
+        let outcome = statement(Context {
+            source,
+            state: &mut self.state,
+            signal,
+            has_written: &mut has_written,
+            is_large: false,
+        })
+        .await?;
+        self.has_written |= has_written;
+        Ok(outcome)
     }
 
     /// The handle that cancels this session's statements from another thread.
@@ -96,7 +121,13 @@ impl Session {
         self.state.config_mut().set_extension(Arc::new(external::Observer(Box::new(observer))));
     }
 
-    /// Whether a statement has set out to change the database.
+    /// Makes later statements run on another database, or with none lets go of the present one. Settings stay.
+    pub fn set_database(&mut self, database: Option<Database>) {
+        self.database = database;
+        self.has_written = false;
+    }
+
+    /// Whether a statement has changed the present database.
     pub fn has_written(&self) -> bool {
         self.has_written
     }

@@ -8,6 +8,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
+use crate::budget::{MemoryLimit, Timeout};
 use crate::functions;
 use crate::rules::{BindScans, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, mend_rules};
 
@@ -16,6 +17,10 @@ extensions_options! {
     pub struct FurlOptions {
         /// Whether the engine runs filters, aggregates, orders and limits. Without it DataFusion does, on raw rows.
         pub pushdown: bool, default = true
+        /// The most memory for one statement.
+        pub memory_limit: MemoryLimit, default = MemoryLimit::default()
+        /// How long a statement may take.
+        pub statement_timeout: Timeout, default = Timeout::default()
     }
 }
 

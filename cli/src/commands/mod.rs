@@ -51,6 +51,6 @@ fn close(database: Database, merges_first: bool) {
     let merged = if merges_first { database.wait_for_merges() } else { Ok(()) };
     if let Err(error) = merged.and_then(|()| database.close()) {
         // Failing would make a caller repeat a write that has succeeded.
-        note(&format!("furl: warning: all writes are committed, but the merges after them failed: {error}"));
+        note(&format!("furl: warning: merging failed, which loses nothing that was committed: {error}"));
     }
 }

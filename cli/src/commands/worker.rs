@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use furldb_cluster::{Tls, Token, WorkerOptions, limits};
+use furldb_sql::MemoryLimit;
 
 use crate::error::{Context, Result};
 use crate::terminal::note;
@@ -31,13 +32,16 @@ pub struct Worker {
     /// Refuse a query while this many are running
     #[arg(long, value_name = "N", default_value_t = limits::QUERIES as u16, value_parser = value_parser!(u16).range(1..))]
     max_queries: u16,
-    /// Fail a query if a scan, or its joins, sorts and folds together, take more than this
-    #[arg(long, value_name = "MiB", default_value_t = (furldb::limits::QUERY_BYTES >> 20) as u32)]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    query_memory: u32,
+    /// The most memory for this worker's part of one query, such as 300MB; a bare number is in MB
+    #[arg(long, alias = "query-memory", value_name = "SIZE", default_value_t, value_parser = megabytes_or_size)]
+    memory_limit: MemoryLimit,
     /// Drop a query whose rows have not been read for this long
     #[arg(long, value_name = "SECONDS", default_value_t = limits::IDLE.as_secs(), value_parser = value_parser!(u64).range(2..))]
     idle_timeout: u64,
+}
+
+fn megabytes_or_size(text: &str) -> furldb_sql::Result<MemoryLimit> {
+    if text.parse::<u32>().is_ok() { format!("{text}MB").parse() } else { text.parse() }
 }
 
 fn resolve(address: &str) -> std::io::Result<SocketAddr> {
@@ -54,7 +58,7 @@ impl Worker {
         let mut options = WorkerOptions::new(Token::from_env()?)
             .idle_timeout(Duration::from_secs(self.idle_timeout))
             .max_queries(self.max_queries.into())
-            .query_memory((self.query_memory as usize).saturating_mul(1 << 20));
+            .query_memory(self.memory_limit.bytes());
         if let (Some(certificate), Some(key), Some(authority)) = (&self.tls_cert, &self.tls_key, &self.tls_ca) {
             let (certificate, key, authority) = (read_pem(certificate)?, read_pem(key)?, read_pem(authority)?);
             options = options.tls(Tls { certificate, key, authority });

@@ -6,10 +6,10 @@ use std::io::Write;
 use datafusion::arrow::array::{AsArray, Float64Array, Int64Array, RecordBatch};
 use datafusion::arrow::compute::{cast, concat_batches};
 use datafusion::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
+use furldb_sql::output::Values;
 
 use super::Printer;
 use super::plot::{self, MAX_SERIES, Series};
-use super::values::Values;
 use crate::error::{Error, Result, fail};
 use crate::terminal::escaped;
 
@@ -65,7 +65,7 @@ impl<'a> Chart<'a> {
 
     fn row_labels(&self, batch: &RecordBatch) -> Result<Vec<String>> {
         let columns =
-            self.labels.iter().map(|&column| Values::new(batch.column(column))).collect::<Result<Vec<_>>>()?;
+            self.labels.iter().map(|&column| Values::new(batch.column(column))).collect::<Result<Vec<_>, _>>()?;
         let mut buffer = String::new();
         let label = |row| {
             let part = |column: &Values| Ok(escaped(column.text(row, &mut buffer)?.unwrap_or("NULL")).into_owned());

@@ -1,25 +1,19 @@
 //! Query results as a table, CSV, JSON, Arrow or a chart.
 
 mod chart;
-mod csv;
-mod ipc;
-mod json;
-mod lines;
 mod plot;
 mod table;
-mod values;
 
 use std::io::Write;
 
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-pub use json::json_text;
+use furldb_sql::output::{self, CsvStyle, Encoding};
+pub use furldb_sql::output::{json_text, utc_text};
 pub use table::Grid;
-pub use values::utc_text;
 
-use self::lines::Lines;
-use crate::error::{Error, Result, fail};
+use crate::error::{Result, fail};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum Format {
@@ -42,8 +36,19 @@ pub enum Format {
 pub trait Printer {
     fn batch(&mut self, batch: &RecordBatch) -> Result<()>;
 
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// A printer of a format that `COPY` writes too.
+struct Encoded<'a>(Box<dyn output::Printer + 'a>);
+
+impl Printer for Encoded<'_> {
+    fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        Ok(self.0.batch(batch)?)
+    }
+
     fn finish(self: Box<Self>) -> Result<()> {
-        Ok(())
+        Ok(self.0.finish()?)
     }
 }
 
@@ -55,18 +60,19 @@ impl Format {
         out: &'a mut dyn Write,
         terminal: Option<usize>,
     ) -> Result<Box<dyn Printer + 'a>> {
-        Ok(match self {
-            Self::Table => Box::new(table::Table::new(schema, out)),
-            Self::Csv | Self::Spreadsheet => {
-                let style = csv::Style { spreadsheet: self == Self::Spreadsheet, terminal: terminal.is_some() };
-                out.write_all(style.header(schema).as_bytes()).map_err(Error::output)?;
-                Box::new(Lines::new(out, move |batch, text| style.rows(batch, text)))
-            }
-            Self::Json => Box::new(Lines::new(out, json::rows)),
+        let encoding = match self {
+            Self::Table => return Ok(Box::new(table::Table::new(schema, out))),
+            Self::Chart => return Ok(Box::new(chart::Chart::new(schema, out, terminal.unwrap_or(80))?)),
+            Self::Csv | Self::Spreadsheet => Encoding::Csv(CsvStyle {
+                spreadsheet: self == Self::Spreadsheet,
+                terminal: terminal.is_some(),
+                ..CsvStyle::default()
+            }),
+            Self::Json => Encoding::Json,
             Self::Arrow if terminal.is_some() => fail!("Arrow is not for a terminal: send it to a file or a pipe"),
-            Self::Arrow => Box::new(ipc::Ipc::new(schema, out)?),
-            Self::Chart => Box::new(chart::Chart::new(schema, out, terminal.unwrap_or(80))?),
-        })
+            Self::Arrow => Encoding::ArrowStream,
+        };
+        Ok(Box::new(Encoded(encoding.printer(schema, out)?)))
     }
 }
 

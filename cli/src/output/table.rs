@@ -4,15 +4,16 @@ use std::io::Write;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
+use furldb_sql::output::Values;
 use unicode_width::UnicodeWidthStr;
 
 use super::Printer;
-use super::values::Values;
 use crate::error::{Error, Result};
 use crate::terminal::escaped;
 
 /// Rows are held back only this long to find the columns' widths. A later value that is wider widens its column.
 const HELD_ROWS: usize = 1000;
+const HELD_BYTES: usize = 1 << 20;
 /// A longer value is printed whole, but the other rows are not padded to match it.
 const WIDEST_PADDING: usize = 120;
 
@@ -71,6 +72,7 @@ pub struct Table<'a> {
     grid: Grid,
     /// Plans and definitions are text of several lines, which are printed as lines.
     splits_lines: bool,
+    held_bytes: usize,
 }
 
 impl<'a> Table<'a> {
@@ -78,17 +80,18 @@ impl<'a> Table<'a> {
         let columns = schema.fields().iter().map(|field| (field.name().as_str(), field.data_type().is_numeric()));
         let splits_lines =
             schema.fields().last().is_some_and(|field| matches!(field.name().as_str(), "plan" | "statement"));
-        Self { out, grid: Grid::new(columns), splits_lines }
+        Self { out, grid: Grid::new(columns), splits_lines, held_bytes: 0 }
     }
 }
 
 impl Printer for Table<'_> {
     fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
-        let columns = batch.columns().iter().map(|array| Values::new(array)).collect::<Result<Vec<_>>>()?;
+        let columns = batch.columns().iter().map(|array| Values::new(array)).collect::<Result<Vec<_>, _>>()?;
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {
             let cell = |column: &Values| Ok(column.text(row, &mut buffer)?.unwrap_or("NULL").to_owned());
             let mut cells = columns.iter().map(cell).collect::<Result<Vec<_>>>()?;
+            self.held_bytes += cells.iter().map(String::len).sum::<usize>();
             match cells.pop_if(|last| self.splits_lines && last.contains('\n')) {
                 Some(last) => last.lines().for_each(|line| {
                     self.grid.push(cells.iter().map(String::as_str).chain([line]));
@@ -96,7 +99,8 @@ impl Printer for Table<'_> {
                 }),
                 None => self.grid.push(cells),
             }
-            if self.grid.rows.len() >= HELD_ROWS {
+            if self.grid.rows.len() >= HELD_ROWS || self.held_bytes >= HELD_BYTES {
+                self.held_bytes = 0;
                 self.grid.write(self.out)?;
             }
         }

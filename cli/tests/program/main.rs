@@ -5,14 +5,17 @@
 mod admin;
 mod cases;
 mod cluster;
+mod copy;
 mod external;
 mod ingest;
+mod locks;
 mod public_data;
 mod sql;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -81,6 +84,18 @@ impl Folder {
     #[track_caller]
     fn rows(&self, sql: &str) -> Vec<Vec<String>> {
         records(self.csv(sql).as_bytes()).split_off(1)
+    }
+}
+
+/// Far beyond what anything here should take. It only keeps a failure from hanging.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "it never came to pass");
+        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

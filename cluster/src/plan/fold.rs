@@ -6,7 +6,6 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::execution_plan::EmissionType;
@@ -16,7 +15,9 @@ use datafusion::physical_plan::{
     PlanProperties,
 };
 use furldb::{Combiner, SplitQuery};
-use futures::{TryStreamExt, stream};
+use furldb_sql::Budget;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::{no_expressions, only_child, unordered};
 use crate::error::failure;
@@ -51,13 +52,17 @@ async fn compute<T: Send + 'static>(
 async fn fold(
     mut combiner: Combiner,
     mut partials: SendableRecordBatchStream,
-    memory: &MemoryReservation,
-) -> Result<RecordBatch> {
+) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    let load = |combiner: &Combiner| if combiner.has_spilled() { usize::MAX } else { combiner.heap_bytes() };
     while let Some(batch) = partials.try_next().await? {
-        combiner = compute(combiner.heap_bytes(), move || combiner.add(&batch).map(|()| combiner)).await?;
-        memory.try_resize(combiner.heap_bytes())?;
+        combiner = compute(load(&combiner), move || combiner.add(&batch).map(|()| combiner)).await?;
     }
-    compute(combiner.heap_bytes(), move || combiner.finish()).await
+    let bytes = load(&combiner);
+    let batches = compute(bytes, move || combiner.finish_in_batches()).await?;
+    let next = move |mut batches| {
+        compute(bytes, move || Ok(Iterator::next(&mut batches).transpose()?.map(|batch| (batch, batches))))
+    };
+    Ok(stream::try_unfold(batches, next).boxed())
 }
 
 impl fmt::Debug for FoldExec {
@@ -101,19 +106,12 @@ impl ExecutionPlan for FoldExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let memory = MemoryConsumer::new(self.name()).register(context.memory_pool());
-        let (combiner, batch_rows) = (self.split.combiner().map_err(failure)?, context.session_config().batch_size());
-        let partials = self.input.execute(partition, context)?;
-        let batches = stream::once(async move {
-            let result = fold(combiner, partials, &memory).await?;
-            memory.try_resize(result.get_array_memory_size())?;
-            let rows = result.num_rows();
-            let slice = move |start: usize| {
-                let _until_all_is_sent = &memory;
-                Ok(result.slice(start, batch_rows.min(rows - start)))
-            };
-            Result::<_>::Ok(stream::iter((0..rows).step_by(batch_rows).map(slice)))
-        });
+        let combiner = match context.session_config().get_extension::<Budget>() {
+            Some(budget) => SplitQuery::new(self.split.table().clone(), budget.confine(self.split.query().clone()))
+                .and_then(|split| split.combiner()),
+            None => self.split.combiner(),
+        };
+        let batches = stream::once(fold(combiner.map_err(failure)?, self.input.execute(partition, context)?));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
     }
 }

@@ -15,10 +15,11 @@ use datafusion::physical_plan::explain::ExplainExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion_distributed::{
-    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedConfig, DistributedExt, NetworkCoalesceExec,
-    RouteTasksEvent, RouteTasksEventResponse, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedConfig, DistributedExt, NetworkBoundaryExt,
+    NetworkCoalesceExec, RouteTasksEvent, RouteTasksEventResponse, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
     SessionStateBuilderExt, display_plan_ascii,
 };
+use furldb_sql::Budget;
 
 use super::placement::into_stages;
 use super::root::ClusterExec;
@@ -101,7 +102,7 @@ impl QueryPlanner for Planner {
         };
         let plan = self.plan_locally(query, session).await?;
         if !has_scan(&plan)? {
-            return if schema.is_some() { self.plan_locally(whole, session).await } else { Ok(plan) };
+            return paced(if schema.is_some() { self.plan_locally(whole, session).await? } else { plan }, session);
         }
         let plan = distribute(plan, query, session).await?;
         Ok(match (whole, schema) {
@@ -109,8 +110,16 @@ impl QueryPlanner for Planner {
                 let stages = StringifiedPlan::new(PlanType::FinalPhysicalPlan, display_plan_ascii(&*plan, false));
                 Arc::new(ExplainExec::new(schema, vec![stages], false))
             }
-            (_, report) => Arc::new(ClusterExec::new(plan, self.cluster.clone(), report)),
+            (_, report) => Arc::new(ClusterExec::new(paced(plan, session)?, self.cluster.clone(), report)),
         })
+    }
+}
+
+/// Keeps the coordinator's part of `plan` to the statement's budget. A service's own session has none.
+fn paced(plan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    match session.config().get_extension::<Budget>() {
+        Some(budget) => budget.pace(plan, |node| node.is_network_boundary()),
+        None => Ok(plan),
     }
 }
 

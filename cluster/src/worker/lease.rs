@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::physical_plan::metrics::Count;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedExt, DistributedTaskContext, WorkerPlanRewriteEvent, WorkerQueryContext};
 use furldb::{Cancel, Query, Snapshot};
+use furldb_sql::Budget;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
@@ -32,7 +31,7 @@ pub(crate) struct Lease {
     link: Link,
     config: SessionConfig,
     runtime: Arc<RuntimeEnv>,
-    memory: usize,
+    budget: Arc<Budget>,
     cancel: Cancel,
     admitted: OnceCell<()>,
     /// From the query's first plan to its end.
@@ -42,15 +41,13 @@ pub(crate) struct Lease {
 impl Lease {
     pub(super) fn new(gate: &Gate, headers: &HeaderMap) -> Result<Self> {
         let settings = headers.get(SETTINGS).map(Settings::from_header).transpose()?;
-        let config = settings.unwrap_or_default().config()?;
-        let memory = gate.options.query_memory;
-        // With no disk and no object store, a plan has no way to a file.
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(GreedyMemoryPool::new(memory)))
-            .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
-            .with_object_store_registry(Arc::new(NoFiles))
-            .build_arc()?;
-        let (bytes_sent, cancel, admitted, held) = Default::default();
+        let mut config = settings.unwrap_or_default().within(gate.options.query_memory).config()?;
+        let cancel = Cancel::default();
+        let budget = Budget::install(&mut config, vec![cancel.clone()]);
+        // With no object store, a plan has no way to a file.
+        let runtime =
+            budget.runtime(&RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(NoFiles)).build()?)?;
+        let (bytes_sent, admitted, held) = Default::default();
         let link = Link::new(gate.network.clone(), headers);
         Ok(Self {
             analyze: headers.contains_key(ANALYZE),
@@ -58,7 +55,7 @@ impl Lease {
             link,
             config,
             runtime,
-            memory,
+            budget,
             cancel,
             admitted,
             held,
@@ -73,7 +70,7 @@ impl Lease {
 
     /// `query` under this worker's limits, whatever it came with.
     pub fn confine(&self, query: Query) -> Query {
-        query.memory_limit(self.memory).cancel_with(&self.cancel)
+        self.budget.confine(query).cancel_with(&self.cancel)
     }
 
     /// Stops the query's scans, and gives back its snapshot and its place.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use furldb::Database;
-use furldb_sql::Result;
+use furldb_sql::{MemoryLimit, Result};
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 use self::gate::Gate;
@@ -43,7 +43,7 @@ pub struct WorkerOptions {
     token: Token,
     tls: Option<Tls>,
     max_queries: usize,
-    query_memory: usize,
+    query_memory: MemoryLimit,
     idle_timeout: Duration,
 }
 
@@ -54,7 +54,7 @@ impl WorkerOptions {
             token,
             tls: None,
             max_queries: limits::QUERIES,
-            query_memory: furldb::limits::QUERY_BYTES,
+            query_memory: MemoryLimit::default(),
             idle_timeout: limits::IDLE,
         }
     }
@@ -69,9 +69,10 @@ impl WorkerOptions {
         Self { max_queries: queries.clamp(1, STREAMS as usize), ..self }
     }
 
-    /// Fails a query if one of its scans, or its joins, sorts and folds together, take more than this; 2 GiB by default.
+    /// Keeps this worker's part of a query within this many bytes, or within the session's `furl.memory_limit` if that
+    /// is set lower. The default is 2 GiB.
     pub fn query_memory(self, bytes: usize) -> Self {
-        Self { query_memory: bytes, ..self }
+        Self { query_memory: MemoryLimit::new(bytes), ..self }
     }
 
     /// Drops a query when its caller has not asked for rows for this long, which is two seconds at least. The default is

@@ -18,6 +18,7 @@ use datafusion::physical_plan::{
     ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, ReplaceChildrenOptions,
 };
 use datafusion_distributed::{BroadcastExec, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse};
+use furldb_sql::Budget;
 use futures::StreamExt;
 use url::Url;
 
@@ -93,13 +94,17 @@ pub(super) fn screen(task: WorkerPlanRewriteEvent, bytes_sent: &Count) -> Result
             Err(failure(format!("{REFUSAL} ({})", node.name())))
         }
     })?;
+    let plan = match task.session_config.get_extension::<Budget>() {
+        Some(budget) => budget.pace(task.plan, |_| false)?,
+        None => task.plan,
+    };
     let guarded = |input| Arc::new(GuardExec { input, bytes_sent: bytes_sent.clone() }) as Arc<dyn ExecutionPlan>;
     // datafusion-distributed replaces these heads by its own, and must still find them on top.
-    let plan = if task.plan.is::<RepartitionExec>() || task.plan.is::<BroadcastExec>() {
-        let children = task.plan.children().into_iter().cloned().map(guarded).collect();
-        task.plan.replace_children(children, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))?
+    let plan = if plan.is::<RepartitionExec>() || plan.is::<BroadcastExec>() {
+        let children = plan.children().into_iter().cloned().map(guarded).collect();
+        plan.replace_children(children, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))?
     } else {
-        guarded(task.plan)
+        guarded(plan)
     };
     Ok(WorkerPlanRewriteEventResponse::new(plan))
 }

@@ -60,14 +60,6 @@ impl Words {
         Ok(())
     }
 
-    /// The same strings, all decoded.
-    pub fn in_memory(&self) -> Result<Self> {
-        match self {
-            Self::Stored(dictionary) => dictionary.read(0..dictionary.count()).map(Self::from),
-            Self::Listed(_) => Ok(self.clone()),
-        }
-    }
-
     /// Whether both are one and the same list, so that their codes can be compared.
     pub fn same_as(&self, other: &Self) -> bool {
         match (self, other) {

@@ -67,16 +67,36 @@ impl Dictionary {
     /// `ordinals` ascend and exist. Only their pages are read.
     pub(super) fn select(&self, ordinals: &[u32]) -> Result<Strings> {
         let mut strings = Strings::default();
+        let push = |string: &[u8]| {
+            strings.push(string);
+            Ok::<_, Error>(())
+        };
+        self.visit(ordinals, push)?;
+        Ok(strings)
+    }
+
+    /// Calls `visit` with the strings at `ordinals`, which ascend and exist, until it fails. Only their pages are read.
+    #[inline]
+    pub fn visit<E: From<Error>>(
+        &self,
+        ordinals: &[u32],
+        mut visit: impl FnMut(&[u8]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
         let page_of = |ordinal: u32| ordinal as usize / PAGE_STRINGS;
         for mut wanted in ordinals.chunk_by(|&left, &right| page_of(left) == page_of(right)) {
+            let mut failure = None;
             self.walk_page(page_of(wanted[0]), wanted[wanted.len() - 1] as usize + 1, |ordinal, string| {
                 if wanted.first() == Some(&(ordinal as u32)) {
-                    strings.push(string);
                     wanted = &wanted[1..];
+                    if let Err(error) = visit(string) {
+                        failure = Some(error);
+                        wanted = &[];
+                    }
                 }
             })?;
+            failure.map_or(Ok(()), Err)?;
         }
-        Ok(strings)
+        Ok(())
     }
 
     /// For each of `strings`, which ascend, the number of the dictionary's strings that are less than it.

@@ -6,13 +6,15 @@
 
 use std::sync::{Arc, OnceLock};
 
+use furldb_codecs::dictionary::Words;
 use furldb_merge::fold::{self, FoldPlan, Folder, GroupKey, SegmentFold};
 use furldb_merge::{Frame, State};
 use parking_lot::Mutex;
 
 use super::parallel::{Operator, Thread};
-use super::{Control, Open, Pool, Reads, run};
+use super::{Control, Open, Pool, Reader, Reads, Reservation, WORKING_BYTES, Work, run};
 use crate::plan::{Task, Tasks};
+use crate::spill::Sorter;
 use crate::{Error, Result};
 
 /// With fewer rows than this, or groups in the end, one table serves.
@@ -53,10 +55,20 @@ pub(super) struct Pieces<'a> {
 
 impl Pieces<'_> {
     /// Narrows a finished piece, and adds its `size` to the memory that is `held`.
-    pub fn keep(&self, partial: Frame, held: &Mutex<usize>, size: fn(&Frame) -> usize) -> Result<Frame> {
-        let (partial, held) = ((self.narrow)(partial)?, &mut *held.lock());
-        let bytes = *held + size(&partial);
-        self.control.account(held, bytes).map(|()| partial)
+    pub fn keep(&self, partial: Frame, held: &Mutex<Reservation>, size: fn(&Frame) -> usize) -> Result<Frame> {
+        let rows = partial.rows;
+        let mut partial = (self.narrow)(partial)?;
+        // The few groups that can still win need not keep the strings of all the others.
+        if partial.rows < rows / 16 {
+            for column in &mut partial.columns {
+                if matches!(&column.words, Some(Words::Listed(strings)) if strings.len() <= rows) {
+                    column.list_words()?;
+                }
+            }
+        }
+        let held = &mut *held.lock();
+        held.try_resize(held.bytes() + WORKING_BYTES * size(&partial))?;
+        Ok(partial)
     }
 }
 
@@ -69,11 +81,11 @@ impl Aggregate {
     pub fn run(self, pool: &Pool, tasks: Tasks, control: &Control, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let as_one_piece = |(partial, reads)| Ok((vec![narrow(partial)?], reads));
         if self.keys.is_empty() || self.weight() * tasks.rows() < MANY || tasks.list.len() > MOST_SEGMENTS_IN_PIECES {
-            return as_one_piece(run(pool, self, tasks, control.part(1))?);
+            return as_one_piece(run(pool, self, tasks, control.clone())?);
         }
         let crowding = Arc::new(OnceLock::new());
         let whole =
-            run(pool, Self { crowding: Some(crowding.clone()), ..self.clone() }, tasks.clone(), control.part(1));
+            run(pool, Self { crowding: Some(crowding.clone()), ..self.clone() }, tasks.clone(), control.clone());
         let Some(&groups_per_row) = crowding.get() else { return as_one_piece(whole?) };
         let aggregate = Self { folds_later: groups_per_row > BARELY_FOLDS, ..self };
         let pieces = Pieces { aggregate, tasks, pool, control, narrow };
@@ -85,6 +97,25 @@ impl Aggregate {
             Some(dealer) => pieces.by_partitions(dealer),
             None => pieces.by_slices(axis, pieces.slices_for(groups_per_row)),
         }
+    }
+
+    /// Folds on this thread alone, and hands `sorter` the groups whenever they fill its buffer.
+    pub fn spill(mut self, tasks: Tasks, control: &Control, sorter: &mut Sorter) -> Result<Vec<Reads>> {
+        self.dense_bytes = self.dense_bytes.min(sorter.buffer_bytes() / 4);
+        let work = Work::new(tasks, control.clone());
+        let mut reader = Reader::default();
+        while let Some(open) = work.next(|task| self.open(task))? {
+            let mut folder = Folder::new(&open.prepared)?;
+            let mut texts = None;
+            while let Some(rows) = reader.next(&work, &open, |_| true)? {
+                folder.add(reader.lanes(), rows)?;
+                if folder.heap_bytes() > sorter.buffer_bytes() {
+                    sorter.push_early(folder.take(), &mut texts)?;
+                }
+            }
+            sorter.push_last(folder.take(), texts)?;
+        }
+        Ok(work.reads())
     }
 
     /// Whether there will be very many groups, if `new` of these came with the last `rows`. Were all equally likely,

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
+use super::Memory;
 use crate::words::counted;
 use crate::{Error, Result};
 
@@ -24,24 +25,19 @@ impl Cancel {
     }
 }
 
+/// A step over fewer rows than this is over in a moment.
+const LONG_STEP_ROWS: usize = 1 << 20;
+/// How often a thread that waits for a long step looks whether it should stop.
+const CHECKS: Duration = Duration::from_millis(20);
+
+#[derive(Clone)]
 pub(crate) struct Control {
     pub cancel: Option<Cancel>,
     pub deadline: Option<Instant>,
-    pub memory_limit: usize,
-    pub memory: AtomicUsize,
+    pub memory: Memory,
 }
 
 impl Control {
-    /// The control of one of `parts` runs that go on side by side, with its share of the memory.
-    pub fn part(&self, parts: usize) -> Self {
-        Self {
-            cancel: self.cancel.clone(),
-            deadline: self.deadline,
-            memory_limit: self.memory_limit,
-            memory: (self.memory_limit - self.memory_limit / parts).into(),
-        }
-    }
-
     pub fn check(&self) -> Result<()> {
         if self.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
             return Err(Error::Cancelled);
@@ -49,15 +45,21 @@ impl Control {
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) { Err(Error::TimedOut) } else { Ok(()) }
     }
 
-    /// Records that what took `held` bytes now takes `bytes`.
-    pub fn account(&self, held: &mut usize, bytes: usize) -> Result<()> {
-        if bytes == *held {
-            return Ok(());
+    /// Runs a step over this many `rows` that does not check for itself. A long one gets a thread of its own, which is
+    /// left to finish alone if the query stops.
+    pub fn step<T: Send + 'static>(&self, rows: usize, step: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        if rows < LONG_STEP_ROWS || (self.cancel.is_none() && self.deadline.is_none()) {
+            return step();
         }
-        let change = bytes.wrapping_sub(std::mem::replace(held, bytes));
-        match self.memory.fetch_add(change, Relaxed).wrapping_add(change) {
-            total if total > self.memory_limit => Err(Error::OutOfMemory(self.memory_limit)),
-            _ => Ok(()),
+        let (sender, outcome) = crossbeam::channel::bounded(1);
+        let thread = std::thread::Builder::new().name("furl-query".into());
+        thread.spawn(move || drop(sender.send(step()))).map_err(Error::io("start a thread for", "a query".as_ref()))?;
+        loop {
+            match outcome.recv_timeout(CHECKS) {
+                Ok(outcome) => return outcome,
+                Err(error) if error.is_timeout() => self.check()?,
+                Err(_) => return Err(Error::Panicked("in a thread of a query".into())),
+            }
         }
     }
 }

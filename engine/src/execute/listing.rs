@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use furldb_codecs::{ColumnId, ColumnReader, ScanPlan, Segment};
 use furldb_merge::{Collector, Direction, Frame, sorted_rows};
 
-use super::Open;
 use super::parallel::{Operator, Thread};
+use super::{Control, Open, Reader, Reads, Work};
 use crate::Result;
-use crate::plan::Task;
+use crate::plan::{Task, Tasks};
+use crate::spill::Sorter;
 
 pub(crate) struct SortedListing {
     columns: Vec<ColumnId>,
@@ -45,6 +46,30 @@ impl SortedListing {
     pub fn arrange(&self, tasks: &mut [Task]) {
         // A segment that cannot be opened comes first, and fails there.
         tasks.sort_by_cached_key(|task| self.segment_rank(&task.rows().ok()?.segment));
+    }
+
+    /// Reads on this thread alone, and hands `sorter` the rows whenever they fill its buffer.
+    pub fn spill(&self, tasks: Tasks, control: &Control, sorter: &mut Sorter) -> Result<Vec<Reads>> {
+        let work = Work::new(tasks, control.clone());
+        let mut reader = Reader::default();
+        while let Some(open) = work.next(|task| self.open(task))? {
+            let (collector, _) = &open.prepared;
+            let mut frame = collector.empty();
+            let mut texts = None;
+            while let Some(rows) = reader.next(&work, &open, |_| true)? {
+                collector.push(reader.lanes(), rows, &mut frame);
+                if frame.heap_bytes() > sorter.buffer_bytes() {
+                    sorter.push_early(self.thinned(std::mem::replace(&mut frame, collector.empty())), &mut texts)?;
+                }
+            }
+            sorter.push_last(self.thinned(frame), texts)?;
+        }
+        Ok(work.reads())
+    }
+
+    /// No more rows than the limit, in any order.
+    fn thinned(&self, frame: Frame) -> Frame {
+        if frame.rows > self.limit { self.best(&frame) } else { frame }
     }
 
     fn best(&self, frame: &Frame) -> Frame {
@@ -99,7 +124,7 @@ impl Operator for SortedListing {
             }
             thread.hold(frame.heap_bytes())?;
         }
-        thread.keep(if frame.rows > self.limit { self.best(&frame) } else { frame })
+        thread.keep(self.thinned(frame))
     }
 
     fn reduce(&self, frames: Vec<Frame>) -> Result<Frame> {

@@ -2,7 +2,9 @@
 
 mod aggregate;
 mod control;
+mod joining;
 mod listing;
+mod memory;
 mod parallel;
 mod partitions;
 mod pool;
@@ -13,6 +15,8 @@ pub(crate) use aggregate::{Aggregate, Narrow};
 pub use control::{Cancel, Reads};
 pub(crate) use control::{Control, Tally};
 pub(crate) use listing::SortedListing;
+pub(crate) use memory::WORKING_BYTES;
+pub use memory::{Memory, Reservation};
 pub(crate) use parallel::run;
 pub(crate) use pool::{Pool, in_parallel};
 pub(crate) use work::{Open, Reader, Work};

@@ -10,7 +10,7 @@ use furldb_merge::Frame;
 use parking_lot::Mutex;
 
 use super::work::WORTH_SHARING;
-use super::{Control, Open, Pool, Reader, Reads, Work};
+use super::{Control, Open, Pool, Reader, Reads, Reservation, Work};
 use crate::plan::{Task, Tasks};
 use crate::{Error, Result};
 
@@ -38,20 +38,20 @@ pub(crate) trait Operator: Send + Sync + Sized + 'static {
 
 /// One thread's part in a query.
 pub(crate) struct Thread<'a, O: Operator> {
-    operator: &'a O,
+    operator: &'a Arc<O>,
     pub work: &'a Work<O::Prepared>,
     pub reader: Reader,
     frames: Vec<Frame>,
     frame_bytes: usize,
     reduce_at: usize,
-    accounted: usize,
+    held: Reservation,
 }
 
 impl<O: Operator> Thread<'_, O> {
     /// Fails if the query is over its memory limit, when this thread holds `bytes` beside its frames.
     #[inline]
     pub fn hold(&mut self, bytes: usize) -> Result<()> {
-        self.work.control.account(&mut self.accounted, self.frame_bytes + bytes)
+        self.held.hold(self.frame_bytes + bytes)
     }
 
     /// Keeps a part of the result.
@@ -59,7 +59,8 @@ impl<O: Operator> Thread<'_, O> {
         self.frame_bytes += frame.heap_bytes();
         self.frames.push(frame);
         if self.frame_bytes > self.reduce_at || self.frames.len() > MOST_FRAMES {
-            self.frames = vec![self.operator.reduce(std::mem::take(&mut self.frames))?];
+            self.held.resize(0);
+            self.frames = vec![reduce(self.operator, std::mem::take(&mut self.frames), &self.work.control)?];
             self.frame_bytes = self.frames[0].heap_bytes();
             self.reduce_at = (2 * self.frame_bytes).max(self.frame_bytes + REDUCE_BYTES);
         }
@@ -67,8 +68,14 @@ impl<O: Operator> Thread<'_, O> {
     }
 }
 
+fn reduce<O: Operator>(operator: &Arc<O>, mut frames: Vec<Frame>, control: &Control) -> Result<Frame> {
+    let _room = control.room_to_join(&mut frames)?;
+    let operator = operator.clone();
+    control.step(frames.iter().map(|frame| frame.rows).sum(), move || operator.reduce(frames))
+}
+
 struct Shared<O: Operator> {
-    operator: O,
+    operator: Arc<O>,
     work: Work<O::Prepared>,
     /// Taken away when the caller has run out of work, so that it waits for no helper that has not started.
     results: Mutex<Option<Sender<Result<Vec<Frame>>>>>,
@@ -78,7 +85,7 @@ impl<O: Operator> Shared<O> {
     /// `on_open` is told of each segment before this thread reads it.
     fn take_part(&self, mut on_open: impl FnMut(&Open<O::Prepared>)) -> Result<Vec<Frame>> {
         let (operator, work) = (&self.operator, &self.work);
-        let reduce_at = REDUCE_BYTES.min(work.control.memory_limit / 8);
+        let reduce_at = REDUCE_BYTES.min(work.control.memory.limit() / 32);
         let mut thread = Thread {
             operator,
             work,
@@ -86,7 +93,7 @@ impl<O: Operator> Shared<O> {
             frames: Vec::new(),
             frame_bytes: 0,
             reduce_at,
-            accounted: 0,
+            held: work.control.memory.reserve(),
         };
         let mut read_all = || {
             while let Some(open) = work.next(|task| operator.open(task))? {
@@ -100,7 +107,7 @@ impl<O: Operator> Shared<O> {
 
     /// Each thread reduces its own frames, so that little is left for one to do alone.
     fn condense(&self, frames: Vec<Frame>) -> Result<Vec<Frame>> {
-        if frames.len() > 2 { Ok(vec![self.operator.reduce(frames)?]) } else { Ok(frames) }
+        if frames.len() > 2 { Ok(vec![reduce(&self.operator, frames, &self.work.control)?]) } else { Ok(frames) }
     }
 
     fn help(&self) {
@@ -119,7 +126,11 @@ pub(crate) fn run<O: Operator>(
     control: Control,
 ) -> Result<(Frame, Vec<Reads>)> {
     let (sender, results) = channel::unbounded();
-    let shared = Arc::new(Shared { operator, work: Work::new(tasks, control), results: Mutex::new(Some(sender)) });
+    let shared = Arc::new(Shared {
+        operator: operator.into(),
+        work: Work::new(tasks, control),
+        results: Mutex::new(Some(sender)),
+    });
     let (start, mut helpers) = (Instant::now(), 0);
     let own = shared.take_part(|open| {
         if helpers < pool.threads() {
@@ -138,5 +149,5 @@ pub(crate) fn run<O: Operator>(
         frames.extend(theirs?);
     }
     shared.work.control.check()?;
-    Ok((shared.operator.reduce(frames)?, shared.work.reads()))
+    Ok((reduce(&shared.operator, frames, &shared.work.control)?, shared.work.reads()))
 }

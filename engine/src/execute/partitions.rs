@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::aggregate::Pieces;
 use super::parallel::{Operator, Thread};
-use super::{Aggregate, Control, Open, Reads, in_parallel, run};
+use super::{Aggregate, Control, Open, Reads, Reservation, in_parallel, run};
 use crate::Result;
 use crate::plan::Task;
 
@@ -30,10 +30,10 @@ struct Shared {
     pile: Mutex<Pile>,
 }
 
-#[derive(Default)]
 struct Pile {
     dealt: Vec<Dealt>,
-    accounted: usize,
+    bytes: usize,
+    held: Reservation,
     /// Its bytes when it was last folded.
     folded_bytes: usize,
 }
@@ -42,15 +42,16 @@ impl Shared {
     fn add(&self, partial: Frame, control: &Control) -> Result<()> {
         let dealt = self.dealer.deal(partial);
         let pile = &mut *self.pile.lock();
-        let mut bytes = pile.accounted + dealt.heap_bytes();
+        pile.bytes += dealt.heap_bytes();
         pile.dealt.push(dealt);
         // Memory must follow the groups and not the rows.
-        if bytes > (control.memory_limit / 4).max(2 * pile.folded_bytes) {
+        if pile.bytes > (control.memory.limit() / 4).max(2 * pile.folded_bytes) {
+            pile.held.try_resize(2 * pile.bytes)?;
             pile.dealt = self.fold(&pile.dealt, control, |partial| Ok(self.dealer.deal(partial)))?;
-            bytes = pile.dealt.iter().map(Dealt::heap_bytes).sum();
-            pile.folded_bytes = bytes;
+            pile.bytes = pile.dealt.iter().map(Dealt::heap_bytes).sum();
+            pile.folded_bytes = pile.bytes;
         }
-        control.account(&mut pile.accounted, bytes)
+        pile.held.try_resize(pile.bytes)
     }
 
     fn fold<T: Send>(
@@ -108,19 +109,28 @@ impl Pieces<'_> {
         let keys = keys.iter().map(|key| dictionaries(&self.tasks.list, key.column)).collect::<Result<Vec<_>>>()?;
         let to_merge: usize = keys.iter().filter(|sources| sources.len() > 1).flatten().map(Words::count).sum();
         let rows = self.tasks.rows();
-        if to_merge > (rows / ROWS_PER_STRING).min(self.control.memory_limit / 1024) {
+        if to_merge > (rows / ROWS_PER_STRING).min(self.control.memory.limit() / 1024) {
             return Ok(None);
+        }
+        let mut bytes = 0;
+        for words in keys.iter().filter(|sources| sources.len() > 1).flatten() {
+            self.control.check()?;
+            words.for_each(|string| bytes += string.len())?;
+            if bytes > self.control.memory.available() / 16 {
+                return Ok(None);
+            }
         }
         Ok(Some(Dealer::new(keys, states.clone(), rows)?))
     }
 
     pub fn by_partitions(self, dealer: Dealer) -> Result<(Vec<Frame>, Vec<Reads>)> {
-        let shared = Arc::new(Shared { dealer, threads: self.pool.threads() + 1, pile: Mutex::default() });
+        let memory = &self.control.memory;
+        let pile = Pile { dealt: Vec::new(), bytes: 0, held: memory.reserve(), folded_bytes: 0 };
+        let shared = Arc::new(Shared { dealer, threads: self.pool.threads() + 1, pile: pile.into() });
         let dealing = Dealing { aggregate: self.aggregate.clone(), shared: shared.clone() };
-        let (_, reads) = run(self.pool, dealing, self.tasks.clone(), self.control.part(1))?;
-        let Pile { dealt, accounted, .. } = std::mem::take(&mut *shared.pile.lock());
-        let held = Mutex::new(0);
-        self.control.account(&mut held.lock(), accounted)?;
+        let (_, reads) = run(self.pool, dealing, self.tasks.clone(), self.control.clone())?;
+        let dealt = std::mem::take(&mut shared.pile.lock().dealt);
+        let held = Mutex::new(memory.reserve());
         // All partitions share their strings.
         let codes = |partial: &Frame| partial.rows * partial.columns.len() * size_of::<i64>();
         Ok((shared.fold(&dealt, self.control, |partial| self.keep(partial, &held, codes))?, reads))

@@ -12,7 +12,7 @@ use furldb_merge::Frame;
 use furldb_merge::fold::{Folder, JointFold, combine};
 
 use super::aggregate::Pieces;
-use super::{Aggregate, Open, Pool, Reader, Reads, Work, in_parallel, run};
+use super::{Aggregate, Control, Open, Pool, Reader, Reads, Work, in_parallel, run};
 use crate::Result;
 use crate::plan::{Task, Tasks};
 
@@ -68,7 +68,7 @@ impl Pieces<'_> {
     pub fn by_slices(&self, axis: Axis, count: usize) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let (threads, column) = (self.pool.threads() + 1, self.aggregate.keys[axis.key].column);
         let slices = cut(&self.aggregate, column, axis.sample, count.max(1).next_multiple_of(threads))?;
-        let (count, held) = (slices.len(), parking_lot::Mutex::new(0));
+        let (count, held) = (slices.len(), parking_lot::Mutex::new(self.control.memory.reserve()));
         let parts = in_parallel(threads, slices, |slice| {
             let narrow = |task: &Task| Task {
                 predicate: Predicate::all([(*task.predicate).clone(), slice.clone()]).into(),
@@ -83,7 +83,6 @@ impl Pieces<'_> {
 
     /// Folds one of as many `slices` on this thread. Segments that feed the states alike share a dense array.
     fn fold_slice(&self, list: Vec<Task>, slices: usize) -> Result<(Frame, Vec<Reads>)> {
-        let threads = self.pool.threads() + 1;
         let tasks = |list| Tasks { list, sources: self.tasks.sources.clone() };
         let (mut partials, mut reads, mut apart) = (Vec::new(), Vec::new(), Vec::new());
         for alike in list.chunk_by(|left, right| left.feeds == right.feeds) {
@@ -98,7 +97,7 @@ impl Pieces<'_> {
                 let blocks = scan.blocks();
                 Ok(Open::new(task, scan, blocks, ()))
             };
-            let work = Work::new(tasks(alike.to_vec()), self.control.part(threads));
+            let work = Work::new(tasks(alike.to_vec()), self.control.clone());
             let (mut folder, mut reader) = (Folder::new(&joint.fold)?, Reader::default());
             while let Some(open) = work.next(open)? {
                 while let Some(rows) = reader.next(&work, &open, |_| true)? {
@@ -108,7 +107,7 @@ impl Pieces<'_> {
             partials.push(folder.take());
             reads.push(work.reads());
         }
-        let (partial, read) = run(&Pool::new(0), self.aggregate.clone(), tasks(apart), self.control.part(threads))?;
+        let (partial, read) = run(&Pool::new(0), self.aggregate.clone(), tasks(apart), self.control.clone())?;
         partials.push(partial);
         reads.push(read);
         Ok((combine(partials, self.aggregate.keys.len(), &self.aggregate.states)?, Reads::sum(reads)))
@@ -119,7 +118,7 @@ impl Pieces<'_> {
         let (tasks, rows, mut best) = (&self.tasks.list, self.tasks.rows(), Axis::default());
         let segments = Task::segments(tasks)?;
         for (at, key) in self.aggregate.keys.iter().enumerate() {
-            let mut sample = sample(&segments, key.column, rows)?;
+            let mut sample = sample(&segments, key.column, rows, self.control)?;
             key.buckets.iter().for_each(|buckets| buckets.floor_all(&mut sample.codes));
             let mut codes = Vec::new();
             sample.for_each_valid(|_, code| codes.push(code));
@@ -138,7 +137,7 @@ impl Pieces<'_> {
 }
 
 /// Some values of `column` from blocks that are spread evenly over the `rows` of all `segments`.
-fn sample(segments: &[Arc<Segment>], column: ColumnId, rows: usize) -> Result<Column> {
+fn sample(segments: &[Arc<Segment>], column: ColumnId, rows: usize, control: &Control) -> Result<Column> {
     // Strings are sampled more thinly, since each costs a page of a dictionary.
     let is_text = segments.iter().any(|segment| segment.stats(column).is_some_and(|stats| stats.strings().0 > 0));
     let (step, each) = (rows / furldb_codecs::BLOCK_ROWS / MOST_SORTED + 1, if is_text { 1 } else { 4 });
@@ -154,6 +153,7 @@ fn sample(segments: &[Arc<Segment>], column: ColumnId, rows: usize) -> Result<Co
         }
         parts.push(part);
     }
+    let _room = control.room_to_join_parts(&mut parts)?;
     Ok(Column::concat(parts)?)
 }
 

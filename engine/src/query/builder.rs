@@ -7,7 +7,7 @@ use furldb_merge::Direction;
 use serde::{Deserialize, Serialize};
 
 use crate::execute::Control;
-use crate::{Cancel, Filter, Grain, Metric, Routing, Timestamp, limits};
+use crate::{Cancel, Filter, Grain, Memory, Metric, Routing, Timestamp, limits};
 
 /// SQL's order: nulls come after all values.
 pub(crate) const ASCENDING: Direction = Direction { descending: false, nulls_last: true };
@@ -48,6 +48,8 @@ pub struct Query {
     pub(super) timeout: Option<Duration>,
     #[serde(skip)]
     pub(super) cancel: Option<Cancel>,
+    #[serde(skip)]
+    shared_memory: Option<Memory>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,6 +77,7 @@ impl Query {
             memory_limit: limits::QUERY_BYTES,
             timeout: None,
             cancel: None,
+            shared_memory: None,
         }
     }
 
@@ -184,9 +187,16 @@ impl Query {
         Self { in_full: true, ..self }
     }
 
-    /// Fails the query if its groups, sorted rows or result take more than this; the default is [`limits::QUERY_BYTES`].
+    /// Keeps the query within this many bytes; the default is [`limits::QUERY_BYTES`]. Groups, distinct values and
+    /// sorted rows that do not fit go to the system's temporary folder. A result that does not fit fails, unless it is
+    /// [streamed](crate::Snapshot::stream).
     pub fn memory_limit(self, bytes: usize) -> Self {
-        Self { memory_limit: bytes, ..self }
+        Self { memory_limit: bytes, shared_memory: None, ..self }
+    }
+
+    /// Puts the query under a [limit](Self::memory_limit) that it shares with others.
+    pub fn share_memory(self, memory: &Memory) -> Self {
+        Self { memory_limit: memory.limit(), shared_memory: Some(memory.clone()), ..self }
     }
 
     /// Fails the query if it runs for longer than this.
@@ -204,6 +214,7 @@ impl Query {
     /// The limits of one run that starts now.
     pub(super) fn control(&self) -> Control {
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Control { cancel: self.cancel.clone(), deadline, memory_limit: self.memory_limit, memory: 0.into() }
+        let memory = self.shared_memory.clone().unwrap_or_else(|| Memory::new(self.memory_limit));
+        Control { cancel: self.cancel.clone(), deadline, memory }
     }
 }

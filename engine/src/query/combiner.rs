@@ -1,5 +1,7 @@
 //! Folds the partials of several databases into one result.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
@@ -9,7 +11,10 @@ use furldb_merge::Frame;
 use furldb_merge::fold::{combine, regroup};
 
 use super::SplitQuery;
+use super::gather::Gathered;
 use crate::error::invalid;
+use crate::execute::{Control, Reservation};
+use crate::spill::{Room, Sorter};
 use crate::{Error, Result};
 
 /// Batches are folded once they take this much, and as much as the groups so far.
@@ -18,17 +23,25 @@ const FOLD_BYTES: usize = 16 << 20;
 /// Folds [partials](crate::Snapshot::partial), in any order and however they were cut up or joined, and gives what one
 /// database with all their rows would. It checks what it is given: bad bytes are an error, never a panic.
 ///
-/// The query's [memory limit](crate::Query::memory_limit) holds for it too. After an error it is of no further use.
+/// The query's [memory limit](crate::Query::memory_limit) holds for it too, and what does not fit goes to the
+/// system's temporary folder. After an error it is of no further use.
 pub struct Combiner {
     split: SplitQuery,
+    control: Control,
     folded: Frame,
+    held: Reservation,
+    /// Takes the place of `folded` once that has grown too large.
+    spilled: Option<(Sorter, Arc<Room>)>,
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
 }
 
 impl Combiner {
     pub(super) fn new(split: SplitQuery) -> Self {
-        Self { folded: Frame::empty(split.layouts.len()), split, waiting: Vec::new(), waiting_bytes: 0 }
+        let control = split.query.control();
+        let folded = Frame::empty(split.layouts.len());
+        let held = control.memory.reserve();
+        Self { split, control, folded, held, spilled: None, waiting: Vec::new(), waiting_bytes: 0 }
     }
 
     /// Takes a batch of a partial.
@@ -41,8 +54,12 @@ impl Combiner {
         let bytes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0));
         self.waiting_bytes += bytes.sum::<usize>();
         self.waiting.push(batch.clone());
-        let limit = self.split.query.memory_limit;
-        if self.waiting_bytes > FOLD_BYTES.min(limit / 8).max(self.folded.heap_bytes()) || self.heap_bytes() > limit {
+        let is_due =
+            self.waiting_bytes > FOLD_BYTES.min(self.control.memory.limit() / 64).max(self.folded.heap_bytes());
+        if self.spilled.is_none() && self.held.hold(self.heap_bytes()).is_err() {
+            self.spill()?;
+        }
+        if is_due {
             self.fold()?;
         }
         Ok(())
@@ -53,31 +70,76 @@ impl Combiner {
         self.folded.heap_bytes() + self.waiting_bytes
     }
 
-    /// The result, with the query's order and limit.
-    pub fn finish(mut self) -> Result<RecordBatch> {
+    /// Whether it has had to go to the temporary folder, so that any call may take a while.
+    pub fn has_spilled(&self) -> bool {
+        self.spilled.is_some()
+    }
+
+    /// The result, with the query's order and limit. It must fit in the query's memory.
+    pub fn finish(self) -> Result<RecordBatch> {
+        let (bound, control) = (self.split.bound.clone(), self.control.clone());
+        self.groups()?.into_batch(&bound, &control)
+    }
+
+    /// The same result in batches, whatever its size.
+    pub fn finish_in_batches(self) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send> {
+        let (bound, control) = (self.split.bound.clone(), self.control.clone());
+        Ok(self.groups()?.into_result_batches(&bound, control))
+    }
+
+    fn groups(mut self) -> Result<Gathered> {
         self.fold()?;
-        self.split.bound.batch(self.split.bound.count_distinct(self.folded)?, self.split.query.memory_limit)
+        let bound = &self.split.bound;
+        match self.spilled {
+            Some((sorter, room)) => bound.sorted_groups(sorter, &room).map(Gathered::OnDisk),
+            None => bound.count_distinct(self.folded).map(Gathered::InMemory),
+        }
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        self.held.resize(self.heap_bytes());
+        let room = self.split.bound.room_to_spill(&self.control);
+        let mut sorter = self.split.bound.partial_sorter(&room);
+        sorter.push(std::mem::take(&mut self.folded))?;
+        // What waits can be as large as what was folded.
+        for batch in std::mem::take(&mut self.waiting) {
+            sorter.push(self.partial_of(&[batch])?)?;
+        }
+        self.waiting_bytes = 0;
+        self.held.resize(0);
+        self.spilled = Some((sorter, room));
+        Ok(())
     }
 
     fn fold(&mut self) -> Result<()> {
-        let (bound, batches) = (&self.split.bound, std::mem::take(&mut self.waiting));
-        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        self.control.check()?;
+        let batches = std::mem::take(&mut self.waiting);
         self.waiting_bytes = 0;
-        if rows == 0 {
-            return Ok(());
+        let arrived = self.partial_of(&batches)?;
+        drop(batches);
+        if let Some((sorter, _)) = &mut self.spilled {
+            return sorter.push(arrived);
         }
-        let columns = self.split.layouts.iter().enumerate().map(|(at, &layout)| column(&batches, at, layout));
-        let arrived = Frame { columns: columns.collect(), rows };
-        let (keys, states) = (bound.demand.keys.len(), bound.states());
-        let kept: Vec<_> = states.iter().copied().zip(bound.starts(keys)).collect();
-        let folded = regroup(&arrived, &Vec::from_iter(0..keys), &kept, &[])
-            .and_then(|arrived| combine(vec![std::mem::take(&mut self.folded), arrived], keys, &states));
-        self.folded = folded.map_err(|error| Error::Invalid(format!("a partial cannot be folded: {error}")))?;
-        match self.split.query.memory_limit {
-            limit if self.heap_bytes() > limit => Err(Error::OutOfMemory(limit)),
-            _ => Ok(()),
-        }
+        let bound = &self.split.bound;
+        let partials = vec![std::mem::take(&mut self.folded), arrived];
+        self.folded = combine(partials, bound.demand.keys.len(), &bound.states()).map_err(malformed)?;
+        Ok(())
     }
+
+    fn partial_of(&self, batches: &[RecordBatch]) -> Result<Frame> {
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        if rows == 0 {
+            return Ok(Frame::empty(self.split.layouts.len()));
+        }
+        let columns = self.split.layouts.iter().enumerate().map(|(at, &layout)| column(batches, at, layout));
+        let arrived = Frame { columns: columns.collect(), rows };
+        let bound = &self.split.bound;
+        regroup(&arrived, &Vec::from_iter(0..bound.demand.keys.len()), &bound.placed_states(), &[]).map_err(malformed)
+    }
+}
+
+fn malformed(error: furldb_codecs::Error) -> Error {
+    Error::Invalid(format!("a partial cannot be folded: {error}"))
 }
 
 /// One column of all the `batches`, whose types have been checked.

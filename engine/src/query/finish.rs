@@ -6,9 +6,9 @@ use furldb_merge::fold::{combine, join_disjoint, regroup};
 use furldb_merge::{Direction, Finished, Frame, Reading, State, sorted_rows};
 
 use super::ASCENDING;
+use super::batches::Columns;
 use super::bind::{Bound, Output};
 use crate::error::invalid;
-use crate::rows::export;
 use crate::{ColumnType, Error, Result};
 
 impl Bound {
@@ -24,7 +24,7 @@ impl Bound {
     }
 
     /// For each exact distinct count, its key and the need that counts the rows which pass its filter.
-    fn counted(&self) -> Vec<(usize, Option<usize>)> {
+    pub fn counted(&self) -> Vec<(usize, Option<usize>)> {
         let counted = |(_, output): &(String, Output)| match output {
             Output::Distinct(key, need) => Some((*key, *need)),
             _ => None,
@@ -33,7 +33,7 @@ impl Bound {
     }
 
     /// Whether pieces have no counted value of a group in common, so that their distinct counts add up.
-    fn counts_add_up(&self) -> bool {
+    pub fn counts_add_up(&self) -> bool {
         self.demand.keys.len() == self.groups + 1 && self.counted().iter().all(|&(key, _)| key == self.groups)
     }
 
@@ -53,42 +53,64 @@ impl Bound {
         if !self.counts_add_up() {
             return self.count_distinct(join_disjoint(pieces, self.demand.keys.len(), &self.states())?);
         }
-        let states = [self.states(), vec![State::Count; self.counted().len()]].concat();
-        Ok(combine(pieces, self.groups, &states)?)
+        Ok(combine(pieces, self.groups, &self.counted_states())?)
+    }
+
+    /// The states of groups whose distinct values have been [counted](Self::count_distinct).
+    pub fn counted_states(&self) -> Vec<State> {
+        [self.states(), vec![State::Count; self.counted().len()]].concat()
+    }
+
+    /// Each state, with its first column in a partial.
+    pub fn placed_states(&self) -> Vec<(State, usize)> {
+        self.states().into_iter().zip(self.starts(self.demand.keys.len())).collect()
     }
 
     /// Folds away the keys that are only there to be counted. Their counts follow the other states.
     pub fn count_distinct(&self, partial: Frame) -> Result<Frame> {
-        let (starts, counted) = (self.starts(self.demand.keys.len()), self.counted());
+        let counted = self.counted();
         if counted.is_empty() {
             return Ok(partial);
         }
-        let (groups, mut states): (Vec<_>, _) = ((0..self.groups).collect(), self.states());
-        let kept: Vec<_> = states.iter().copied().zip(starts.iter().copied()).collect();
         if self.counts_add_up() {
-            let columns: Vec<_> = counted.iter().map(|&(key, need)| need.map_or(key, |need| starts[need])).collect();
-            return Ok(regroup(&partial, &groups, &kept, &columns)?);
+            let states = self.placed_states();
+            let columns: Vec<_> = counted.iter().map(|&(key, need)| need.map_or(key, |need| states[need].1)).collect();
+            return Ok(regroup(&partial, &Vec::from_iter(0..self.groups), &states, &columns)?);
         }
-        let mut parts = vec![regroup(&partial, &groups, &kept, &[])?];
-        let width = parts[0].columns.len();
-        for (at, &(key, need)) in counted.iter().enumerate() {
-            let count: Vec<_> = need.iter().map(|&need| kept[need]).collect();
-            let pairs = regroup(&partial, &[&groups[..], &[key]].concat(), &count, &[])?;
-            let mut part = regroup(&pairs, &groups, &[], &[pairs.columns.len() - 1])?;
-            // Each part has nulls for the states of the others, so that folding them all lines the groups up.
-            let mut rest = vec![Column::of_nulls(part.rows); width - self.groups + counted.len()];
-            rest[width - self.groups + at] = part.columns.pop().unwrap_or_default();
-            part.columns.extend(rest);
-            parts.push(part);
+        // Each part has nulls for the states of the others, so that folding them all lines the groups up.
+        let mut parts = vec![self.uncounted_part(&partial)?];
+        for at in 0..counted.len() {
+            parts.push(self.counted_part(&self.pairs(&partial, at)?, at)?);
         }
-        let rows = parts[0].rows;
-        parts[0].columns.extend(vec![Column::of_nulls(rows); counted.len()]);
-        states.extend(vec![State::Count; counted.len()]);
-        Ok(combine(parts, self.groups, &states)?)
+        Ok(combine(parts, self.groups, &self.counted_states())?)
+    }
+
+    /// The groups of `partial` with all their states but the distinct counts.
+    pub fn uncounted_part(&self, partial: &Frame) -> Result<Frame> {
+        let mut part = regroup(partial, &Vec::from_iter(0..self.groups), &self.placed_states(), &[])?;
+        part.columns.extend(vec![Column::of_nulls(part.rows); self.counted().len()]);
+        Ok(part)
+    }
+
+    /// The pairs of a group and a value for the distinct count at `at`, with the state of its filter if it has one.
+    pub fn pairs(&self, partial: &Frame, at: usize) -> Result<Frame> {
+        let (key, need) = self.counted()[at];
+        let passed = need.map(|need| self.placed_states()[need]);
+        Ok(regroup(partial, &Vec::from_iter((0..self.groups).chain([key])), passed.as_slice(), &[])?)
+    }
+
+    /// The groups of `pairs` with only the distinct count at `at`.
+    pub fn counted_part(&self, pairs: &Frame, at: usize) -> Result<Frame> {
+        let mut part = regroup(pairs, &Vec::from_iter(0..self.groups), &[], &[pairs.columns.len() - 1])?;
+        let states = self.states().iter().flat_map(State::layouts).count();
+        let mut rest = vec![Column::of_nulls(part.rows); states + self.counted().len()];
+        rest[states + at] = part.columns.pop().unwrap_or_default();
+        part.columns.extend(rest);
+        Ok(part)
     }
 
     /// Every column of the result, for every group of `partial`.
-    fn read(&self, partial: &Frame) -> Result<Vec<Finished>> {
+    pub fn read(&self, partial: &Frame) -> Result<Vec<Finished>> {
         let starts = self.starts(self.groups);
         let mut counts = partial.columns[starts[starts.len() - 1]..].iter();
         let read = |(name, output): &(String, Output)| {
@@ -121,6 +143,11 @@ impl Bound {
 
     /// The groups of the result, in order, given the `columns` that were read from `partial`.
     fn ranked(&self, partial: &Frame, columns: &[Finished]) -> Result<Vec<u32>> {
+        Ok(sorted_rows(&self.sort_keys(partial, columns)?, partial.rows, self.limit))
+    }
+
+    /// What the groups of `partial` are sorted by, given the `columns` that were read from it.
+    pub fn sort_keys<'a>(&self, partial: &'a Frame, columns: &'a [Finished]) -> Result<Vec<(&'a Column, Direction)>> {
         let mut keys = Vec::new();
         for &(at, direction) in &self.order {
             if let ((name, Output::Metric(needs, _)), Finished::Plain(ColumnType::Bytes, _)) =
@@ -135,7 +162,7 @@ impl Bound {
             self.order.iter().any(|&(at, _)| matches!(self.outputs[at].1, Output::Column(place, _) if place == key))
         };
         keys.extend((0..self.groups).filter(|&key| !is_ordered(key)).map(|key| (&partial.columns[key], ASCENDING)));
-        Ok(sorted_rows(&keys, partial.rows, self.limit))
+        Ok(keys)
     }
 
     /// The columns of the result that it is sorted by, and then those that break ties.
@@ -152,24 +179,29 @@ impl Bound {
     }
 
     /// The result that a listing's rows, or an aggregate's [joined](Self::join) groups, give.
-    pub fn batch(&self, frame: Frame, memory_limit: usize) -> Result<RecordBatch> {
-        let (columns, rows) = match self.demand.listed {
-            None => self.finish(frame)?,
-            Some(_) => {
-                let typed = self.outputs.iter().zip(frame.columns).filter_map(|((_, output), column)| match output {
-                    Output::Column(_, of) => Some(Finished::Plain(*of, column)),
-                    _ => None,
-                });
-                (typed.collect(), frame.rows)
-            }
-        };
-        export::batch(self.outputs.iter().map(|(name, _)| &**name).zip(columns), rows, memory_limit)
+    pub fn columns(&self, frame: Frame) -> Result<Columns> {
+        if self.demand.listed.is_none() {
+            return self.finish(frame).map(|(columns, rows)| Columns::new(columns, rows));
+        }
+        let typed = self.outputs.iter().zip(frame.columns).filter_map(|((_, output), column)| match output {
+            Output::Column(_, of) => Some(Finished::Plain(*of, column)),
+            _ => None,
+        });
+        Ok(Columns::new(typed.collect(), frame.rows))
+    }
+
+    /// The names of the result's columns.
+    pub fn names(&self) -> Vec<String> {
+        self.outputs.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// A listing's frame with no rows, or an aggregate's with no groups.
+    pub fn empty_frame(&self) -> Frame {
+        let groups = || self.groups + self.counted_states().iter().flat_map(State::layouts).count();
+        Frame::empty(self.demand.listed.as_ref().map_or_else(groups, Vec::len))
     }
 
     pub fn empty_batch(&self) -> Result<RecordBatch> {
-        let states = self.demand.needs.iter().map(|need| need.state.layouts().len()).sum::<usize>();
-        let width = self.demand.listed.as_ref().map_or(self.demand.keys.len() + states, Vec::len);
-        let empty = Frame::empty(width);
-        self.batch(if self.demand.listed.is_some() { empty } else { self.count_distinct(empty)? }, usize::MAX)
+        self.columns(self.empty_frame())?.into_batch(&self.names())
     }
 }

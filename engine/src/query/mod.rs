@@ -1,13 +1,16 @@
 //! Queries: the builder, its binding to a table, and the forms that results take.
 
 mod answer;
+mod batches;
 mod bind;
 mod builder;
 mod combiner;
 mod extent;
 mod finish;
+mod gather;
 mod partial;
 mod snapshot;
+mod spilled;
 mod stream;
 
 pub use answer::Answer;

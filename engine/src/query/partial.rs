@@ -5,23 +5,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use furldb_codecs::{Column, ColumnId, Layout};
-use furldb_merge::fold::join_disjoint;
-use furldb_merge::{Direction, Finished, Frame};
+use furldb_codecs::{ColumnId, Layout};
+use furldb_merge::{Direction, Finished, Frame, State};
 
+use super::batches::Columns;
 use super::bind::{Bound, Output};
-use super::{Answer, Combiner, Query, RowStream, Snapshot};
+use super::gather::Gathering;
+use super::{Combiner, Query, RowStream, Snapshot};
 use crate::catalog::Schema;
 use crate::error::invalid;
-use crate::rows::export;
 use crate::storage::manifest::TableState;
 use crate::{ColumnDef, ColumnType, Result, TableDef};
-
-/// A batch of a partial ends at this many rows, or once its strings and sketches reach this many bytes.
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 4 << 20;
 
 /// A query over the union of one table in several databases. Making one needs no database.
 ///
@@ -78,7 +73,7 @@ impl SplitQuery {
         let result_schema = bound.empty_batch()?.schema();
         let partial_schema = match bound.demand.listed {
             Some(_) => result_schema.clone(),
-            None => batch_of(Frame::empty(layouts.len()), &layouts)?.schema(),
+            None => columns_of(Frame::empty(layouts.len()), &layouts).into_batch(&names(&layouts))?.schema(),
         };
         Ok(Self { query, bound: Arc::new(bound), schema: Arc::new(schema), layouts, partial_schema, result_schema })
     }
@@ -140,26 +135,6 @@ impl SplitQuery {
         let columns = (0..keys).chain(places.iter().flat_map(|&need| starts[need]..starts[need + 1]));
         Frame { columns: columns.map(|at| partial.columns[at].clone()).collect(), rows: partial.rows }
     }
-
-    fn batches(&self, mut partial: Frame) -> Result<Vec<RecordBatch>> {
-        let strings = partial.columns.iter_mut().map(Column::list_words).collect::<Result<Vec<_>, _>>()?;
-        let with_strings = || partial.columns.iter().zip(&strings).filter(|(_, strings)| !strings.is_empty());
-        let (mut batches, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for row in 0..partial.rows {
-            rows.push(row as u32);
-            let lengths =
-                with_strings().filter_map(|(column, strings)| Some(strings.get(column.get(row)? as usize).len()));
-            bytes += lengths.sum::<usize>();
-            if rows.len() == BATCH_ROWS || bytes >= BATCH_BYTES || row + 1 == partial.rows {
-                batches.push(batch_of(partial.take(&rows), &self.layouts)?);
-                (rows, bytes) = (Vec::new(), 0);
-            }
-        }
-        if batches.is_empty() {
-            batches.push(RecordBatch::new_empty(self.partial_schema()));
-        }
-        Ok(batches)
-    }
 }
 
 impl Output {
@@ -172,13 +147,16 @@ impl Output {
     }
 }
 
-fn batch_of(partial: Frame, layouts: &[Layout]) -> Result<RecordBatch> {
-    let names: Vec<_> = (0..layouts.len()).map(|at| format!("part{at}")).collect();
+fn names(layouts: &[Layout]) -> Vec<String> {
+    (0..layouts.len()).map(|at| format!("part{at}")).collect()
+}
+
+fn columns_of(partial: Frame, layouts: &[Layout]) -> Columns {
     let columns = partial.columns.into_iter().zip(layouts).map(|(column, layout)| match layout {
         Layout::Text | Layout::Blobs => Finished::Plain(ColumnType::Bytes, column),
         _ => Finished::Plain(ColumnType::Int64, column),
     });
-    export::batch(names.iter().map(String::as_str).zip(columns), partial.rows, usize::MAX)
+    Columns::new(columns.collect(), partial.rows)
 }
 
 /// `table` with the columns of `union` that it lacks. No segment has their ids, so they read as NULL.
@@ -231,10 +209,12 @@ impl Snapshot {
             return self.stream_planned(self.plan_on(&table, &query)?, &query);
         }
         let origin = self.plan_on(&table, &query)?;
-        let _span = tracing::debug_span!("query", table = query.table).entered();
-        let (pieces, reads) = self.aggregate(&origin, &query, &Ok)?;
-        let partial = join_disjoint(pieces, origin.bound.demand.keys.len(), &origin.bound.states())?;
-        let batches = split.batches(split.arrange(&origin.bound, partial))?;
-        Ok(RowStream::finished(Answer::new(batches, reads, &origin)))
+        let gathering = Gathering::new(self, &origin, &query);
+        let (partial, reads) = gathering.partial()?;
+        let (agreed, own) = (Arc::new(split.clone()), origin.bound.clone());
+        let empty = Frame::empty(own.demand.keys.len() + own.states().iter().flat_map(State::layouts).count());
+        let finish = move |partial| Ok(columns_of(agreed.arrange(&own, partial), &agreed.layouts));
+        let batches = partial.into_batches(names(&split.layouts), empty, gathering.control, finish);
+        RowStream::gathered(batches, reads, &origin)
     }
 }

@@ -4,19 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use furldb_merge::Frame;
 
 use super::answer::Origin;
 use super::bind::Bound;
+use super::gather::Gathering;
 use super::{Answer, Query, RowStream};
 use crate::engine::Engine;
-use crate::execute::{self, Aggregate, Narrow, SortedListing};
 use crate::plan::Route;
 use crate::storage::manifest::{Manifest, SourceId, TableState};
-use crate::{Explanation, Reads, Result, TableDef, Timestamp};
-
-/// The most memory for one thread's dense array of groups.
-const DENSE_BYTES: usize = 16 << 20;
+use crate::{Explanation, Result, TableDef, Timestamp};
 
 /// The database as it was at one moment, with the clock's reading then. Later commits and merges do not change it,
 /// and it holds none of them up; the files that it needs stay until it is dropped. Cheap to clone.
@@ -120,43 +116,19 @@ impl Snapshot {
         Ok(Bound::new(&self.manifest.table(&query.table)?.schema, query)?.empty_batch()?.schema())
     }
 
-    /// Runs a query and returns its whole result.
+    /// Runs a query and returns its whole result, which must fit in [its memory](Query::memory_limit).
     pub fn query(&self, query: &Query) -> Result<Answer> {
-        self.run(self.plan(query)?, query)
-    }
-
-    fn run(&self, origin: Origin, query: &Query) -> Result<Answer> {
+        let origin = self.plan(query)?;
         if origin.bound.can_stream() {
-            return RowStream::listing(origin, query)?.into_answer();
+            return RowStream::listing(origin, query)?.into_answer(&query.control().memory);
         }
-        let _span = tracing::debug_span!("query", table = query.table).entered();
-        let bound = &origin.bound;
-        let (frame, reads) = match &bound.demand.listed {
-            Some(columns) => {
-                let listing = SortedListing::new(columns.clone(), bound.whole_order(), bound.limit, query.use_indexes);
-                let mut tasks = origin.route.tasks(&origin.table, &bound.demand)?;
-                listing.arrange(&mut tasks.list);
-                execute::run(&self.engine.pool, listing, tasks, query.control())?
-            }
-            None => {
-                let (pieces, reads) = self.aggregate(&origin, query, &|piece| bound.narrow(piece))?;
-                (bound.join(pieces)?, reads)
-            }
-        };
-        let batch = bound.batch(frame, query.memory_limit)?;
-        Ok(Answer::new(vec![batch], reads, &origin))
+        let gathering = Gathering::new(self, &origin, query);
+        let (gathered, reads) = gathering.result()?;
+        Ok(Answer::new(vec![gathered.into_batch(&origin.bound, &gathering.control)?], reads, &origin))
     }
 
-    /// Partials of an aggregate that have no group in common, each through `narrow`.
-    pub(super) fn aggregate(&self, origin: &Origin, query: &Query, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
-        let (bound, tasks) = (&origin.bound, origin.route.tasks(&origin.table, &origin.bound.demand)?);
-        let dense_bytes = DENSE_BYTES.min(query.memory_limit / 4 / self.engine.options.threads);
-        let aggregate = Aggregate::new(bound.demand.keys.clone(), bound.states(), query.use_indexes, dense_bytes);
-        aggregate.run(&self.engine.pool, tasks, &query.control(), narrow)
-    }
-
-    /// Runs a query and returns its result in batches. A listing with no order is read as the batches are asked for,
-    /// in little memory whatever its size.
+    /// Runs a query and returns its result in batches, within [its memory](Query::memory_limit) whatever its size. A
+    /// listing with no order is read as the batches are asked for.
     pub fn stream(&self, query: &Query) -> Result<RowStream> {
         self.stream_planned(self.plan(query)?, query)
     }
@@ -166,7 +138,9 @@ impl Snapshot {
             let _span = tracing::debug_span!("query", table = query.table).entered();
             RowStream::listing(origin, query)
         } else {
-            self.run(origin, query).map(RowStream::finished)
+            let gathering = Gathering::new(self, &origin, query);
+            let (gathered, reads) = gathering.result()?;
+            RowStream::gathered(gathered.into_result_batches(&origin.bound, gathering.control), reads, &origin)
         }
     }
 }

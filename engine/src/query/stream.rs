@@ -6,16 +6,17 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use furldb_codecs::ScanPlan;
-use furldb_codecs::dictionary::Words;
-use furldb_merge::{Collector, Frame};
+use furldb_merge::Collector;
 
 use super::answer::Origin;
+use super::batches::{Batches, Cutter, batch_bytes};
 use super::{Answer, Query};
 use crate::execute::{Open, Reader, Work};
 use crate::plan::Task;
-use crate::{Explanation, Reads, Result};
+use crate::spill::Texts;
+use crate::{Explanation, Memory, Reads, Result};
 
-/// A batch is complete once it has this many rows.
+/// The rows that a listing gathers for a batch, unless they are very wide.
 const BATCH_ROWS: usize = 8192;
 
 /// The batches of a result. After an error it ends.
@@ -25,15 +26,27 @@ pub struct RowStream {
     source: Source,
 }
 
-enum Source {
-    Finished(std::vec::IntoIter<RecordBatch>, Vec<Reads>),
-    Listing { shared: Arc<Listing>, reader: Box<Reader>, open: Option<Arc<Open<Prepared>>> },
+struct Source {
+    /// Has been made, but not given out.
+    first: Option<RecordBatch>,
+    /// `None` once it has ended.
+    rest: Option<Batches>,
+    progress: Progress,
+}
+
+#[derive(Clone)]
+enum Progress {
+    Read(Vec<Reads>),
+    Reading(Arc<Listing>),
 }
 
 /// What the streams that share a listing share.
 struct Listing {
+    origin: Arc<Origin>,
     work: Work<Prepared>,
     use_indexes: bool,
+    /// A batch is complete once it has this many rows.
+    batch_rows: usize,
     /// What is left of the limit.
     rows_left: AtomicUsize,
 }
@@ -42,32 +55,36 @@ struct Prepared {
     collector: Collector,
     /// Each column's whole dictionary. It is decoded once a segment has filled a batch: from then on that is cheaper
     /// than finding each batch's strings in its pages.
-    strings: OnceLock<Result<Vec<Option<Words>>>>,
+    texts: OnceLock<Result<Arc<Texts>>>,
 }
 
 impl RowStream {
-    pub(super) fn finished(answer: Answer) -> Self {
-        Self {
-            schema: answer.schema(),
-            origin: answer.origin,
-            source: Source::Finished(answer.batches.into_iter(), answer.reads),
-        }
+    /// A result whose segments have been read.
+    pub(super) fn gathered(mut batches: Batches, reads: Vec<Reads>, origin: &Origin) -> Result<Self> {
+        let first = batches.next().unwrap_or_else(|| origin.bound.empty_batch())?;
+        let schema = first.schema();
+        let source = Source { first: Some(first), rest: Some(batches), progress: Progress::Read(reads) };
+        Ok(Self { origin: origin.without_segments(), schema, source })
     }
 
     pub(super) fn listing(origin: Origin, query: &Query) -> Result<Self> {
-        let work = Work::new(origin.route.tasks(&origin.table, &origin.bound.demand)?, query.control());
-        let shared = Arc::new(Listing { work, use_indexes: query.use_indexes, rows_left: query.limit.into() });
-        let source = Source::Listing { shared, reader: Box::default(), open: None };
-        Ok(Self { schema: origin.bound.empty_batch()?.schema(), origin: Arc::new(origin), source })
+        let origin = Arc::new(origin);
+        let control = query.control();
+        let row_bytes = size_of::<i64>() * origin.bound.outputs.len().max(1);
+        let listing = Listing {
+            origin: origin.clone(),
+            batch_rows: (batch_bytes(&control) / row_bytes).clamp(1, BATCH_ROWS),
+            work: Work::new(origin.route.tasks(&origin.table, &origin.bound.demand)?, control),
+            use_indexes: query.use_indexes,
+            rows_left: query.limit.into(),
+        };
+        Ok(Self { schema: origin.bound.empty_batch()?.schema(), origin, source: Arc::new(listing).source() })
     }
 
-    pub(super) fn into_answer(mut self) -> Result<Answer> {
-        let (mut batches, mut held) = (Vec::new(), 0);
+    pub(super) fn into_answer(mut self, memory: &Memory) -> Result<Answer> {
+        let (mut batches, mut held) = (Vec::new(), memory.reserve());
         while let Some(batch) = self.next().transpose()? {
-            if let Source::Listing { shared, .. } = &self.source {
-                let bytes = held + batch.get_array_memory_size();
-                shared.work.control.account(&mut held, bytes)?;
-            }
+            held.try_resize(held.bytes() + batch.get_array_memory_size())?;
             batches.push(batch);
         }
         if batches.is_empty() {
@@ -83,20 +100,18 @@ impl RowStream {
 
     /// Another stream over the same result, for another thread. Each row comes from just one of them.
     pub fn share(&self) -> Self {
-        let source = match &self.source {
-            Source::Finished(_, reads) => Source::Finished(Vec::new().into_iter(), reads.clone()),
-            Source::Listing { shared, .. } => {
-                Source::Listing { shared: shared.clone(), reader: Box::default(), open: None }
-            }
+        let source = match &self.source.progress {
+            Progress::Read(_) => Source { first: None, rest: None, progress: self.source.progress.clone() },
+            Progress::Reading(listing) => listing.clone().source(),
         };
         Self { origin: self.origin.clone(), schema: self.schema(), source }
     }
 
     /// What this stream and those that it is shared with have read so far. The raw rows come first.
     pub fn reads(&self) -> Vec<Reads> {
-        match &self.source {
-            Source::Finished(_, reads) => reads.clone(),
-            Source::Listing { shared, .. } => shared.work.reads(),
+        match &self.source.progress {
+            Progress::Read(reads) => reads.clone(),
+            Progress::Reading(listing) => listing.work.reads(),
         }
     }
 
@@ -107,24 +122,29 @@ impl RowStream {
 }
 
 impl Listing {
-    fn open(&self, origin: &Origin, task: &Task) -> Result<Option<Open<Prepared>>> {
+    /// The source of one of the streams that share it.
+    fn source(self: Arc<Self>) -> Source {
+        let listing = self.clone();
+        let mut reader = Box::<Reader>::default();
+        let mut open = None;
+        let supply = Box::new(move || listing.next_rows(&mut reader, &mut open));
+        let batches = Batches::new(self.origin.bound.names(), self.work.control.clone(), supply);
+        Source { first: None, rest: Some(batches), progress: Progress::Reading(self) }
+    }
+
+    fn open(&self, task: &Task) -> Result<Option<Open<Prepared>>> {
         let mut scan = ScanPlan::new(task.rows()?, &task.predicate, self.use_indexes)?;
         let blocks = scan.blocks();
-        let columns = origin.bound.demand.listed.as_deref().filter(|_| !blocks.is_empty());
+        let columns = self.origin.bound.demand.listed.as_deref().filter(|_| !blocks.is_empty());
         let collector = Collector::new(&mut scan, columns.unwrap_or_default())?;
-        Ok(Open::new(task, scan, blocks, Prepared { collector, strings: OnceLock::new() }))
+        Ok(Open::new(task, scan, blocks, Prepared { collector, texts: OnceLock::new() }))
     }
 
     /// The next rows, which all come from one segment.
-    fn next_frame(
-        &self,
-        origin: &Origin,
-        reader: &mut Reader,
-        current: &mut Option<Arc<Open<Prepared>>>,
-    ) -> Result<Option<Frame>> {
-        while let wanted @ 1.. = self.rows_left.load(Relaxed).min(BATCH_ROWS) {
+    fn next_rows(&self, reader: &mut Reader, current: &mut Option<Arc<Open<Prepared>>>) -> Result<Option<Cutter>> {
+        while let wanted @ 1.. = self.rows_left.load(Relaxed).min(self.batch_rows) {
             let Some(open) =
-                current.take().map_or_else(|| self.work.next(|task| self.open(origin, task)), |open| Ok(Some(open)))?
+                current.take().map_or_else(|| self.work.next(|task| self.open(task)), |open| Ok(Some(open)))?
             else {
                 break;
             };
@@ -144,19 +164,11 @@ impl Listing {
             if left < frame.rows {
                 frame = frame.take(&(0..left as u32).collect::<Vec<_>>());
             }
-            if frame.rows >= BATCH_ROWS || open.prepared.strings.get().is_some() {
-                let decode = || {
-                    frame
-                        .columns
-                        .iter()
-                        .map(|column| Ok(column.words.as_ref().map(Words::in_memory).transpose()?))
-                        .collect()
-                };
-                let strings = open.prepared.strings.get_or_init(decode).clone()?;
-                frame.columns.iter_mut().zip(strings).for_each(|(column, words)| column.words = words);
-            }
             if frame.rows > 0 {
-                return Ok(Some(frame));
+                let (control, whole) = (&self.work.control, &open.prepared.texts);
+                let decode = || whole.get_or_init(|| Texts::all_of(&frame, control).map(Arc::new)).clone();
+                let texts = (frame.rows >= self.batch_rows || whole.get().is_some()).then(decode).transpose()?;
+                return self.origin.bound.columns(frame)?.into_batches(texts, control).map(Some);
             }
         }
         Ok(None)
@@ -167,14 +179,12 @@ impl Iterator for RowStream {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (shared, reader, open) = match &mut self.source {
-            Source::Finished(batches, _) => return batches.next().map(Ok),
-            Source::Listing { shared, reader, open } => (shared, reader, open),
-        };
-        let frame = shared.next_frame(&self.origin, reader, open).transpose();
-        let batch = frame.map(|frame| self.origin.bound.batch(frame?, shared.work.control.memory_limit));
+        if let Some(first) = self.source.first.take() {
+            return Some(Ok(first));
+        }
+        let batch = self.source.rest.as_mut()?.next();
         if !matches!(batch, Some(Ok(_))) {
-            self.source = Source::Finished(Vec::new().into_iter(), self.reads());
+            self.source = Source { first: None, rest: None, progress: Progress::Read(self.reads()) };
             self.origin = self.origin.without_segments();
         }
         batch

@@ -36,15 +36,11 @@ fn malformed(error: ArrowError) -> Error {
     Error::Damaged(format!("a segment is damaged: its values are malformed ({error})"))
 }
 
-/// A batch of named `columns`. Fails if their strings take more than `memory_limit`.
-pub(crate) fn batch<'a>(
-    columns: impl Iterator<Item = (&'a str, Finished)>,
-    rows: usize,
-    memory_limit: usize,
-) -> Result<RecordBatch> {
+/// A batch of named `columns`. Fails if the strings of one take more than 2 GiB.
+pub(crate) fn batch<'a>(columns: impl Iterator<Item = (&'a str, Finished)>, rows: usize) -> Result<RecordBatch> {
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (name, column) in columns {
-        let array = array(column, memory_limit)?;
+        let array = array(column)?;
         fields.push(Field::new(name, array.data_type().clone(), true));
         arrays.push(array);
     }
@@ -56,7 +52,7 @@ fn nulls(column: &Column) -> Option<NullBuffer> {
     column.has_nulls().then(|| BooleanBuffer::collect_bool(column.rows(), |row| column.get(row).is_some()).into())
 }
 
-fn array(column: Finished, memory_limit: usize) -> Result<ArrayRef> {
+fn array(column: Finished) -> Result<ArrayRef> {
     let (of, column) = match column {
         Finished::Plain(of, column) => (of, column),
         Finished::Wide { scale, high, low } => {
@@ -90,14 +86,12 @@ fn array(column: Finished, memory_limit: usize) -> Result<ArrayRef> {
         ColumnType::Timestamp => {
             Arc::new(TimestampMicrosecondArray::new(column.codes.into(), nulls).with_data_type(arrow_type(of)))
         }
-        ColumnType::Bytes => Arc::new(bytes(column, nulls, memory_limit)?),
-        ColumnType::String => {
-            Arc::new(StringArray::try_from_binary(bytes(column, nulls, memory_limit)?).map_err(malformed)?)
-        }
+        ColumnType::Bytes => Arc::new(bytes(column, nulls)?),
+        ColumnType::String => Arc::new(StringArray::try_from_binary(bytes(column, nulls)?).map_err(malformed)?),
     })
 }
 
-fn bytes(mut column: Column, nulls: Option<NullBuffer>, memory_limit: usize) -> Result<BinaryArray> {
+fn bytes(mut column: Column, nulls: Option<NullBuffer>) -> Result<BinaryArray> {
     let strings = match &column.words {
         Some(Words::Listed(strings)) => strings.clone(),
         _ => column.list_words()?,
@@ -106,7 +100,7 @@ fn bytes(mut column: Column, nulls: Option<NullBuffer>, memory_limit: usize) -> 
         return Err(Words::Listed(strings).stray_ordinal().into());
     }
     let string = |row: usize| column.get(row).map_or(&[][..], |code| strings.get(code as usize));
-    let (total, most) = ((0..column.rows()).map(|row| string(row).len()).sum(), memory_limit.min(i32::MAX as usize));
+    let (total, most) = ((0..column.rows()).map(|row| string(row).len()).sum(), i32::MAX as usize);
     if total > most {
         return Err(Error::OutOfMemory(most));
     }

@@ -36,7 +36,8 @@ pub struct CsvOptions {
     pub delimiter: u8,
 }
 
-fn named_compression(path: &str) -> Option<(&str, FileCompressionType)> {
+/// The rest of a path whose extension names a compression, and that compression.
+pub fn named_compression(path: &str) -> Option<(&str, FileCompressionType)> {
     let (stem, extension) = path.rsplit_once('.')?;
     COMPRESSIONS.iter().find(|known| known.1.eq_ignore_ascii_case(extension)).map(|known| (stem, known.2))
 }

@@ -5,7 +5,7 @@
 mod catalog;
 mod definition;
 mod files;
-mod format;
+pub(crate) mod format;
 mod index;
 mod infer;
 mod read;
@@ -19,6 +19,7 @@ use datafusion::catalog::TableProvider;
 use furldb::Snapshot;
 
 pub use self::catalog::is_reserved;
+pub(crate) use self::files::NULL_PARTITION;
 use self::index::Index;
 pub(crate) use self::refresh::Observer;
 pub use self::refresh::{Progress, Refreshed};

@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 use super::unblock;
 use crate::error::from_engine;
 use crate::translate::{EngineQuery, Request};
+use crate::{Budget, MemoryLimit};
 
 /// A trip to a blocking thread costs more than reading a batch of numbers, so each but the first brings back several.
 const LOAD_BYTES: usize = 2 << 20;
@@ -179,10 +180,16 @@ impl ExecutionPlan for FurlExec {
         Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (ticket, shared) = self.join_run(partition);
         let (snapshot, query, cancel) = (self.snapshot.clone(), self.query.clone(), ticket.0.clone());
-        let cancellable = query.query.clone().cancel_with(&cancel);
+        let (config, cancellable) = (context.session_config(), query.query.clone().cancel_with(&cancel));
+        let limit = MemoryLimit::of(config.options()).bytes();
+        let cancellable = match config.get_extension::<Budget>() {
+            Some(budget) => budget.confine(cancellable),
+            None => cancellable.memory_limit(limit),
+        };
+        let load_bytes = LOAD_BYTES.min(limit / 64 / config.target_partitions());
         // A finished result stays with the handle that ran the query, so that one goes to the partition.
         let mut own: Option<RowStream> = None;
         let next = move || {
@@ -191,11 +198,11 @@ impl ExecutionPlan for FurlExec {
             let batch = own.get_or_insert_with(|| shared.lock().share()).next().transpose().map_err(from_engine)?;
             batch.map(|batch| query.shape.conform(&batch)).transpose()
         };
-        let loads = futures::stream::try_unfold((next, ticket, 0), |(mut next, ticket, bytes)| async move {
+        let loads = futures::stream::try_unfold((next, ticket, 0), move |(mut next, ticket, bytes)| async move {
             let (load, next) = unblock(move || (load(&mut next, bytes), next)).await?;
             let batches = Some(load?).filter(|batches| !batches.is_empty());
             let batches = batches.map(|batches| futures::stream::iter(batches.into_iter().map(Ok)));
-            Result::<_>::Ok(batches.map(|batches| (batches, (next, ticket, LOAD_BYTES))))
+            Result::<_>::Ok(batches.map(|batches| (batches, (next, ticket, load_bytes))))
         });
         let batches = loads.try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

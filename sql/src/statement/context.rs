@@ -7,14 +7,14 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::Optimizer;
-use datafusion::physical_plan::execute_stream;
 use datafusion::scalar::ScalarValue;
-use futures::TryStreamExt;
+use datafusion::sql::parser::Statement;
 
+use super::execution::{Job, aside};
 use crate::error::refuse;
 use crate::interrupt::Signal;
 use crate::rules::scalar::{Simplify, prepared, simplify};
-use crate::{Local, Result, Rows, Source, stack};
+use crate::{Local, Result, Rows, Source};
 
 pub(crate) struct Context<'a> {
     /// The one snapshot that the statement reads.
@@ -22,6 +22,8 @@ pub(crate) struct Context<'a> {
     pub state: &'a mut SessionState,
     pub signal: Arc<Signal>,
     pub has_written: &'a mut bool,
+    /// Whether the statement is so long or deep that it may take a while to plan.
+    pub is_large: bool,
 }
 
 impl Context<'_> {
@@ -36,6 +38,15 @@ impl Context<'_> {
     pub async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
         let statement = super::parser(sql)?.parse_statement()?;
         Ok(super::planning::plan(self.state, statement).await?)
+    }
+
+    /// The same for a statement that has been parsed. A large one is planned on another thread, so that it can be stopped.
+    pub async fn plan_statement(&self, statement: Statement) -> Result<LogicalPlan> {
+        if !self.is_large {
+            return Ok(super::planning::plan(self.state, statement).await?);
+        }
+        let state = self.state.clone();
+        Ok(aside(&self.signal, async move { super::planning::plan(&state, statement).await }).await??)
     }
 
     /// A plan of the same shape, with its types coerced and its constants worked out.
@@ -59,15 +70,15 @@ impl Context<'_> {
 
     /// Has DataFusion optimise and run a plan.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<Rows> {
-        // Views can make a plan deeper than its statement.
-        let planning = stack::for_depth(usize::MAX, self.state.create_physical_plan(plan));
-        let plan = self.signal.guard(planning).await??;
-        let batches = execute_stream(plan, self.state.task_ctx())?;
-        let schema = batches.schema();
-        let guarded = futures::stream::try_unfold((batches, self.signal.clone()), |(mut batches, signal)| async move {
-            let batch = signal.guard(batches.try_next()).await??;
-            Ok(batch.map(|batch| (batch, (batches, signal))))
-        });
-        Ok(Rows::new(schema, guarded))
+        let is_local = self.source.as_local().is_some();
+        Job {
+            state: self.state.clone(),
+            plan: plan.clone(),
+            signal: self.signal.clone(),
+            is_local,
+            counts_by_groups: false,
+        }
+        .start()
+        .await
     }
 }

@@ -4,7 +4,9 @@
 
 mod clauses;
 mod context;
+mod copy;
 mod delete;
+mod execution;
 mod grammar;
 mod index;
 pub(crate) mod names;
@@ -15,6 +17,7 @@ mod show;
 pub(crate) mod syntax;
 mod table;
 mod view;
+mod written_out;
 
 use datafusion::sql::parser::{DFParser, DFParserBuilder};
 use datafusion::sql::sqlparser::parser::ParserError;
@@ -27,6 +30,9 @@ use crate::error::refuse;
 use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Local, Outcome, Result, limits, stack};
+
+/// A longer statement takes far longer to plan than to hand to another thread.
+const LARGE_BYTES: usize = 4 << 10;
 
 /// A parsed statement.
 pub(crate) type Command = Box<dyn for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, Result<Outcome>> + Send>;
@@ -55,6 +61,7 @@ const STATEMENTS: &[(&str, Parse)] = &[
     ("VACUUM SKIPPING INDEX", external::vacuum),
     ("DESCRIBE SKIPPING INDEX", external::describe_skipping),
     ("DESC SKIPPING INDEX", external::describe_skipping),
+    ("COPY", copy::parse),
     ("SHOW TABLES", show::tables),
     ("SHOW CREATE", show::create),
     ("SHOW", settings::show),
@@ -117,7 +124,8 @@ pub(crate) fn parse(sql: &str) -> Result<Command> {
     while parser.parser.consume_token(&Token::SemiColon) {}
     match parser.parser.peek_token() {
         next if next.token == Token::EOF => {
-            Ok(command(move |context| Box::pin(stack::for_depth(depth, parsed(context)))))
+            let is_large = depth > stack::SHALLOW || sql.len() > LARGE_BYTES;
+            Ok(command(move |context| Box::pin(stack::for_depth(depth, parsed(Context { is_large, ..context })))))
         }
         next => Ok(parser.parser.expected("the end of the statement", next)?),
     }

@@ -1,25 +1,20 @@
-//! The statements that DataFusion plans: queries, `EXPLAIN`, `INSERT`, `DELETE` and `COPY`.
+//! The statements that DataFusion plans: queries, `EXPLAIN`, `INSERT` and `DELETE`.
 
-use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::logical_expr::{DdlStatement, DmlStatement, Expr, LogicalPlan, WriteOp};
 use datafusion::sql::parser::DFParser;
-use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::delete::delete;
 use super::names::shown_schema;
 use super::{Command, Context, command};
 use crate::error::refuse;
-use crate::provider::insert;
+use crate::provider::{in_place, insert};
 use crate::setup::pushes_down;
 use crate::translate::translate;
-use crate::{FurlTable, Outcome, Result, Rows};
+use crate::{FurlTable, MemoryLimit, Outcome, Result, Rows};
 
 pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
     let statement = parser.parse_statement()?;
-    Ok(command(|context| {
-        Box::pin(async move { run(super::planning::plan(context.state, statement).await?, context).await })
-    }))
+    Ok(command(|context| Box::pin(async move { run(context.plan_statement(statement).await?, context).await })))
 }
 
 async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
@@ -35,10 +30,8 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
                 _ => refuse!("rows cannot be changed in place; DELETE them and INSERT others"),
             }))
         }
-        LogicalPlan::Copy(_) => {
-            let batches = context.run(&plan).await?.collect().await?;
-            let counts = batches.iter().flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values());
-            Ok(Outcome::Count(counts.sum()))
+        LogicalPlan::Analyze(_) | LogicalPlan::Explain(_) if matches!(plan.inputs()[..], [LogicalPlan::Copy(_)]) => {
+            refuse!("COPY cannot be explained; explain its query")
         }
         LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
             refuse!("furl has only MATERIALIZED views; to name a query, use WITH")
@@ -48,14 +41,17 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
         LogicalPlan::Statement(statement) => {
             refuse!("furl has no {} statement; each statement is a transaction of its own", statement.name())
         }
-        _ => {
-            let rows = match directly(&plan, &context)? {
-                Some(rows) => rows,
-                None => context.run(&plan).await?,
-            };
-            Ok(Outcome::Rows(rows.named_as(&shown_schema(&plan))))
-        }
+        _ => rows(&plan, &context).await.map(Outcome::Rows),
     }
+}
+
+/// The rows of a query, under the names that users see.
+pub(super) async fn rows(plan: &LogicalPlan, context: &Context<'_>) -> Result<Rows> {
+    let rows = match directly(plan, context)? {
+        Some(rows) => rows,
+        None => context.run(plan).await?,
+    };
+    Ok(rows.named_as(&shown_schema(plan)))
 }
 
 /// The rows of a plan that is wholly one engine query. DataFusion's optimiser and physical planner would take longer
@@ -68,17 +64,10 @@ fn directly(plan: &LogicalPlan, context: &Context) -> Result<Option<Rows>> {
     let Ok(translation) = translate(plan, Some(&fold)) else { return Ok(None) };
     let Some(local) = translation.source.as_local() else { return Ok(None) };
     let schema = plan.schema().inner().clone();
+    let limit = MemoryLimit::of(context.state.config_options());
     let mut query = translation.request.to_query(schema.clone());
-    query.query = query.query.cancel_with(&context.signal.cancel);
+    query.query = query.query.cancel_with(&context.signal.cancel).memory_limit(limit.bytes());
     let mut stream = in_place(|| local.snapshot.stream(&query.query))?;
     let batches = std::iter::from_fn(move || in_place(|| stream.next()));
     Ok(Some(Rows::new(schema, futures::stream::iter(batches.map(move |batch| Ok(query.shape.conform(&batch?)?))))))
-}
-
-/// Blocks this thread, which spares a small query two trips between threads.
-fn in_place<T>(call: impl FnOnce() -> T) -> T {
-    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(call),
-        _ => call(),
-    }
 }

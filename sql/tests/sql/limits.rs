@@ -1,6 +1,6 @@
 //! Deep and huge SQL, on threads with the usual 2 MiB of stack.
 
-use furldb_sql::limits::{NESTING, OPERATORS, RELATIONS, STATEMENT_BYTES};
+use furldb_sql::limits::{NESTED_TESTS, NESTING, OPERATORS, RELATIONS, STATEMENT_BYTES};
 
 use crate::harness::{Harness, Way};
 
@@ -32,6 +32,10 @@ async fn what_is_too_deep_or_long_is_refused() {
         (joined(many, " UNION ALL ", |n| format!("SELECT {n}, 1")), "unions"),
         (format!("SELECT 1 FROM {}", joined(many, ", ", |n| format!("t AS t{n}"))), "joins"),
         (format!("{} SELECT 1", "EXPLAIN ".repeat(OPERATORS - 2)), "EXPLAIN"),
+        (format!("SELECT {} FROM t", nested(20, "CASE WHEN ", "v", " > 0 THEN v ELSE 0 END")), "levels deep"),
+        (format!("SELECT {} FROM t", nested(40, "(", "(v > 0)", " BETWEEN false AND true)")), "levels deep"),
+        (format!("SELECT 1 FROM t GROUP BY CUBE ({})", joined(40, ", ", |n| format!("v + {n}"))), "grouping sets"),
+        (format!("SELECT 1 FROM {} WHERE v > 0", nested(20, "(SELECT v + v AS v FROM ", "t", ")")), "written out"),
         (format!("SELECT '{}'", "x".repeat(STATEMENT_BYTES)), "longer"),
         (
             format!(
@@ -55,6 +59,21 @@ async fn what_is_just_within_the_limits_runs() {
         for (sql, answer) in [
             (format!("SELECT {} FROM t WHERE v = 7", nested(NESTING - 1, "abs(", "v", ")")), 7),
             (nested(NESTING - 1, "SELECT * FROM (", "SELECT v FROM t WHERE v = 7", ")"), 7),
+            (
+                format!(
+                    "SELECT {} FROM t WHERE v = 7",
+                    nested(NESTED_TESTS, "CASE WHEN ", "v", " > 0 THEN v ELSE 0 END")
+                ),
+                7,
+            ),
+            (format!("SELECT count(*) FROM {} WHERE v > 0", nested(10, "(SELECT v + v AS v FROM ", "t", ")")), 2),
+            (
+                format!(
+                    "SELECT count(*) FROM t t0 {}",
+                    joined(70, " ", |n| format!("JOIN t t{} ON t{n}.v = t{0}.v", n + 1))
+                ),
+                2,
+            ),
             (format!("SELECT v{} FROM t WHERE v = 7", " + v".repeat(operators)), 7 * (operators + 1)),
             (format!("SELECT v FROM t WHERE {}", joined(operators, " OR ", |n| format!("k LIKE '%{n}'"))), 7),
             (

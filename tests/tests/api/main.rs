@@ -23,3 +23,4 @@ mod retention;
 mod rows;
 mod scene;
 mod schema_changes;
+mod spilling;

@@ -1,20 +1,22 @@
 //! `furl sql`.
 
+mod local;
 mod refresh;
 mod remote;
 mod runner;
 mod script;
 mod shell;
+mod signals;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::Args;
-use furldb::{Access, Database, Options};
-use furldb_sql::Session;
+use furldb_sql::MemoryLimit;
 
-use self::runner::Runner;
-use crate::error::Result;
+use self::local::Local;
+use self::runner::{Runner, Tables};
+use crate::error::{Result, fail};
 use crate::output::Format;
 
 /// Run SQL: the argument, a script on standard input, or a shell on a terminal
@@ -28,6 +30,9 @@ pub struct Sql {
     /// How to print results
     #[arg(long, short, value_enum, default_value_t)]
     format: Format,
+    /// The most memory for one statement, such as 300MB [default: 2GB]
+    #[arg(long, value_name = "SIZE")]
+    memory_limit: Option<MemoryLimit>,
     #[command(flatten)]
     script: script::Options,
     #[command(flatten)]
@@ -36,16 +41,20 @@ pub struct Sql {
 
 impl Sql {
     pub fn run(self) -> Result<()> {
-        let Some(folder) = self.database.as_ref().filter(|_| !self.remote.is_chosen()) else {
-            return self.remote.run(self.database, self.sql, self.format, self.script);
+        let (tables, sql) = match self.database {
+            Some(folder) if !self.remote.is_chosen() => (Tables::Local(Local::open(folder)?), self.sql),
+            // With no database to name, the first argument is the SQL.
+            first => match (first.map(|sql| sql.into_os_string().into_string()).transpose(), self.sql) {
+                (Ok(sql), None) => (Tables::Remote(self.remote.cluster()?), sql),
+                _ => fail!("with --workers, give no database, and the SQL as one argument in UTF-8"),
+            },
         };
-        let database = Database::open_with(folder, Options::default().access(Access::OnDemand))?;
-        let mut runner = Runner::new(Session::new(database.clone()), self.format)?;
-        let outcome = run_statements(&mut runner, self.sql.as_deref(), self.script);
-        // The statements before an error stay committed, so they are merged too.
-        if runner.finish() {
-            super::close(database, true);
+        let mut runner = Runner::new(tables, self.format)?;
+        if let Some(limit) = self.memory_limit {
+            runner.limit_memory(limit)?;
         }
+        let outcome = run_statements(&mut runner, sql.as_deref(), self.script);
+        runner.finish();
         outcome
     }
 }

@@ -6,11 +6,8 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use furldb_cluster::{Cluster, ClusterOptions, Token, limits};
 
-use super::runner::Runner;
-use super::script;
 use crate::commands::worker::read_pem;
-use crate::error::{Result, fail};
-use crate::output::Format;
+use crate::error::Result;
 
 #[derive(Args)]
 #[command(next_help_heading = "Many databases")]
@@ -21,7 +18,7 @@ pub struct Remote {
     /// Use TLS, and trust the certificates in this PEM file. Any address but loopback needs it
     #[arg(long, value_name = "FILE", requires = "workers")]
     tls_ca: Option<PathBuf>,
-    /// Fail a query that still waits for a worker after this long
+    /// Fail a query that has not ended after this long
     #[arg(long, value_name = "SECONDS", requires = "workers")]
     #[arg(default_value_t = limits::TIMEOUT.as_secs(), value_parser = value_parser!(u64).range(1..=u32::MAX.into()))]
     timeout: u64,
@@ -32,26 +29,11 @@ impl Remote {
         !self.workers.is_empty()
     }
 
-    /// With no database to name, the `first` argument is the SQL.
-    pub fn run(
-        self,
-        first: Option<PathBuf>,
-        second: Option<String>,
-        format: Format,
-        script: script::Options,
-    ) -> Result<()> {
-        let (Ok(sql), None) = (first.map(|sql| sql.into_os_string().into_string()).transpose(), second) else {
-            fail!("with --workers, give no database, and the SQL as one argument in UTF-8");
-        };
+    pub fn cluster(&self) -> Result<Cluster> {
         let mut options = ClusterOptions::new(Token::from_env()?).timeout(Duration::from_secs(self.timeout));
         if let Some(path) = &self.tls_ca {
             options = options.tls(read_pem(path)?);
         }
-        let cluster = Cluster::new(self.workers.iter().map(|address| address.trim()), options)?;
-        let mut runner = Runner::new(cluster.session(), format)?;
-        runner.cluster = Some(cluster);
-        let outcome = super::run_statements(&mut runner, sql.as_deref(), script);
-        runner.finish();
-        outcome
+        Ok(Cluster::new(self.workers.iter().map(|address| address.trim()), options)?)
     }
 }

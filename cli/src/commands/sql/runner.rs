@@ -1,13 +1,17 @@
 //! Runs one statement and prints its result.
 
 use std::io::{BufWriter, IsTerminal, StdoutLock, Write};
+use std::sync::Arc;
 
 use furldb_cluster::Cluster;
-use furldb_sql::{Outcome, Rows, Session, with_distinct_names};
+use furldb_sql::{MemoryLimit, Outcome, Rows, Session, with_distinct_names};
 use futures::TryStreamExt;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Runtime;
 
+use super::local::{Local, Use};
 use super::refresh::Bar;
+use super::signals::{self, CtrlC};
 use crate::error::{Context, Error, Result};
 use crate::output::Format;
 use crate::terminal::{self, counted};
@@ -29,11 +33,17 @@ impl Effect {
     }
 }
 
+pub enum Tables {
+    Local(Local),
+    Remote(Cluster),
+}
+
 pub struct Runner {
     session: Session,
     bar: Bar,
-    /// Where the tables are, if not in the session's database.
-    pub cluster: Option<Cluster>,
+    tables: Tables,
+    /// Locked while a statement runs; `None` as long as signals simply end the program.
+    running: Option<Arc<Mutex<()>>>,
     runtime: Runtime,
     format: Format,
     out: BufWriter<StdoutLock<'static>>,
@@ -41,20 +51,56 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(mut session: Session, format: Format) -> Result<Self> {
+    pub fn new(tables: Tables, format: Format) -> Result<Self> {
+        let mut session = match &tables {
+            Tables::Local(_) => Session::build(None, Session::builder()),
+            Tables::Remote(cluster) => cluster.session(),
+        };
         let bar = Bar::of(&mut session);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().build().context("cannot start threads")?;
         let out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
-        Ok(Self { session, bar, cluster: None, runtime, format, is_terminal: out.get_ref().is_terminal(), out })
+        Ok(Self { session, bar, tables, running: None, runtime, format, is_terminal: out.get_ref().is_terminal(), out })
     }
 
     pub fn run(&mut self, statement: &str) -> Result<Effect> {
+        // Only COPY has something to clear up, and other statements are spared the start of a thread.
+        if self.running.is_none() && statement.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"copy")) {
+            self.listen(CtrlC::EndsProgram)?;
+        }
+        let running = self.running.clone();
+        let running = running.as_ref().map(|running| running.lock());
+        let effect = self.with_database(|runner| runner.execute(statement));
+        if let Some(running) = running {
+            MutexGuard::unlock_fair(running);
+        }
+        effect
+    }
+
+    /// Lends the session its database, if it has one, for the time of `work`.
+    fn with_database<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if let Tables::Local(local) = &self.tables {
+            self.session.set_database(Some(local.lend()?));
+        }
+        let outcome = work(self);
+        let used = match &outcome {
+            _ if self.session.has_written() => Use::Wrote,
+            Ok(_) => Use::Read,
+            Err(_) => Use::Failed,
+        };
+        self.session.set_database(None);
+        if let Tables::Local(local) = &mut self.tables {
+            local.take_back(used)?;
+        }
+        outcome
+    }
+
+    fn execute(&mut self, statement: &str) -> Result<Effect> {
         let terminal = if self.is_terminal { terminal::width() } else { None };
         let effect = self.runtime.block_on(async {
-            let outcome = match &self.cluster {
-                Some(cluster) => cluster.execute(&mut self.session, statement).await,
-                None => self.session.execute(statement).await,
+            let outcome = match &self.tables {
+                Tables::Remote(cluster) => cluster.execute(&mut self.session, statement).await,
+                Tables::Local(_) => self.session.execute(statement).await,
             };
             self.bar.clear();
             Ok(match outcome? {
@@ -68,25 +114,26 @@ impl Runner {
         effect.and_then(|effect| flushed.map(|()| effect))
     }
 
-    /// From now on Ctrl-C cancels the running statement, where it would have ended the program.
-    pub fn cancel_on_ctrl_c(&self) {
-        let interrupt = self.session.interrupt();
-        self.runtime.spawn(async move {
-            while tokio::signal::ctrl_c().await.is_ok() {
-                interrupt.cancel();
-            }
-        });
+    pub fn limit_memory(&mut self, limit: MemoryLimit) -> Result<()> {
+        self.run(&format!("SET {} = '{limit}'", MemoryLimit::SETTING)).map(drop)
+    }
+
+    /// Takes over the signals that would have ended the program on the spot.
+    pub fn listen(&mut self, ctrl_c: CtrlC) -> Result<()> {
+        signals::listen(ctrl_c, self.session.interrupt(), self.running.insert(Arc::default()).clone())
     }
 
     /// The words that a shell can complete.
-    pub fn names(&self) -> Vec<String> {
-        self.session.names().unwrap_or_default()
+    pub fn names(&mut self) -> Vec<String> {
+        self.with_database(|runner| Ok(runner.session.names()?)).unwrap_or_default()
     }
 
-    /// Stops what is left of abandoned queries, and says whether any statement wrote.
-    pub fn finish(self) -> bool {
+    /// Stops what is left of abandoned queries, and closes the database.
+    pub fn finish(self) {
         self.runtime.shutdown_background();
-        self.session.has_written()
+        if let Tables::Local(local) = self.tables {
+            local.finish();
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Behavior, CompletionType, Config, Editor, Helper};
 
 use super::runner::Runner;
+use super::signals::CtrlC;
 use crate::error::{Context, Error, Result};
 use crate::terminal::{is_unsafe, note};
 
@@ -28,7 +29,7 @@ pub fn run(runner: &mut Runner) -> Result<()> {
     // The shell works without a history, as it must on its first run or with a home that cannot be written.
     let history = std::env::home_dir().map(|home| home.join(".furl_history"));
     history.iter().for_each(|path| drop(editor.load_history(path)));
-    runner.cancel_on_ctrl_c();
+    runner.listen(CtrlC::CancelsStatement)?;
     note(HELP);
     loop {
         editor.set_helper(Some(Words(runner.names())));

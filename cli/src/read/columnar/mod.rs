@@ -125,7 +125,9 @@ impl<'a> Loader<'a> {
             |position| Column::Array(batch.column(self.projection.partition_point(|&used| used < position)).clone());
         for (row, bad) in self.assembler.load(batch.num_rows(), column, sink).context(self.name)? {
             let place = Place::Row(rows_before + row as u64 + 1);
-            self.reader.rejects.reject(self.name, place, bad, || crate::output::json_text(&batch.slice(row, 1)))?;
+            self.reader
+                .rejects
+                .reject(self.name, place, bad, || Ok(crate::output::json_text(&batch.slice(row, 1))?))?;
         }
         Ok(())
     }

@@ -91,13 +91,19 @@ async fn a_cancelled_or_abandoned_query_gives_back_its_place() {
 }
 
 #[test]
-fn a_query_past_the_memory_limit_fails_and_the_worker_goes_on() {
+fn past_the_memory_limit_groups_spill_and_a_join_fails() {
     let folder = Folder::with_shards();
     let workers = folder.workers(&["--query-memory", "1"]);
-    let sketches = "SELECT ts, approx_distinct(v), approx_quantile(x, 0.5), approx_distinct(k) FROM t GROUP BY 1";
-    assert_refused(&folder.ask(TOKEN, &workers, &[sketches]), &["worker 127.0.0.1:", "memory limit"]);
+    let groups =
+        "SELECT ts, approx_distinct(v), approx_quantile(x, 0.5), count(DISTINCT k) FROM t GROUP BY 1 ORDER BY 1";
+    assert!(printed(&folder.ask(TOKEN, &workers, &["--memory-limit", "1MB", groups])) == folder.csv(groups));
     let join = "SELECT count(*) FROM (SELECT repeat(k, 200) AS k, v FROM t) a JOIN (SELECT repeat(k, 200) AS k, v FROM t) b USING (k, v)";
-    assert_refused(&folder.ask(TOKEN, &workers, &[join]), &["worker 127.0.0.1:", "Resources exhausted"]);
+    assert_refused(&folder.ask(TOKEN, &workers, &[join]), &["worker 127.0.0.1:", "memory limit of 1MB"]);
+    let roomy = folder.workers(&[]);
+    assert_refused(
+        &folder.ask(TOKEN, &roomy, &["--memory-limit", "2MB", join]),
+        &["worker 127.0.0.1:", "limit of 2MB"],
+    );
     assert_eq!(printed(&folder.ask(TOKEN, &workers, &[COUNT])), folder.csv(COUNT));
 }
 

@@ -2,23 +2,11 @@
 
 use std::io::Read;
 use std::net::TcpStream;
-use std::time::Duration;
 
 use futures::TryStreamExt;
 
 use super::*;
-
-/// Far beyond what anything here should take. It only keeps a failure from hanging.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-#[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let start = std::time::Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never came to pass");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
+use crate::{PATIENCE, eventually};
 
 #[test]
 fn a_connection_that_shows_no_token_is_dropped() {
@@ -55,4 +43,22 @@ fn an_idle_worker_keeps_no_erased_segment() {
     assert_says(&mapped(), &[".seg"]);
     folder.csv("DROP TABLE t");
     eventually(|| !mapped().contains(".seg"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_join_that_times_out_stops_on_the_workers() {
+    let folder = Folder::with_shards();
+    let workers = folder.workers(&[]);
+    let ticks = |worker: &Worker| -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", worker.process.id())).unwrap();
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    };
+    let sql = "SET statement_timeout = '1s'; SELECT count(*) FROM t a, t b, t c WHERE a.v * b.x + c.v < -1e9";
+    assert_refused(&folder.ask(TOKEN, &workers, &[sql]), &["time limit"]);
+    eventually(|| {
+        let before: u64 = workers.iter().map(ticks).sum();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        workers.iter().map(ticks).sum::<u64>() <= before + 1
+    });
 }

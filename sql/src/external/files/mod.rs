@@ -18,7 +18,7 @@ use super::read::batch_of;
 use super::{Result, fail};
 
 /// What Hive, Spark and Arrow write in a path for NULL.
-const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// One look at a table's location.
 pub struct Listing {

@@ -2,6 +2,7 @@
 //!
 //! The parser reads the SQL of many databases, and DataFusion's planner passes over much of that in silence.
 
+mod growth;
 mod recursive;
 mod refusals;
 mod rows;
@@ -19,6 +20,7 @@ use datafusion::sql::sqlparser::ast::{Ident, Query, SetExpr, TableWithJoins, Vis
 
 /// Refuses what `statement` has that would be ignored, and rewrites what DataFusion would misread.
 pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> Result<()> {
+    walk(statement, &mut growth::Growth::default())?;
     walk(statement, &mut refusals::Refusals { state })?;
     walk(statement, &mut recursive::Widener)?;
     let mut speller = spelling::Speller::default();

@@ -3,40 +3,55 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 
+use super::Result;
+use super::escaped;
 use super::values::Values;
-use crate::error::Result;
-use crate::terminal::escaped;
 
-#[derive(Clone, Copy)]
-pub struct Style {
+/// How CSV is written.
+#[derive(Clone, Copy, Debug)]
+pub struct CsvStyle {
+    /// Start with a line of names.
+    pub has_header: bool,
+    /// What stands between fields: an ASCII character.
+    pub delimiter: u8,
     /// Start with a byte-order mark, and put an apostrophe before text that a spreadsheet would run.
     pub spreadsheet: bool,
     /// Spell out control characters.
     pub terminal: bool,
 }
 
-impl Style {
-    pub fn header(self, schema: &Schema) -> String {
+impl Default for CsvStyle {
+    fn default() -> Self {
+        Self { has_header: true, delimiter: b',', spreadsheet: false, terminal: false }
+    }
+}
+
+impl CsvStyle {
+    pub(super) fn header(self, schema: &Schema) -> String {
         let mut line = String::from(if self.spreadsheet { "\u{feff}" } else { "" });
+        if !self.has_header {
+            return line;
+        }
         for field in schema.fields() {
             self.push_text(field.name(), &mut line);
-            line.push(',');
+            line.push(self.delimiter.into());
         }
         end_line(&mut line, schema.fields().len());
         line
     }
 
-    pub fn rows(self, batch: &RecordBatch, out: &mut String) -> Result<()> {
+    pub(super) fn rows(self, batch: &RecordBatch, out: &mut String) -> Result<()> {
         let columns = batch.columns().iter().map(|array| Values::new(array)).collect::<Result<Vec<_>>>()?;
+        let can_be_in_numbers = self.delimiter.is_ascii_alphanumeric() || b".+-".contains(&self.delimiter);
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {
             for column in &columns {
                 match column.text(row, &mut buffer)? {
-                    Some(plain) if column.is_number => out.push_str(plain),
+                    Some(plain) if column.is_number && !can_be_in_numbers => out.push_str(plain),
                     Some(text) => self.push_text(text, out),
                     None => {}
                 }
-                out.push(',');
+                out.push(self.delimiter.into());
             }
             end_line(out, columns.len());
         }
@@ -46,7 +61,7 @@ impl Style {
     fn push_text(self, text: &str, out: &mut String) {
         let text = if self.terminal { escaped(text) } else { text.into() };
         let is_formula = self.spreadsheet && text.trim_start().starts_with(['=', '+', '-', '@']);
-        let is_special = |byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b'\t' | b';');
+        let is_special = |byte| byte == self.delimiter || matches!(byte, b',' | b'"' | b'\n' | b'\r' | b'\t' | b';');
         if !is_formula && !text.is_empty() && text.trim_ascii().len() == text.len() && !text.bytes().any(is_special) {
             return out.push_str(&text);
         }
@@ -59,7 +74,7 @@ impl Style {
     }
 }
 
-/// Puts a line end in place of the comma after the last of this many `fields`.
+/// Puts a line end in place of the delimiter after the last of this many `fields`.
 fn end_line(out: &mut String, fields: usize) {
     out.truncate(out.len() - fields.min(1));
     out.push('\n');

@@ -15,16 +15,18 @@ use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::error::Result;
+use super::Result;
 
 /// Prints the values of one array.
 pub struct Values<'a> {
     formatter: ArrayFormatter<'a>,
     nulls: Option<NullBuffer>,
+    /// Whether they are numbers, which need no quotes.
     pub is_number: bool,
 }
 
 impl<'a> Values<'a> {
+    /// Fails for a type that has no text.
     pub fn new(array: &'a dyn Array) -> Result<Self> {
         let options = FormatOptions::new().with_null("NULL").with_formatter_factory(Some(&WithOurTimes));
         let formatter = match WithOurTimes.create_array_formatter(array, &options, None)? {
@@ -67,7 +69,7 @@ struct Intervals<'a>(&'a IntervalMonthDayNanoArray);
 
 impl DisplayIndex for Intervals<'_> {
     fn write(&self, row: usize, out: &mut dyn Write) -> FormatResult {
-        let text = self.0.is_valid(row).then(|| furldb_sql::print::interval(self.0.value(row)));
+        let text = self.0.is_valid(row).then(|| crate::print::interval(self.0.value(row)));
         Ok(out.write_str(text.as_deref().unwrap_or("NULL"))?)
     }
 }

@@ -10,9 +10,9 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::WriterBuilder;
 use datafusion::arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder};
 
+use super::Result;
+use super::is_unsafe;
 use super::values::Times;
-use crate::error::Result;
-use crate::terminal::is_unsafe;
 
 /// Appends the rows of a batch that has some.
 pub fn rows(batch: &RecordBatch, out: &mut String) -> Result<()> {

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use datafusion::arrow::array::RecordBatch;
 
-use super::Printer;
-use crate::error::{Error, Result};
+use super::Result;
+use super::{Printer, threads};
 
 /// What one thread turns into text at a time. Starting it takes as long as a few hundred rows do.
 const SHARE_BYTES: usize = 1 << 20;
@@ -27,7 +27,7 @@ impl<'a, F: Fn(&RecordBatch, &mut String) -> Result<()> + Sync> Lines<'a, F> {
     }
 
     fn write_waiting(&mut self) -> Result<()> {
-        let shares = (std::mem::take(&mut self.waiting_bytes) / SHARE_BYTES).clamp(1, crate::threads());
+        let shares = (std::mem::take(&mut self.waiting_bytes) / SHARE_BYTES).clamp(1, threads());
         let (batches, render) = (std::mem::take(&mut self.waiting), &self.render);
         let text_of = |share: usize| -> Result<String> {
             let mut text = String::new();
@@ -40,10 +40,7 @@ impl<'a, F: Fn(&RecordBatch, &mut String) -> Result<()> + Sync> Lines<'a, F> {
             let others: Vec<_> = (1..shares).map(|share| scope.spawn(move || text_of(share))).collect();
             let others =
                 others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            [text_of(0)]
-                .into_iter()
-                .chain(others)
-                .try_for_each(|text| self.out.write_all(text?.as_bytes()).map_err(Error::output))
+            [text_of(0)].into_iter().chain(others).try_for_each(|text| Ok(self.out.write_all(text?.as_bytes())?))
         })
     }
 }
@@ -54,7 +51,7 @@ impl<F: Fn(&RecordBatch, &mut String) -> Result<()> + Sync> Printer for Lines<'_
             let piece = batch.slice(start, PIECE_ROWS.min(batch.num_rows() - start));
             self.waiting_bytes += (batch.get_array_memory_size() / batch.num_rows() + 1) * piece.num_rows();
             self.waiting.push(piece);
-            if self.waiting_bytes >= SHARE_BYTES * crate::threads() {
+            if self.waiting_bytes >= SHARE_BYTES * threads() {
                 self.write_waiting()?;
             }
         }

@@ -1,0 +1,70 @@
+//! What Ctrl-C and a request to terminate do, on a thread of their own so that busy ones cannot delay it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use furldb_sql::Interrupt;
+use parking_lot::Mutex;
+
+use crate::error::{Context, Result};
+
+/// How long a statement is given to clear up before the program ends all the same, in steps of `RETRY`.
+const TRIES: usize = 100;
+const RETRY: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CtrlC {
+    CancelsStatement,
+    EndsProgram,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Signal {
+    Interrupt = 2,
+    #[cfg(unix)]
+    Terminate = 15,
+}
+
+/// From now on a signal that ends the program first cancels the statement, and waits until `running` is unlocked.
+pub fn listen(ctrl_c: CtrlC, interrupt: Interrupt, running: Arc<Mutex<()>>) -> Result<()> {
+    const FAILED: &str = "cannot listen for Ctrl-C";
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().context(FAILED)?;
+    let mut next = runtime.block_on(async { signals() }).context(FAILED)?;
+    let watch = move || {
+        let signal = loop {
+            match runtime.block_on(next()) {
+                Signal::Interrupt if ctrl_c == CtrlC::CancelsStatement => interrupt.cancel(),
+                signal => break signal,
+            }
+        };
+        let _no_other_starts = (0..TRIES).find_map(|_| {
+            interrupt.cancel();
+            running.try_lock_for(RETRY)
+        });
+        // What a shell reports for a program that the signal ended.
+        std::process::exit(128 + signal as i32)
+    };
+    std::thread::Builder::new().spawn(watch).map(drop).context(FAILED)
+}
+
+#[cfg(unix)]
+fn signals() -> std::io::Result<impl AsyncFnMut() -> Signal + Send> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let mut terminations = signal(SignalKind::terminate())?;
+    Ok(async move || {
+        tokio::select! {
+            _ = interrupts.recv() => Signal::Interrupt,
+            _ = terminations.recv() => Signal::Terminate,
+        }
+    })
+}
+
+#[cfg(windows)]
+fn signals() -> std::io::Result<impl AsyncFnMut() -> Signal + Send> {
+    let mut interrupts = tokio::signal::windows::ctrl_c()?;
+    Ok(async move || {
+        interrupts.recv().await;
+        Signal::Interrupt
+    })
+}

@@ -1,0 +1,96 @@
+//! `COPY ... TO`.
+
+use super::*;
+
+const ROWS: &str = "SELECT * FROM (VALUES (1, '', 'NaN'::DOUBLE, TIMESTAMP '2024-01-01 12:00:00'), (2, NULL, 0.5, NULL), \
+                    (3, 'a,\"b\"', '-inf'::DOUBLE, NULL)) AS v(id, s, x, ts)";
+
+impl Folder {
+    fn names(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(self.0.path()).expect("the folder");
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.expect("an entry").file_name().display().to_string()).collect();
+        names.sort();
+        names
+    }
+}
+
+#[test]
+fn it_writes_what_the_program_prints_to_the_name_that_it_was_given() {
+    let folder = Folder::new();
+    for (format, name, clause) in [
+        ("csv", "report[1] 100%.csv", ""),
+        ("json", "new/folder/*?.json", ""),
+        ("arrow", "rows.arrows", ""),
+        ("spreadsheet", "no extension", "STORED AS SPREADSHEET"),
+    ] {
+        folder.csv(&format!("COPY ({ROWS}) TO '{name}' {clause}"));
+        let printed = folder.run(&["sql", "db", "--format", format, ROWS], b"").stdout;
+        assert_eq!(std::fs::read(folder.path(name)).unwrap(), printed, "{format}");
+    }
+}
+
+#[test]
+fn its_files_read_back() {
+    let folder = Folder::new();
+    let rows = "SELECT value AS id, md5(value::TEXT) AS s FROM generate_series(1, 150000)";
+    let sums = |table: &str| folder.rows(&format!("SELECT count(*), sum(id), max(s) FROM {table}"));
+    for (table, name, stored_as, options) in [
+        ("a", "a.parquet", "PARQUET", ""),
+        ("b", "b.csv.gz", "CSV", "OPTIONS (delimiter '|')"),
+        ("c", "c/", "JSON", "OPTIONS (compression 'zstd')"),
+    ] {
+        folder.csv(&format!("COPY ({rows}) TO '{name}' STORED AS {stored_as} {options}"));
+        folder.csv(&format!("CREATE EXTERNAL TABLE {table} STORED AS {stored_as} LOCATION '{name}' {options}"));
+        assert_eq!(sums(table), sums(&format!("({rows})")), "{name}");
+    }
+}
+
+#[test]
+fn partitions_keep_their_values() {
+    let folder = Folder::new();
+    let rows =
+        "SELECT * FROM (VALUES (1, NULL), (2, ''), (3, '../a=b/%20'), (4, '__HIVE_DEFAULT_PARTITION__')) AS v(id, k)";
+    for _ in 0..2 {
+        folder.csv(&format!("COPY ({rows}) TO 'parts' STORED AS PARQUET PARTITIONED BY (k)"));
+    }
+    folder.csv("CREATE EXTERNAL TABLE parts STORED AS PARQUET LOCATION 'parts'");
+    assert_eq!(
+        folder.csv("SELECT id, k FROM parts ORDER BY 1"),
+        folder.csv(&format!("{rows} UNION ALL {rows} ORDER BY 1"))
+    );
+}
+
+#[test]
+fn a_failure_leaves_the_old_file() {
+    let folder = Folder::new();
+    folder.write("out.csv", "old");
+    for (sql, cause) in [
+        ("COPY (SELECT 1 / (90000 - value) FROM generate_series(1, 90000)) TO 'out.csv'", "zero"),
+        ("COPY (SELECT 1) TO 'out.csv' OPTIONS (quote 'x')", "no option"),
+        ("COPY (SELECT 1) TO 'out.csv/inside.csv'", "cannot write out.csv/inside.csv"),
+        ("EXPLAIN ANALYZE COPY (SELECT 1) TO 'out.csv'", "COPY"),
+    ] {
+        let error = folder.fail(&["sql", "db", sql]);
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!(
+        (folder.names(), std::fs::read(folder.path("out.csv")).unwrap()),
+        (vec!["out.csv".into()], b"old".into())
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_leaves_nothing() {
+    for signal in ["-INT", "-TERM"] {
+        let folder = Folder::new();
+        let sql = "COPY (SELECT * FROM generate_series(1, 1000000000000)) TO 'out.csv'";
+        let mut program = folder.command(&["sql", "db", sql]).spawn().unwrap();
+        eventually(|| !folder.names().is_empty());
+        let kill = format!("kill {signal} {}", program.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(!program.wait().unwrap().success());
+        assert_eq!(folder.names(), [""; 0]);
+    }
+}

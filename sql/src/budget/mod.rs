@@ -1,0 +1,88 @@
+//! What one statement may use, and what makes DataFusion keep to it.
+
+pub(crate) mod distinct_counts;
+mod files;
+mod join_filter;
+mod pace;
+mod paced_rows;
+mod pool;
+mod quantities;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use datafusion::error::Result;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionConfig;
+use furldb::{Cancel, Memory, Query};
+
+pub(crate) use self::paced_rows::smaller_batches;
+use self::pool::Pool;
+pub(crate) use self::pool::is_exhausted;
+pub use self::quantities::MemoryLimit;
+pub(crate) use self::quantities::Timeout;
+use crate::error::from_engine;
+
+/// The spilled runs that DataFusion merges at once. It holds about four batches for each.
+const FAN_IN: usize = 8;
+
+/// The memory of one statement, which the engine and DataFusion share, and what stops its work.
+///
+/// A [`Session`](crate::Session) makes one for each statement. It is public for whatever runs parts of a statement
+/// elsewhere, as the workers of a cluster do.
+#[derive(Debug)]
+pub struct Budget {
+    memory: Memory,
+    partitions: usize,
+    /// Any of these stops the work.
+    cancels: Vec<Cancel>,
+    /// Whether rows have gone out, so that the statement cannot start over.
+    has_delivered: AtomicBool,
+}
+
+impl Budget {
+    /// A budget with the limit that `config` sets. It adds itself to `config`, where the plan's nodes find it.
+    pub fn install(config: &mut SessionConfig, cancels: Vec<Cancel>) -> Arc<Self> {
+        let limit = MemoryLimit::of(config.options()).bytes();
+        let partitions = config.target_partitions();
+        let budget = Arc::new(Self { memory: Memory::new(limit), partitions, cancels, has_delivered: false.into() });
+        // The pool never refuses a merge, so nothing need be set aside for one.
+        config.options_mut().execution.sort_spill_reservation_bytes = 0;
+        config.set_extension(budget.clone());
+        budget
+    }
+
+    /// `base`, with this memory and with temporary files to spill to.
+    pub fn runtime(&self, base: &RuntimeEnv) -> Result<Arc<RuntimeEnv>> {
+        let disk = DiskManagerBuilder::default()
+            .with_temp_file_factory(Arc::new(files::SpillFiles::default()))
+            .with_max_spill_merge_fan_in(FAN_IN);
+        let mut runtime = base.clone();
+        runtime.memory_pool = Arc::new(Pool::new(&self.memory, 8 * self.batch_bytes()));
+        runtime.disk_manager = Arc::new(disk.build()?);
+        Ok(Arc::new(runtime))
+    }
+
+    /// `query`, drawing on this memory.
+    pub fn confine(&self, query: Query) -> Query {
+        query.share_memory(&self.memory)
+    }
+
+    pub(crate) fn mark_delivered(&self) {
+        self.has_delivered.store(true, Relaxed);
+    }
+
+    pub(crate) fn has_delivered(&self) -> bool {
+        self.has_delivered.load(Relaxed)
+    }
+
+    /// The size that batches should keep to, so that all partitions can merge in half of the memory.
+    fn batch_bytes(&self) -> usize {
+        (self.memory.limit() / (2 * 4 * FAN_IN * self.partitions)).max(256 << 10)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.cancels.iter().any(Cancel::is_cancelled) { Err(from_engine(furldb::Error::Cancelled)) } else { Ok(()) }
+    }
+}

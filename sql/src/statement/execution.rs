@@ -1,0 +1,138 @@
+//! Has DataFusion plan and run a query on other threads, so that this one is free to end the statement at any time.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use furldb::Cancel;
+use futures::StreamExt;
+use tokio::runtime::Handle;
+
+use crate::budget::{Budget, distinct_counts, is_exhausted, smaller_batches};
+use crate::interrupt::Signal;
+use crate::provider::unblock;
+use crate::{Result, Rows, stack};
+
+/// Plans on another thread, which is left to finish alone if the statement is stopped.
+pub(super) async fn aside<T: Send + 'static>(
+    signal: &Signal,
+    planning: impl Future<Output = T> + Send + 'static,
+) -> Result<T> {
+    // Views can make a plan deeper than its statement.
+    Ok(signal.guard(unblock(move || Handle::current().block_on(stack::for_depth(usize::MAX, planning)))).await??)
+}
+
+/// A query and what it needs to be planned, again if need be.
+pub(super) struct Job {
+    pub state: SessionState,
+    pub plan: LogicalPlan,
+    pub signal: Arc<Signal>,
+    /// Whether all of it runs in this process. Otherwise it is the source's planner that paces the part that does.
+    pub is_local: bool,
+    /// Whether distinct values are counted the slower way, which can spill.
+    pub counts_by_groups: bool,
+}
+
+/// One try at a job.
+struct Attempt {
+    job: Job,
+    budget: Arc<Budget>,
+    plan: Arc<dyn ExecutionPlan>,
+    /// `None` until the first rows are asked for.
+    batches: Option<SendableRecordBatchStream>,
+    _stop: Stop,
+}
+
+/// Stops the tasks that dropping does not reach, because they are not waiting for anything.
+#[derive(Default)]
+struct Stop(Cancel);
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+impl Job {
+    pub async fn start(self) -> Result<Rows> {
+        let attempt = self.plan().await?;
+        Ok(Rows::new(attempt.plan.schema(), futures::stream::try_unfold(attempt, Attempt::next)))
+    }
+
+    /// Changes the job so that it may get past `error`, and says whether it could.
+    fn economise(&mut self, error: &DataFusionError) -> Result<bool> {
+        let config = self.state.config_mut();
+        if let Some(rows) = smaller_batches(error).filter(|&rows| rows < config.batch_size()) {
+            config.options_mut().set("datafusion.execution.batch_size", &rows.to_string())?;
+            return Ok(true);
+        }
+        let may_help = !self.counts_by_groups && is_exhausted(error) && distinct_counts::are_in(&self.plan);
+        self.counts_by_groups |= may_help;
+        Ok(may_help)
+    }
+
+    async fn plan(mut self) -> Result<Attempt> {
+        let (signal, stop) = (self.signal.clone(), Stop::default());
+        let budget = Budget::install(self.state.config_mut(), vec![signal.cancel.clone(), stop.0.clone()]);
+        let pacing = budget.clone();
+        let planning = async move {
+            super::written_out::check(&self.plan)?;
+            let mut logical = self.state.optimize(&self.plan)?;
+            if self.counts_by_groups {
+                logical = distinct_counts::by_groups(logical)?;
+            }
+            let plan = self.state.query_planner().create_physical_plan(&logical, &self.state).await?;
+            let plan = if self.is_local { pacing.pace(plan, |_| false)? } else { plan };
+            Ok::<_, DataFusionError>((self, plan))
+        };
+        let (job, plan) = aside(&signal, planning).await??;
+        Ok(Attempt { job, budget, plan, batches: None, _stop: stop })
+    }
+}
+
+impl Attempt {
+    /// Until rows have gone out, a job that runs short of memory starts over if it has a way to need less.
+    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
+        loop {
+            let mut batches = self.batches.take().map_or_else(|| self.execute(), Ok)?;
+            let error = match self.job.signal.guard(batches.next()).await? {
+                None => return Ok(None),
+                Some(Ok(batch)) => {
+                    self.budget.mark_delivered();
+                    self.batches = Some(batches);
+                    return Ok(Some((batch, self)));
+                }
+                Some(Err(error)) => error,
+            };
+            let Self { mut job, budget, _stop: stop, .. } = self;
+            drop((batches, stop));
+            if budget.has_delivered() || !job.economise(&error)? {
+                return Err(error.into());
+            }
+            self = job.plan().await?;
+        }
+    }
+
+    fn execute(&self) -> Result<SendableRecordBatchStream> {
+        let state = &self.job.state;
+        let context = Arc::new(TaskContext::from(state).with_runtime(self.budget.runtime(state.runtime_env())?));
+        let plan = self.plan.clone();
+        let mut stream = RecordBatchReceiverStreamBuilder::new(plan.schema(), 1);
+        let sender = stream.tx();
+        stream.spawn(async move {
+            let mut batches = execute_stream(plan, context)?;
+            while let Some(batch) = batches.next().await {
+                let is_failure = batch.is_err();
+                if sender.send(batch).await.is_err() || is_failure {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        Ok(stream.build())
+    }
+}

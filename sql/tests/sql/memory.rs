@@ -1,0 +1,79 @@
+//! Statements over far more than their memory limit finish with the right answer, or fail cleanly.
+
+use crate::harness::{Harness, Way};
+
+const ROWS: usize = 60_000;
+
+/// `ROWS` rows, in which each `s` of some 200 bytes comes twice, under a limit of a third of their size.
+async fn loaded(way: Way) -> Harness {
+    let mut harness = Harness::new(way);
+    let script = format!(
+        "CREATE TABLE t (ts TIMESTAMP, v BIGINT, s VARCHAR) WITH (time = 'ts');
+         INSERT INTO t SELECT now(), value, repeat(md5((value / 2)::TEXT), 6) FROM generate_series(0, {ROWS} - 1);
+         SET furl.memory_limit = '4 MB'"
+    );
+    harness.run(&script).await;
+    harness
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn sorts_groups_and_distinct_counts_spill() {
+    for way in [Way::Direct, Way::NoPushdown] {
+        let mut harness = loaded(way).await;
+        for sql in ["SELECT s, v FROM t ORDER BY s, v", "SELECT upper(s) AS u, v FROM t ORDER BY u, v"] {
+            let rows = harness.run(sql).await;
+            assert!(rows.is_sorted_by_key(|row| (row[0].clone(), row[1].parse::<usize>().unwrap())), "{sql}");
+            assert_eq!(rows.iter().map(|row| row[1].parse::<usize>().unwrap()).sum::<usize>(), ROWS * (ROWS - 1) / 2);
+        }
+        for key in ["s", "s || (v / 2)::TEXT"] {
+            let groups = format!("SELECT count(*), min(n), max(n) FROM (SELECT count(*) AS n FROM t GROUP BY {key})");
+            assert_eq!(harness.text(&groups).await, format!("{} 2 2", ROWS / 2));
+            assert_eq!(harness.text(&format!("SELECT count(DISTINCT {key}) FROM t")).await, (ROWS / 2).to_string());
+        }
+        let counts = "count(DISTINCT upper(s)), sum(v), count(*), count(DISTINCT lower(s)) FILTER (WHERE v < 100)";
+        let expected = format!("{} {} {ROWS} 50", ROWS / 2, ROWS * (ROWS - 1) / 2);
+        assert_eq!(harness.text(&format!("SELECT {counts} FROM t")).await, expected);
+        assert_eq!(
+            harness.text(&format!("SELECT v < 0, {counts} FROM t GROUP BY 1")).await,
+            format!("false {expected}")
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn what_cannot_spill_fails_and_the_session_goes_on() {
+    let mut harness = loaded(Way::Direct).await;
+    for sql in [
+        "SELECT max(a.s || b.s) FROM t a JOIN t b ON a.v = b.v",
+        "SELECT s, count(*) OVER () FROM t",
+        "SELECT length(string_agg(s, ',')) FROM t",
+    ] {
+        let error = harness.error(sql).await;
+        assert!(error.contains("memory limit of 4MB; raise furl.memory_limit"), "{sql}: {error}");
+    }
+    assert_eq!(harness.text("SELECT max(length(s)) FROM t").await, "192");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn large_values_pass_in_small_batches() {
+    let mut harness = Harness::new(Way::Direct);
+    let script = "CREATE TABLE t (ts TIMESTAMP, v BIGINT, s VARCHAR) WITH (time = 'ts');
+        INSERT INTO t SELECT now(), value, repeat((value % 10)::TEXT, 50000) FROM generate_series(1, 400);
+        SET furl.memory_limit = '8 MB'";
+    harness.run(script).await;
+    for sql in ["SELECT s FROM t", "SELECT s FROM t WHERE length(s) > v", "SELECT s FROM t ORDER BY v % 7, reverse(s)"]
+    {
+        let furldb_sql::Outcome::Rows(rows) = harness.session.execute(sql).await.unwrap() else { panic!("no rows") };
+        let batches = rows.collect().await.unwrap();
+        assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 400, "{sql}");
+        assert!(batches.iter().all(|batch| batch.num_rows() < 20), "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn a_limit_needs_a_unit() {
+    let mut harness = Harness::new(Way::Direct);
+    for bad in ["300", "'1 kB'", "'-1 GB'", "'much'"] {
+        assert!(harness.error(&format!("SET furl.memory_limit = {bad}")).await.contains("such as '300 MB'"), "{bad}");
+    }
+}
