@@ -50,6 +50,7 @@ const REWORDINGS: &[Rewording] = &[
     reword("{} is too {} to store in a {} of precision {}. M", "{0} does not fit a DECIMAL of {3} digits; cast it to one with more", ""),
     reword("Arithmetic overflow: Overflow happened on: {}", "{0} is out of range; cast it to a wider type", ""),
     reword("Arithmetic overflow: {}", "a result is out of range; cast it to a wider type", ""),
+    reword("Signed integer overflow in {}", "{0} is out of range for BIGINT", ""),
     reword("Error parsing timestamp from '{}': ", "'{0}' is not a time; write one such as '2024-05-06 12:30:00'", "'{0}'"),
     reword("Invalid input syntax for type interval: \"{}\"", "'{0}' is not an interval; write one such as '1 day 12 hours'", "'{0}'"),
     reword("{}failed to find time zone `{}`", "there is no time zone '{1}'; write a name such as 'Europe/Oslo'", "'{1}'"),
@@ -111,6 +112,9 @@ pub(super) fn fault() -> Reworded {
 
 /// What one of furl's own messages is about: what it says there is none of, or else the call that its first word may be.
 pub(super) fn subject_of(message: &str) -> String {
+    if let Some(parts) = parts_of("{} has no column {} ", message) {
+        return parts[1].into();
+    }
     match parts_of("there is no {} {};", message).as_deref() {
         Some(["operator", operation]) => {
             let is_operator = |word: &&str| !word.contains(char::is_alphanumeric) || ["AND", "OR"].contains(word);
