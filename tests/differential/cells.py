@@ -18,6 +18,7 @@ _UNIT_SECONDS = {"year": 360 * 86400, "mon": 30 * 86400, "day": 86400, "hour": 3
 
 
 def _number(text: str) -> Value:
+    """Zeros at the end do not count: see `differences.ONE_SCALE`."""
     number = Decimal(text)
     return "NaN" if number.is_nan() else number
 
@@ -35,14 +36,15 @@ def _bytes(text: str) -> Value:
 
 
 def _instant(text: str) -> Value:
-    """Seconds since the year 1."""
+    """Seconds since the year 1, and the offset that it is shown with."""
     match = _TIME.fullmatch(text)
     if not match:
         return text
     cycles, year = divmod(1 - int(match[1]) if match[11] else int(match[1]), 400)
     days = date(400 + year, int(match[2]), int(match[3])).toordinal() + (cycles - 1) * _DAYS_IN_400_YEARS - 1
-    offset = _seconds(match[8], match[9], match[10]) * (-1 if match[7] == "-" else 1)
-    return days * _SECONDS_A_DAY + _seconds(match[4], match[5], match[6]) - offset
+    offset = int(_seconds(match[8], match[9], match[10])) * (-1 if match[7] == "-" else 1)
+    seconds = days * _SECONDS_A_DAY + _seconds(match[4], match[5], match[6]) - offset
+    return f"{seconds:.6f} at {offset}"
 
 
 def _date(text: str) -> Value:
@@ -63,7 +65,9 @@ def _seconds(hours: str | None, minutes: str | None, seconds: str | None) -> Dec
     return int(hours or 0) * 3600 + int(minutes or 0) * 60 + Decimal(seconds or 0)
 
 
+TEXT = 25
 FLOAT8 = 701
+INTERVAL = 1186
 NUMERIC = 1700
 # By PostgreSQL's ids of types. Any other is compared as text.
 _READERS: dict[int, Callable[[str], Value]] = {
@@ -76,7 +80,7 @@ _READERS: dict[int, Callable[[str], Value]] = {
     1082: _date,
     1114: _instant,
     1184: _instant,
-    1186: _interval,
+    INTERVAL: _interval,
     NUMERIC: _number,
 }
 

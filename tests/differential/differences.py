@@ -29,11 +29,16 @@ _ALL: list[Difference] = []
 
 UNSIGNED = Difference("`BIGINT UNSIGNED`")
 NO_NEGATIVE_ZERO = Difference("`-0.0` is `0.0`")
-INTEGER_SUMS = Difference("A sum of integers or decimals is exact, or an error")
-ROUNDING = Difference("`avg` is a `DOUBLE`")
-WIDE_INTEGERS = Difference("64 bits, signed")
+INTEGER_SUMS = Difference("and so is a `sum` of integers, which `/` cuts")
 EDGES = Difference("The value at the earliest or latest time that has one")
 BINS = Difference("counted in UTC from 1970-01-01 or the origin")
+
+# These are allowed for where results are compared.
+WIDE_INTEGERS = Difference("A literal is a `BIGINT`")
+ONE_SCALE = Difference("one scale for a whole column")
+QUOTIENTS = Difference("Where `numeric` has no fixed scale, the result is a `DOUBLE`")
+ROUNDING = Difference("may differ in their last digits")
+EVALUATION_ORDER = Difference("the order in which filters and operands are worked out is not fixed")
 
 
 def unlisted() -> list[str]:

@@ -58,12 +58,12 @@ def judge(case: Case, theirs: list[Outcome], ours: list[Outcome]) -> list[Verdic
 def _must_fail(case: Case, failure: Failure) -> bool:
     if case.is_mistake:
         return True
-    # PostgreSQL's literals and lengths have 32 bits: see `differences.WIDE_INTEGERS`.
+    # PostgreSQL's literals have 32 bits: see `differences.WIDE_INTEGERS`.
     if failure.message in ("integer out of range", "smallint out of range"):
         is_cast = any(word in case.tree.text() for word in ("AS INT)", "::INT", "AS SMALLINT"))
         if not is_cast or len(case.tree.constructs()) > 1:
             return False
-    # SQL leaves open in which order filters and operands are worked out, and so whether a failing one is reached.
+    # Elsewhere a failing part need not be reached: see `differences.EVALUATION_ORDER`.
     return case.is_strict and failure.code.startswith(_DATA_EXCEPTION) and not case.tree.has(Trait.LAZY)
 
 
@@ -74,8 +74,10 @@ def _difference(case: Case, want: Answer, got: Answer) -> str | None:
         return f"PostgreSQL has {len(want.names)} columns, and furl {len(got.names)}"
     if want.rows == got.rows:
         return None
-    wanted = [_values(row, want.types) for row in want.rows]
-    found = [_values(row, want.types) for row in got.rows]
+    # '1 day' equals '24 hours', so either may stand for a group of both. A plain expression has only one.
+    types = tuple(cells.TEXT if case.is_strict and type_id == cells.INTERVAL else type_id for type_id in want.types)
+    wanted = [_values(row, types) for row in want.rows]
+    found = [_values(row, types) for row in got.rows]
     if wanted == found:
         return None
     is_inexact = case.tree.has(Trait.INEXACT)
@@ -105,7 +107,7 @@ def _values(row: Row, types: tuple[int, ...]) -> tuple[Value, ...]:
 
 
 def _is_close(left: Value, right: Value, type_id: int) -> bool:
-    """Allows for `differences.ROUNDING`."""
+    """Allows for `differences.ROUNDING` and `differences.QUOTIENTS`."""
     if type_id in (cells.FLOAT8, cells.NUMERIC) and isinstance(left, Decimal) and isinstance(right, Decimal):
         return math.isclose(left, right, rel_tol=1e-9, abs_tol=1e-12)
     return left == right
