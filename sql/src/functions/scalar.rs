@@ -1,5 +1,6 @@
 //! A scalar function as a table of plain functions.
 
+use std::fmt::Write;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -8,11 +9,12 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::scalar::ScalarValue;
 
 use super::INTERNAL;
+use super::operator_of;
 use crate::error::refuse;
 use crate::value::types::{Kind, instant_in, type_name, zone_of};
 
@@ -186,7 +188,7 @@ impl Function {
     fn result_type(&self, given: &[DataType], constants: &[Option<&ScalarValue>]) -> Result<DataType> {
         let Some(types) = self.coerced(given) else {
             let names = given.iter().map(type_name).collect::<Vec<_>>();
-            match super::arithmetic::operator_of(self.name()) {
+            match operator_of(self.name()) {
                 Some(operator) => {
                     refuse!("there is no operator {}; cast one side", names.join(&format!(" {operator} ")))
                 }
@@ -202,6 +204,22 @@ impl Function {
     }
 }
 
+/// `((a + b) * c)`. DataFusion asks for it whenever it asks for a type, so a long chain is named in one pass.
+fn chain_name<'a>(mut first: &'a Expr, operator: Operator, last: &'a Expr) -> String {
+    let mut steps = vec![(operator, last)];
+    while let Expr::ScalarFunction(call) = first
+        && let (Some(operator), [left, right]) = (operator_of(call.name()), &call.args[..])
+    {
+        steps.push((operator, right));
+        first = left;
+    }
+    let mut name = format!("{}{}", "(".repeat(steps.len()), first.schema_name());
+    for (operator, operand) in steps.into_iter().rev() {
+        _ = write!(name, " {operator} {})", operand.schema_name());
+    }
+    name
+}
+
 impl ScalarUDFImpl for Function {
     fn name(&self) -> &str {
         self.scalar.name
@@ -213,13 +231,14 @@ impl ScalarUDFImpl for Function {
 
     /// A rewrite must not rename the column that it is in, so its functions leave no trace.
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        if let (Some(operator), [left, right]) = (operator_of(self.name()), arguments) {
+            return Ok(chain_name(left, operator, right));
+        }
         let mut names: Vec<_> = arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
-        Ok(match super::arithmetic::operator_of(self.name()) {
-            Some(operator) => format!("({})", names.join(&format!(" {operator} "))),
-            None if self.name() == super::CAST.name && !names.is_empty() => names.swap_remove(0),
-            None if self.name() == super::CANONICAL.name && !names.is_empty() => names.swap_remove(0),
-            None => format!("{}({})", self.name().trim_start_matches(INTERNAL), names.join(",")),
-        })
+        if [super::CAST.name, super::CANONICAL.name].contains(&self.name()) && !names.is_empty() {
+            return Ok(names.swap_remove(0));
+        }
+        Ok(format!("{}({})", self.name().trim_start_matches(INTERNAL), names.join(",")))
     }
 
     fn signature(&self) -> &Signature {

@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{Case, Expr, LogicalPlan};
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::scalar::ScalarValue;
 use furldb::{Filter, Metric, Query, Routing, Value, col};
@@ -31,7 +33,7 @@ pub(super) async fn delete(context: &Context<'_>, local: Local, table: &FurlTabl
         LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::TableScan(_)) => {
             Scope::new(&table.request, filter.input.schema()).filter_or(&filter.predicate, &|expr, wanted| {
                 has_expressions.store(true, std::sync::atomic::Ordering::Relaxed);
-                by_value(context, table, expr, wanted, failure.clone())
+                by_value(context, table, &guarded(expr, &filter.predicate), wanted, failure.clone())
             })
         }
         _ => Err("it has a LIMIT".into()),
@@ -59,6 +61,17 @@ pub(super) async fn delete(context: &Context<'_>, local: Local, table: &FurlTabl
         }
     })
     .await?
+}
+
+/// A part of the `whole` filter, evaluated only for the values that pass the earlier conditions on its column. So
+/// `n <> 0 AND 10 / n > 1` does not fail. For other values the whole is not true whatever the part gives.
+fn guarded(part: &Expr, whole: &Expr) -> Expr {
+    let has_part = |condition: &Expr| condition.exists(|inner| Ok(inner == part)).unwrap_or(true);
+    let earlier = split_conjunction(whole).into_iter().take_while(|condition| !has_part(condition));
+    match conjunction(earlier.filter(|guard| guard.column_refs() == part.column_refs()).cloned()) {
+        Some(guard) => Expr::Case(Case::new(None, vec![(guard.into(), part.clone().into())], None)),
+        None => part.clone(),
+    }
 }
 
 /// A filter that has DataFusion evaluate a condition for each value of its one column.

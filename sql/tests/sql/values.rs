@@ -66,3 +66,11 @@ async fn a_view_of_the_first_release_keeps_its_patterns() {
     let script = "INSERT INTO t (ts, k) VALUES (now(), 'so it''s'), (now(), 'sit''s'); SELECT n FROM old";
     assert_eq!(harness.text(script).await, "1");
 }
+
+/// If each level doubled the work, this would never end.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn nested_choices_are_planned_in_proportion_to_their_text() {
+    let mut harness = Harness::new(Way::Direct);
+    let nested = format!("{}n{}", "nvl(".repeat(45), ", 6 / (n - 3))".repeat(45));
+    assert_eq!(harness.text(&format!("SELECT {nested} FROM (VALUES (4)) AS v (n)")).await, "4");
+}

@@ -3,12 +3,12 @@
 //! The parser reads the SQL of many databases, and DataFusion's planner passes over much of that in silence.
 
 mod growth;
-mod recursive;
 mod refusals;
 mod rows;
 mod scope;
 mod spelling;
 mod using;
+mod values;
 
 use std::ops::ControlFlow;
 
@@ -22,7 +22,7 @@ use datafusion::sql::sqlparser::ast::{Ident, Query, SetExpr, TableWithJoins, Vis
 pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> Result<()> {
     walk(statement, &mut growth::Growth::default())?;
     walk(statement, &mut refusals::Refusals { state })?;
-    walk(statement, &mut recursive::Widener)?;
+    walk(statement, &mut values::Values::new(state))?;
     let mut speller = spelling::Speller::default();
     walk(statement, &mut speller)?;
     if speller.has_merged_keys {
