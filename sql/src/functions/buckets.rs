@@ -18,6 +18,7 @@ use super::zones::in_micros;
 use crate::error::{from_engine, refuse};
 use crate::translate::value_of;
 use crate::value::clock::{Clock, DAY, Day, is_offset};
+use crate::value::interval::Interval;
 use crate::value::types::{INTERVAL, READING};
 
 pub(crate) static DATE_TRUNC: Scalar = Scalar {
@@ -131,6 +132,9 @@ fn date_bin(mut call: ScalarFunctionArgs) -> Result<ArrayRef> {
     let (Some(length), Some(start)) = (interval(&stride), origin_micros(origin.as_ref())) else {
         return Ok(new_null_array(times.data_type(), times.len()));
     };
+    if Interval::from(length).length() <= 0 && length.nanoseconds % 1_000 == 0 {
+        refuse!("the interval of date_bin must be greater than zero");
+    }
     let floors: TimestampMicrosecondArray = match (bin_grain(&stride, origin.as_ref()), fixed_micros(length)) {
         (Some(grain), _) => {
             let buckets = Buckets::new(grain, None).map_err(from_engine)?;

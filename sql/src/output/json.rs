@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch};
+use datafusion::arrow::array::{Array, AsArray, Float64Array, IntervalMonthDayNanoArray, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::arrow::error::ArrowError;
@@ -43,7 +43,7 @@ pub fn json_text(batch: &RecordBatch) -> Result<String> {
     Ok(text)
 }
 
-/// Replaces Arrow's encoders of times, and of floats, which would write NaN as null.
+/// Replaces Arrow's encoders of times, of intervals, and of floats, which would write NaN as null.
 #[derive(Debug)]
 struct Encoders;
 
@@ -54,8 +54,9 @@ impl EncoderFactory for Encoders {
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
-        let encoder: Box<dyn Encoder> = match Times::of(array)? {
+        let encoder: Box<dyn Encoder + 'a> = match Times::of(array)? {
             Some(times) => Box::new(QuotedTimes(times, String::new())),
+            None if let Some(intervals) = array.as_primitive_opt() => Box::new(Intervals(intervals)),
             None if array.data_type().is_floating() => {
                 Box::new(Floats(cast(array, &DataType::Float64)?.as_primitive().clone()))
             }
@@ -76,6 +77,14 @@ impl Encoder for QuotedTimes {
         times.print(row, text).ok();
         text.push('"');
         out.extend_from_slice(text.as_bytes());
+    }
+}
+
+struct Intervals<'a>(&'a IntervalMonthDayNanoArray);
+
+impl Encoder for Intervals<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        write!(out, "\"{}\"", crate::print::interval(self.0.value(row))).ok();
     }
 }
 

@@ -31,6 +31,10 @@ impl TypePlanner for Types {
             }
             Time(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME_OF_DAY,
             Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..=53)) => DataType::Float64,
+            Numeric(ExactNumberInfo::PrecisionAndScale(_, ..0))
+            | Decimal(ExactNumberInfo::PrecisionAndScale(_, ..0)) => {
+                refuse!("a DECIMAL has no negative scale; to drop whole digits, write round(x, -2)")
+            }
             UBigInt | UInt64 => DataType::UInt64,
             CharacterVarying(None) => DataType::Utf8,
             Blob(_) => DataType::Binary,

@@ -74,3 +74,18 @@ async fn nested_choices_are_planned_in_proportion_to_their_text() {
     let nested = format!("{}n{}", "nvl(".repeat(45), ", 6 / (n - 3))".repeat(45));
     assert_eq!(harness.text(&format!("SELECT {nested} FROM (VALUES (4)) AS v (n)")).await, "4");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn files_are_read_and_written_in_the_sessions_zone() {
+    let mut harness = Harness::new(Way::Direct);
+    let (parquet, json) = (harness.path("times.parquet"), harness.path("shown.json"));
+    let script = format!(
+        "COPY (SELECT TIMESTAMPTZ '2024-01-01' AS ts) TO '{parquet}';
+        CREATE EXTERNAL TABLE e STORED AS PARQUET LOCATION '{parquet}';
+        SET TIME ZONE 'Asia/Tokyo';
+        COPY (SELECT ts, ts - '2023-12-31' AS gap FROM e WHERE input_file_name() LIKE '%times.parquet') TO '{json}'"
+    );
+    harness.run(&script).await;
+    let written = std::fs::read_to_string(json).unwrap();
+    assert_eq!(written.trim(), r#"{"ts":"2024-01-01T09:00:00+09:00","gap":"1 day 09:00:00"}"#);
+}

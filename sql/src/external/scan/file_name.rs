@@ -12,7 +12,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan, ident};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::ExternalProvider;
@@ -70,6 +70,19 @@ fn with_file_column(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         TableScan(ref scan) => Ok(widened(scan)?.map_or(Transformed::no(plan), Transformed::yes)),
         Filter(_) | SubqueryAlias(_) | Join(_) | Window(_) | Sort(_) | Limit(_) => {
             plan.map_children(with_file_column)?.map_data(LogicalPlan::recompute_schema)
+        }
+        // A session in another zone than UTC reads the table through casts of its times.
+        Projection(ref shown)
+            if let TableScan(scan) = &*shown.input
+                && shown.schema.fields().iter().map(|field| field.name()).eq(scan
+                    .projected_schema
+                    .fields()
+                    .iter()
+                    .map(|field| field.name()))
+                && let Some(rows) = widened(scan)? =>
+        {
+            let columns = shown.expr.iter().cloned().chain([ident(FILE_COLUMN)]);
+            LogicalPlanBuilder::from(rows).project(columns)?.build().map(Transformed::yes)
         }
         other => Ok(Transformed::no(other)),
     }

@@ -10,15 +10,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::coerce_plan_expr_for_schema;
-use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Union, Values, cast, lit,
-};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Union, Values, cast, lit};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::scalar::ScalarValue;
 
 use super::operators::{arithmetic, text_literal};
 use super::{columns_for, intervals, replace, rewrite_keeping_names, rounding, spellings, type_of};
-use crate::error::refuse;
 use crate::functions::{INTERVAL_LENGTH, function_of};
 use crate::value::decimal::{Decimal, Numeral};
 use crate::value::types::{Digits, INTERVAL, Kind, common_type, comparison_type};
@@ -51,10 +48,6 @@ fn node(plan: LogicalPlan) -> Result<LogicalPlan> {
             let mut seen = HashSet::new();
             aggregate.group_expr.retain(|key| seen.insert(key.clone()));
             LogicalPlan::Aggregate(aggregate)
-        }
-        LogicalPlan::RecursiveQuery(query) => {
-            check_keeps_digits(&query.recursive_term)?;
-            LogicalPlan::RecursiveQuery(query)
         }
         LogicalPlan::Join(mut join) => {
             for (left, right) in &mut join.on {
@@ -107,6 +100,9 @@ fn align_operands(mut expr: Expr, schema: &DFSchema) -> Expr {
             if matches!(call.name(), "coalesce" | "nullif" | "greatest" | "least" | "make_array") =>
         {
             Meeting::of(&mut call.args, schema).unify()
+        }
+        Expr::ScalarFunction(call) if call.name() == "nvl2" => {
+            Meeting::of(call.args.iter_mut().skip(1), schema).unify()
         }
         _ => {}
     }
@@ -185,24 +181,6 @@ impl<'a> Meeting<'a> {
             }
         }
     }
-}
-
-/// The step of a recursion is cast to the types of its first part, where PostgreSQL's `numeric` would gain digits.
-fn check_keeps_digits(step: &LogicalPlan) -> Result<()> {
-    let LogicalPlan::Projection(Projection { expr: columns, input, .. }) = step else { return Ok(()) };
-    for column in columns {
-        if let Expr::Cast(Cast { expr: value, field }) = column.clone().unalias()
-            && let DataType::Decimal128(_, scale) = *field.data_type()
-            && let computed = type_of(&value, input.schema())
-            && (computed.is_floating() || Digits::of(&computed).is_some_and(|digits| digits.scale as i8 > scale))
-        {
-            refuse!(
-                "a column of WITH RECURSIVE would lose digits at each step; cast its first value to DOUBLE, or round it \
-                 to {scale} places"
-            );
-        }
-    }
-    Ok(())
 }
 
 fn unite(union: Union) -> Result<LogicalPlan> {

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ExprSchema};
 use datafusion::error::Result;
-use datafusion::functions_nested::{position, remove, replace};
-use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, ScalarFunction};
+use datafusion::functions_nested::{remove, replace};
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, ScalarFunction, WindowFunctionParams};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, WindowFrameBound, cast, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::operators::text_literal;
 use super::{prepared, simplify, type_of};
 use crate::error::refuse;
 use crate::functions::{Edge, LIKE_ESCAPE, NULLIF, REGEXP_LIKE, SIMILAR_ESCAPE, constant_in_type};
-use crate::value::clock::Clock;
+use crate::value::clock::{Clock, is_offset, is_utc};
+use crate::value::interval::Interval;
 use crate::value::pattern;
-use crate::value::types::{instant_in, zone_of};
+use crate::value::types::{INTERVAL, Kind, instant_in, zone_of};
 
 /// An operator such as `!~*`, as a call of `regexp_like`.
 pub(crate) fn regex_test(BinaryExpr { left, op, right }: &BinaryExpr) -> Option<Expr> {
@@ -70,7 +71,8 @@ pub(super) fn written_out(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::ScalarFunction(call) if let Some(at) = constant_in_type(call.name()) => {
             settle_constant(call.args.get_mut(at))
         }
-        Expr::ScalarFunction(call) => return Ok(on_arrays(call)?.unwrap_or(expr)),
+        Expr::ScalarFunction(call) => return Ok(on_arrays(call, schema)?.unwrap_or(expr)),
+        Expr::WindowFunction(call) => check_frame(&call.params, schema)?,
         Expr::AggregateFunction(call) => use_edges(call, schema),
         _ => {}
     }
@@ -88,6 +90,27 @@ fn settle_constant(argument: Option<&mut Expr>) {
     }
 }
 
+/// DataFusion finds the edges of a `RANGE` frame by Arrow's zone rules, and loses one at a time that the clocks skip
+/// or show twice. Hours need no rules.
+fn check_frame(call: &WindowFunctionParams, schema: &DFSchema) -> Result<()> {
+    let follows_calendar = |bound: &WindowFrameBound| match bound {
+        WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset) => {
+            let offset = offset.try_as_str().flatten().and_then(|text| Interval::parse(text).ok());
+            offset.is_some_and(|offset| offset.months != 0 || offset.days != 0)
+        }
+        WindowFrameBound::CurrentRow => false,
+    };
+    if let [key] = &call.order_by[..]
+        && [&call.window_frame.start_bound, &call.window_frame.end_bound].into_iter().any(follows_calendar)
+        && let Some(zone) = zone_of(&type_of(&key.expr, schema)).filter(|zone| !is_utc(zone) && !is_offset(zone))
+    {
+        refuse!(
+            "a RANGE frame cannot count days or months in the zone {zone}; write hours, or order by CAST(time AS TIMESTAMP)"
+        );
+    }
+    Ok(())
+}
+
 /// Refuses `SELECT generate_series(1, 3)`, which is three rows in PostgreSQL and one array in DataFusion.
 pub(super) fn check_is_one_value(column: &Expr) -> Result<()> {
     match column {
@@ -101,23 +124,34 @@ pub(super) fn check_is_one_value(column: &Expr) -> Result<()> {
 }
 
 /// The functions of arrays that mean something else in DataFusion.
-fn on_arrays(call: &ScalarFunction) -> Result<Option<Expr>> {
+fn on_arrays(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>> {
+    let array = call.args.first().filter(|_| call.name().starts_with("array_"));
+    let item_type = match array.map(|array| type_of(array, schema)) {
+        Some(DataType::List(item)) => Some(item.data_type().clone()),
+        _ => None,
+    };
     let own = || Expr::ScalarFunction(call.clone());
     Ok(Some(match (call.name(), &call.args[..]) {
         ("array_remove", _) => remove::array_remove_all_udf().call(call.args.clone()),
         ("array_replace", _) => replace::array_replace_all_udf().call(call.args.clone()),
         ("array_length", _) => NULLIF.call(vec![own(), lit(0u64)]),
         ("array_dims" | "array_ndims", _) => refuse!("furl has no {}; use array_length or cardinality", call.name()),
-        // These are `= ANY`, which is unknown if nothing is equal and an item is NULL.
-        ("array_has", [Expr::ScalarFunction(items), wanted])
-            if items.name() == "make_array" && !items.args.is_empty() =>
+        ("array_has" | "array_min" | "array_max" | "array_sort" | "array_position" | "array_distinct", _)
+            if item_type == Some(INTERVAL) =>
         {
-            wanted.clone().in_list(items.args.clone(), false)
+            refuse!("intervals in an array cannot be compared; compare their extract(epoch FROM ...)")
         }
-        ("array_has", [items, _]) => {
-            let has_null =
-                position::array_position_udf().call(vec![items.clone(), lit(ScalarValue::Null)]).is_not_null();
-            own().or(has_null.and(lit(ScalarValue::Boolean(None))))
+        ("array_to_string", [items, rest @ ..])
+            if let Some(kind) = item_type.as_ref().map(Kind::of)
+                && !matches!(kind, Kind::Text | Kind::Null | Kind::Other) =>
+        {
+            let mut texts = cast(items.clone(), DataType::new_list(DataType::Utf8, true));
+            if kind == Kind::Boolean {
+                for word in ["true", "false"] {
+                    texts = replace::array_replace_all_udf().call(vec![texts, lit(word), lit(&word[..1])]);
+                }
+            }
+            call.func.call([&[texts], rest].concat())
         }
         _ => return Ok(None),
     }))

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, Expr, ObjectNamePart, Query, SelectItem, SetExpr, VisitorMut,
+    Array, CastKind, DataType, ExactNumberInfo, Expr, ObjectNamePart, Query, SelectItem, SetExpr, UnaryOperator, Value,
+    ValueWithSpan, VisitorMut,
 };
 
 use crate::value::decimal::{MOST_DIGITS, Numeral};
@@ -28,6 +29,12 @@ impl VisitorMut for Values<'_> {
     /// DataFusion names a call by another name of its function after all its arguments, so that each level of
     /// `nvl(nvl(...))` would double the work. A call inside another names no column, and gets the first name.
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> super::Flow {
+        // PostgreSQL has no `[1.5, 2]`, and DataFusion's functions of arrays do not mix decimals with floats.
+        if let Expr::Array(Array { elem: items, named: false }) = expr {
+            for item in items.iter_mut().filter(|item| scale_of(item).is_some()) {
+                cast(item, DataType::DoublePrecision);
+            }
+        }
         if let (Expr::Function(call), Some(open)) = (expr, self.open_calls.last_mut()) {
             if *open > 0
                 && let [ObjectNamePart::Identifier(name)] = &mut call.name.0[..]
@@ -73,12 +80,24 @@ impl VisitorMut for Values<'_> {
     }
 }
 
+/// The digits after the point, of a literal that has one.
+fn scale_of(value: &Expr) -> Option<u8> {
+    let size = if let Expr::UnaryOp { op: UnaryOperator::Minus, expr } = value { expr } else { value };
+    match size {
+        Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.contains('.') => {
+            Some(Numeral::parse(digits)?.exact()?.scale)
+        }
+        _ => None,
+    }
+}
+
+fn cast(value: &mut Expr, data_type: DataType) {
+    *value = Expr::Cast { kind: CastKind::Cast, expr: Box::new(value.clone()), data_type, array: false, format: None };
+}
+
 /// Gives all 38 digits to a literal with a point.
 fn widen(value: &mut Expr) {
-    let text = value.to_string();
-    if let Some(number) = Numeral::parse(&text).and_then(|digits| digits.exact()).filter(|_| text.contains('.')) {
-        let data_type = DataType::Decimal(ExactNumberInfo::PrecisionAndScale(MOST_DIGITS.into(), number.scale.into()));
-        *value =
-            Expr::Cast { kind: CastKind::Cast, expr: Box::new(value.clone()), data_type, array: false, format: None };
+    if let Some(scale) = scale_of(value) {
+        cast(value, DataType::Decimal(ExactNumberInfo::PrecisionAndScale(MOST_DIGITS.into(), scale.into())));
     }
 }
