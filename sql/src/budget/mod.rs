@@ -49,6 +49,9 @@ impl Budget {
         let budget = Arc::new(Self { memory: Memory::new(limit), partitions, cancels, has_delivered: false.into() });
         // The pool never refuses a merge, so nothing need be set aside for one.
         config.options_mut().execution.sort_spill_reservation_bytes = 0;
+        // A partition that spills its queue to two open files can wait for ever on the wrong one. So each batch gets a
+        // file of its own, which costs nothing here. The setting exists and takes this value.
+        let _ = config.options_mut().set("datafusion.execution.max_spill_file_size_bytes", "1");
         config.set_extension(budget.clone());
         budget
     }

@@ -42,6 +42,7 @@ const REWORDINGS: &[Rewording] = &[
     reword("Casting from {} to {} not supported", "there is no cast from {0} to {1}", "CAST"),
     reword("Cannot automatically convert {} to {}", "there is no cast from {0} to {1}", ""),
     reword("Cannot access field at argument {}: type {} is not", "a value of type {1} has no fields", ""),
+    reword("Cannot merge sorted runs", "one group needs more than the memory limit; raise furl.memory_limit", ""),
     // Values
     reword("Divide by zero error", "division by zero; to get NULL instead, divide by nullif(x, 0)", ""),
     reword("Cannot cast string '{}' to value of {} type", "'{0}' is not a valid {1}; to get NULL instead, use try_cast", "'{0}'"),
