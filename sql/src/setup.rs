@@ -41,6 +41,8 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     }
     // An outer LIMIT or array_agg takes the rows of a sorted subquery in their order.
     options.sql_parser.enable_subquery_sort_elimination = false;
+    // The two planners can differ on whether a column may be NULL. The physical one is right.
+    options.execution.skip_physical_aggregate_schema_check = true;
     crate::zone::install(&mut builder, "UTC");
     builder.aggregate_functions().get_or_insert_default().extend(functions::aggregate_functions());
     builder.window_functions().get_or_insert_default().extend(functions::window_functions());

@@ -47,9 +47,19 @@ impl Hll {
 
     /// Reads what [`Sketch::store`] wrote.
     pub fn from_stored(stored: &[u8]) -> Result<Self> {
-        let mut sketch = Self::new(stored.first().map_or(0, |header| header & !HAS_REGISTERS));
+        let mut sketch = Self::new(Self::precision_of_stored(stored));
         sketch.fold(stored)?;
         Ok(sketch)
+    }
+
+    /// The precision that the bytes of [`Sketch::store`] declare. They are not checked.
+    pub fn precision_of_stored(stored: &[u8]) -> u8 {
+        stored.first().map_or(0, |header| header & !HAS_REGISTERS)
+    }
+
+    /// The precision that `bytes` declare, if they start as a DataSketches image does.
+    pub fn precision_of_image(bytes: &[u8]) -> Option<u8> {
+        hll_image::declared_precision(bytes)
     }
 
     /// The item that stands for a value in canonical form, at any precision.
@@ -105,7 +115,7 @@ impl Hll {
 
     /// Whether `bytes` are a sound DataSketches image. It is quick for those that are not.
     pub fn is_image(bytes: &[u8]) -> bool {
-        hll_image::has_signature(bytes) && hll_image::read(bytes).is_ok()
+        Self::precision_of_image(bytes).is_some() && hll_image::read(bytes).is_ok()
     }
 
     /// Checks a DataSketches image. Gives its precision if it holds registers: coupons suit any precision.

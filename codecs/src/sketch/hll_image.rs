@@ -92,8 +92,8 @@ fn invalid(cause: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("not a valid DataSketches HLL image: {cause}"))
 }
 
-pub(super) fn has_signature(bytes: &[u8]) -> bool {
-    matches!(bytes, [_, VERSION, FAMILY, ..])
+pub(super) fn declared_precision(bytes: &[u8]) -> Option<u8> {
+    if let &[_, VERSION, FAMILY, precision, ..] = bytes { Some(precision) } else { None }
 }
 
 /// Checks and unpacks an image. It allocates at most twice the image's length.

@@ -70,12 +70,16 @@ impl RelationPlanner for ForgetDependencies {
             TableFactor::Derived { .. } | TableFactor::Table { args: None, .. } => {}
             other => return Ok(RelationPlanning::Original(Box::new(other))),
         }
+        let is_lateral = matches!(relation, TableFactor::Derived { lateral: true, .. });
         let name = Ident { quote_style: Some(MARK), ..Ident::new("") };
         let alias = Some(TableAlias { explicit: false, name, columns: Vec::new(), at: None });
         let table_with_joins = Box::new(TableWithJoins { relation, joins: Vec::new() });
         let mut plan = context.plan(TableFactor::NestedJoin { table_with_joins, alias })?;
         if !plan.schema().functional_dependencies().is_empty() {
             plan = plan.transform_up(forget)?.data;
+        }
+        if is_lateral {
+            plan = super::subqueries::mark_lateral(plan)?;
         }
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, None))))
     }

@@ -11,8 +11,8 @@ mod join_inputs;
 mod optimizer;
 mod push_down;
 pub(crate) mod scalar;
+mod sorts;
 mod subqueries;
-mod window_sorts;
 
 pub(crate) use self::bind_scans::BindScans;
 pub(crate) use self::calls::PlanCalls;

@@ -12,8 +12,8 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::dependencies::ForgetDependencies;
 use super::join_inputs::HideFromJoins;
+use super::sorts::RestoreSorts;
 use super::subqueries::join_conditions;
-use super::window_sorts::SortByConstants;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Guard = fn(LogicalPlan, &dyn OptimizerRule, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
@@ -27,7 +27,8 @@ pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
     physical.retain(|rule| !UNSOUND.contains(&rule.name()));
     let place = physical.iter().position(|rule| rule.name() == "join_selection").map_or(0, |at| at + 1);
     physical.insert(place, Arc::new(HideFromJoins));
-    physical.push(Arc::new(SortByConstants));
+    let place = physical.iter().position(|rule| rule.name() == "SanityCheckPlan").unwrap_or(physical.len());
+    physical.insert(place, Arc::new(RestoreSorts));
     let rules = &mut builder.optimizer().get_or_insert_default().rules;
     let forget: Rule = Arc::new(ForgetDependencies);
     let mut find_keys = None;
@@ -48,6 +49,32 @@ pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
             }
             _ => rules.push(rule),
         }
+    }
+    rules.push(Arc::new(NameJoinKeys));
+}
+
+/// A computed key becomes a column of the join's input, and a cast would have the name of the column that it casts.
+#[derive(Debug)]
+struct NameJoinKeys;
+
+impl OptimizerRule for NameJoinKeys {
+    fn name(&self) -> &str {
+        "furl_name_join_keys"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Join(mut join) = plan else { return Ok(Transformed::no(plan)) };
+        for (at, key) in join.on.iter_mut().flat_map(|(left, right)| [left, right]).enumerate() {
+            *key = match std::mem::take(key).unalias() {
+                column @ Expr::Column(_) => column,
+                computed => computed.alias(format!("#join_key{at}")),
+            };
+        }
+        Ok(Transformed::yes(LogicalPlan::Join(join)))
     }
 }
 

@@ -1,13 +1,13 @@
 //! Joins subqueries to the rows that they stand in, and gives their values as expressions over the result.
 
-use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, JoinType};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, FetchType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, lit, when,
+    Aggregate, BinaryExpr, Expr, FetchType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, lit, when,
 };
 use datafusion::scalar::ScalarValue;
 
@@ -223,7 +223,15 @@ impl<'a> Attacher<'a> {
         let is_local = |condition: &Expr| condition.column_refs().iter().all(|column| schema.has_column(column));
         let (local, conditions): (_, Vec<_>) = outer.resolve(subquery.conditions)?.into_iter().partition(is_local);
         let rows = filter(subquery.rows, local)?;
-        if conditions.iter().flat_map(Expr::column_refs).any(|column| schema.has_column(column)) {
+        let is_used = |column: &Column| conditions.iter().any(|condition| condition.column_refs().contains(column));
+        let used: Vec<_> = schema.columns().into_iter().filter(is_used).map(Expr::Column).collect();
+        if !used.is_empty() {
+            // A hash join visits every pair with equal keys, even where one would do.
+            let rows = if conditions.iter().all(is_equality) {
+                LogicalPlan::Aggregate(Aggregate::try_new(rows.into(), used, Vec::new())?)
+            } else {
+                rows
+            };
             return Ok(Existence::Join { rows, conditions });
         }
         let first = LogicalPlanBuilder::from(rows).limit(0, Some(1))?.build()?;
@@ -286,6 +294,10 @@ struct Row {
 enum Existence {
     Value(Expr),
     Join { rows: LogicalPlan, conditions: Vec<Expr> },
+}
+
+fn is_equality(condition: &Expr) -> bool {
+    matches!(condition, Expr::BinaryExpr(BinaryExpr { op: Operator::Eq | Operator::IsNotDistinctFrom, .. }))
 }
 
 fn meeting(mut subquery: Correlated, condition: Expr) -> Correlated {

@@ -117,7 +117,8 @@ pub(super) fn same(left: Expr, right: Expr) -> Expr {
 
 /// All that a pair of rows must meet, with the keys written as comparisons.
 pub(crate) fn join_conditions(join: &Join) -> Vec<Expr> {
-    let keys = join.on.iter().cloned().map(|(left, right)| match join.null_equality {
+    let keys = join.on.iter().map(|(left, right)| (left.clone().unalias(), right.clone().unalias()));
+    let keys = keys.map(|(left, right)| match join.null_equality {
         NullEquality::NullEqualsNull => same(left, right),
         NullEquality::NullEqualsNothing => left.eq(right),
     });

@@ -21,7 +21,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection, SortExpr, SubqueryAlias};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection, SortExpr, Subquery, SubqueryAlias};
 use datafusion::optimizer::AnalyzerRule;
 
 use self::attach::{Attacher, needs_join, subquery_of};
@@ -83,6 +83,12 @@ fn lower(plan: LogicalPlan, names: &Names) -> Result<Transformed<LogicalPlan>> {
         LogicalPlan::Join(node) if set_operations::is_one(&node) => set_operations::lower(&node, names)?,
         LogicalPlan::Join(node) if has_subquery => lower_join(node, names)?,
         LogicalPlan::Join(node) if is_lateral(&node.right) => lateral(&node, names)?,
+        LogicalPlan::SubqueryAlias(ref node)
+            if let LogicalPlan::Subquery(marked) = &*node.input
+                && outer_columns(&marked.subquery).is_empty() =>
+        {
+            LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(marked.subquery.clone(), node.alias.clone())?)
+        }
         LogicalPlan::RecursiveQuery(ref node) => return recursion::check_types(node).map(|()| Transformed::no(plan)),
         _ if !has_subquery => return Ok(Transformed::no(plan)),
         LogicalPlan::Filter(node) => lower_filter(Arc::unwrap_or_clone(node.input), node.predicate, names)?,
@@ -171,6 +177,16 @@ fn lower_join(mut node: Join, names: &Names) -> Result<LogicalPlan> {
     let mut conditions = join_conditions(&node);
     conditions.push(condition.data);
     build::only(join(left.rows, right.rows, node.join_type, conditions)?, &node.schema)
+}
+
+/// DataFusion marks a `LATERAL` query only if it uses an outer column itself, and not just in its subqueries.
+pub(super) fn mark_lateral(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let LogicalPlan::SubqueryAlias(node) = &plan else { return Ok(plan) };
+    if !outer_columns(&plan).is_empty() {
+        return Ok(plan);
+    }
+    let marked = Subquery { subquery: node.input.clone(), outer_ref_columns: Vec::new(), spans: Default::default() };
+    SubqueryAlias::try_new(Arc::new(LogicalPlan::Subquery(marked)), node.alias.clone()).map(LogicalPlan::SubqueryAlias)
 }
 
 fn is_lateral(plan: &LogicalPlan) -> bool {

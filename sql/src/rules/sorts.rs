@@ -1,24 +1,22 @@
-//! Keeps a window's constant partition keys in the sort below it.
-//!
-//! DataFusion leaves them out, since it knows that they are constant. A worker that is sent the window does not know.
+//! Puts back the sorts that DataFusion left out for a reason that a later step does not know.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_expr::{LexOrdering, OrderingRequirements, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 #[derive(Debug)]
-pub(super) struct SortByConstants;
+pub(super) struct RestoreSorts;
 
-impl PhysicalOptimizerRule for SortByConstants {
+impl PhysicalOptimizerRule for RestoreSorts {
     fn name(&self) -> &str {
-        "furl_sort_by_constants"
+        "furl_restore_sorts"
     }
 
     fn schema_check(&self) -> bool {
@@ -26,10 +24,27 @@ impl PhysicalOptimizerRule for SortByConstants {
     }
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(plan.transform_up(sort_by_constants)?.data)
+        Ok(plan.transform_up(|plan| sort_as_required(plan)?.transform_data(sort_by_constants))?.data)
     }
 }
 
+/// Each side of a union may be in order for a reason of its own, such as two equal columns. The union is then not known
+/// to be, and the plan would be refused.
+fn sort_as_required(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let mut required = plan.required_input_ordering().into_iter();
+    plan.map_children(|input| match required.next().flatten().map(OrderingRequirements::into_single) {
+        Some(order) if !input.equivalence_properties().ordering_satisfy_requirement(order.clone())? => {
+            Ok(Transformed::yes(sorted(input, order.into())))
+        }
+        _ => Ok(Transformed::no(input)),
+    })
+}
+
+fn sorted(plan: Arc<dyn ExecutionPlan>, order: LexOrdering) -> Arc<dyn ExecutionPlan> {
+    Arc::new(SortExec::new(order, plan).with_preserve_partitioning(true))
+}
+
+/// A worker that is sent a window does not know which of its partition keys are constant.
 fn sort_by_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
     let (calls, input) = if let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() {
         (window.window_expr(), window.input())
@@ -51,7 +66,6 @@ fn sort_by_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn
     let Some(order) = LexOrdering::new(constants.into_iter().chain(order.into_iter().flatten().cloned())) else {
         return Ok(Transformed::no(plan));
     };
-    let sorted: Arc<dyn ExecutionPlan> =
-        Arc::new(SortExec::new(order, unsorted.clone()).with_preserve_partitioning(true));
-    plan.map_children(|_| Ok(Transformed::yes(sorted.clone())))
+    let input = sorted(unsorted.clone(), order);
+    plan.map_children(|_| Ok(Transformed::yes(input.clone())))
 }
