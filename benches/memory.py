@@ -93,9 +93,9 @@ def anonymous_bytes(process: int) -> int:
 
 
 @contextmanager
-def worker(database: Path) -> Iterator[tuple[int, str]]:
+def worker(database: Path, limit: int) -> Iterator[tuple[int, str]]:
     """Its process id and its address."""
-    command = furl("worker", database, "--listen", "127.0.0.1:0")
+    command = furl("worker", database, "--listen", "127.0.0.1:0", "--memory-limit", f"{limit}MB")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
         assert process.stderr
         try:
@@ -106,7 +106,7 @@ def worker(database: Path) -> Iterator[tuple[int, str]]:
 
 def run(databases: list[Path], sql: str, limit: int, output: Path) -> Run:
     with ExitStack() as stack:
-        workers = [stack.enter_context(worker(database)) for database in databases if len(databases) > 1]
+        workers = [stack.enter_context(worker(database, limit)) for database in databases if len(databases) > 1]
         where = ["--workers", ",".join(address for _, address in workers)] if workers else [str(databases[0])]
         command = furl("sql", *where, "--memory-limit", f"{limit}MB", "--format", "csv", sql)
         out = stack.enter_context(output.open("wb"))
@@ -152,7 +152,8 @@ def main() -> None:
                 peaks = [peak / MEGABYTE for peak in outcome.peaks]
                 shown = ", ".join(f"{peak:.0f}" for peak in peaks)
                 verdict = "" if is_right(case, outcome) else f" WRONG {outcome.error.strip()}"
-                print(f"| {case.name} | {outcome.seconds:.1f} | {shown} | {max(peaks) / args.limit:.0%} |{verdict}", flush=True)
+                share = max(peaks) / args.limit
+                print(f"| {case.name} | {outcome.seconds:.1f} | {shown} | {share:.0%} |{verdict}", flush=True)
 
 
 if __name__ == "__main__":

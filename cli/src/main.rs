@@ -1,5 +1,6 @@
 //! The `furl` program: load files into a furl database and query it.
 
+mod allocator;
 mod commands;
 mod error;
 mod output;
@@ -13,9 +14,6 @@ use furldb_sql::output::threads;
 
 use crate::commands::Command;
 use crate::error::Error;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Load time-stamped events into a furl database and query them
 #[derive(Parser)]

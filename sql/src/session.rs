@@ -111,6 +111,11 @@ impl Session {
         Ok(outcome)
     }
 
+    /// The most memory for each statement, as `furl.memory_limit` has it.
+    pub fn memory_limit(&self) -> crate::MemoryLimit {
+        crate::MemoryLimit::of(self.state.config_options())
+    }
+
     /// The handle that cancels this session's statements from another thread.
     pub fn interrupt(&self) -> Interrupt {
         self.interrupt.clone()

@@ -55,6 +55,7 @@ pub fn read_pem(path: &Path) -> Result<Vec<u8>> {
 impl Worker {
     /// Runs until the process is ended. It writes nothing, so any signal is a safe way to do that.
     pub fn run(self) -> Result<()> {
+        crate::allocator::keep_within(self.memory_limit);
         let mut options = WorkerOptions::new(Token::from_env()?)
             .idle_timeout(Duration::from_secs(self.idle_timeout))
             .max_queries(self.max_queries.into())

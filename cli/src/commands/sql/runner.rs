@@ -68,6 +68,7 @@ impl Runner {
         if self.running.is_none() && statement.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"copy")) {
             self.listen(CtrlC::EndsProgram)?;
         }
+        crate::allocator::keep_within(self.session.memory_limit());
         let running = self.running.clone();
         let running = running.as_ref().map(|running| running.lock());
         let effect = self.with_database(|runner| runner.execute(statement));
