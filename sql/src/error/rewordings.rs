@@ -113,6 +113,9 @@ pub(super) fn fault() -> Reworded {
 
 /// What one of furl's own messages is about: what it says there is none of, or else the call that its first word may be.
 pub(super) fn subject_of(message: &str) -> String {
+    if message.starts_with("there is no cast from") {
+        return "CAST".into();
+    }
     if let Some(parts) = parts_of("{} has no column {} ", message) {
         return parts[1].into();
     }

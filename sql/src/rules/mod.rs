@@ -8,6 +8,7 @@ mod fold_first;
 mod frames;
 mod inline;
 mod join_inputs;
+mod offsets;
 mod optimizer;
 mod push_down;
 pub(crate) mod scalar;

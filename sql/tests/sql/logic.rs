@@ -54,7 +54,7 @@ macro_rules! files {
     )+};
 }
 
-files!(aggregates, computed, expiry, filters, queries, repeats, sketches, statements, times, views, writes);
+files!(aggregates, computed, expiry, filters, offsets, queries, repeats, sketches, statements, times, views, writes);
 files!(clauses, joins, subqueries, windows);
 // These need furl's own parser, or its settings.
 files!([Way::Direct, Way::NoPushdown]; intervals, rewrites, zones);
