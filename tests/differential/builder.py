@@ -90,6 +90,7 @@ class Builder:
             *["", "", " LIMIT 1", " LIMIT 3", " LIMIT 20"] * 3,
             " LIMIT 5 OFFSET 2",
             " OFFSET 1",
+            " OFFSET 3",
             " LIMIT 0",
             " FETCH FIRST 2 ROWS ONLY",
         )

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_expr::{LexOrdering, OrderingRequirements, PhysicalSortExpr};
+use datafusion::physical_expr::{LexOrdering, OrderingRequirements, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -24,7 +24,7 @@ impl PhysicalOptimizerRule for RestoreSorts {
     }
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(plan.transform_up(|plan| sort_as_required(plan)?.transform_data(sort_by_constants))?.data)
+        Ok(plan.transform_up(|plan| sort_as_required(plan)?.transform_data(sort_by_implied_keys))?.data)
     }
 }
 
@@ -44,8 +44,8 @@ fn sorted(plan: Arc<dyn ExecutionPlan>, order: LexOrdering) -> Arc<dyn Execution
     Arc::new(SortExec::new(order, plan).with_preserve_partitioning(true))
 }
 
-/// A worker that is sent a window does not know which of its partition keys are constant.
-fn sort_by_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+/// A worker that is sent a window does not know which of its partition keys are constant, or equal to another.
+fn sort_by_implied_keys(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
     let (calls, input) = if let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() {
         (window.window_expr(), window.input())
     } else if let Some(window) = plan.downcast_ref::<WindowAggExec>() {
@@ -54,16 +54,20 @@ fn sort_by_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn
         return Ok(Transformed::no(plan));
     };
     let keys = calls.first().map_or(&[][..], |call| call.partition_by());
-    let constants = keys.iter().filter(|key| input.equivalence_properties().is_expr_constant(key).is_some());
-    let constants: Vec<_> = constants.cloned().map(PhysicalSortExpr::new_default).collect();
-    if constants.is_empty() {
+    let known = input.equivalence_properties();
+    let is_implied = |key: &&Arc<dyn PhysicalExpr>| {
+        let is_twin = |other: &Arc<dyn PhysicalExpr>| other != *key && known.eq_group().exprs_equal(other, key);
+        known.is_expr_constant(key).is_some() || keys.iter().any(is_twin)
+    };
+    let implied: Vec<_> = keys.iter().filter(is_implied).cloned().map(PhysicalSortExpr::new_default).collect();
+    if implied.is_empty() {
         return Ok(Transformed::no(plan));
     }
     let (unsorted, order) = match input.downcast_ref::<SortExec>() {
         Some(sort) if sort.fetch().is_none() => (sort.input(), Some(sort.expr())),
         _ => (input, input.output_ordering()),
     };
-    let Some(order) = LexOrdering::new(constants.into_iter().chain(order.into_iter().flatten().cloned())) else {
+    let Some(order) = LexOrdering::new(implied.into_iter().chain(order.into_iter().flatten().cloned())) else {
         return Ok(Transformed::no(plan));
     };
     let input = sorted(unsorted.clone(), order);

@@ -58,7 +58,9 @@ def aggregate(build: Builder, scope: Scope, over: Part = "", *, is_exact: bool =
             return call(build.pick(*_SPREADS), Type.ROUNDED, tame_number())
         case "pair":
             name = build.pick("corr", "covar_pop", "covar_samp", "regr_slope", "regr_count")
-            return call(name, Type.ROUNDED, tame_number(), ", ", tame_number())
+            # Of a constant such as 19.99, PostgreSQL takes its own rounding for a spread, and then divides by that.
+            left, right = (build.column(tame, build.rng.choice([Type.INT, Type.FLOAT])).text() for _ in range(2))
+            return call(name, Type.ROUNDED, f"{left}, {right}")
         case "string_agg":
             text = f"CAST({build.column(scope, Type.TEXT).text()} AS TEXT)"
             return call("string_agg", Type.TEXT, f"{distinct}{text}, '-' ORDER BY {text}{build.direction()}")
