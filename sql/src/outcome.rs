@@ -46,6 +46,12 @@ impl Rows {
         Self { schema, batches: batches.boxed() }
     }
 
+    /// The same rows, whose errors give their positions in `sql`.
+    pub(crate) fn of_statement(self, sql: &str) -> Self {
+        let sql = sql.to_owned();
+        Self::new(self.schema, self.batches.map_err(move |error| error.explained(&sql, None)))
+    }
+
     /// The same rows, with the names that the columns of `other` have.
     pub fn named_as(self, other: &Schema) -> Self {
         let pairs = || self.schema.fields().iter().zip(other.fields());

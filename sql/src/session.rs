@@ -85,7 +85,11 @@ impl Session {
         let outcome = async {
             let source = signal.guard(source).await??;
             let outcome = self.run(source.clone(), sql, signal.clone()).await;
-            outcome.map_err(|error| error.explained(&Surroundings { sql, state: &self.state, source: &*source }))
+            match outcome {
+                Ok(Outcome::Rows(rows)) => Ok(Outcome::Rows(rows.of_statement(sql))),
+                Ok(other) => Ok(other),
+                Err(error) => Err(error.explained(sql, Some(&Surroundings { state: &self.state, source: &*source }))),
+            }
         };
         let outcome = outcome.await;
         signal.explain(outcome)

@@ -54,8 +54,8 @@ impl Error {
     }
 
     /// Adds the position and the advice that the statement and its tables give.
-    pub(crate) fn explained(mut self, surroundings: &Surroundings) -> Self {
-        self.0.sentence = Some(Sentence::of(&self.0.cause, Some(surroundings)));
+    pub(crate) fn explained(mut self, sql: &str, surroundings: Option<&Surroundings>) -> Self {
+        self.0.sentence = Some(Sentence::of(&self.0.cause, Some(sql), surroundings));
         self
     }
 }
@@ -64,7 +64,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0.sentence {
             Some(sentence) => sentence.fmt(f),
-            None => Sentence::of(&self.0.cause, None).fmt(f),
+            None => Sentence::of(&self.0.cause, None, None).fmt(f),
         }
     }
 }

@@ -14,9 +14,8 @@ use crate::{Source, view};
 /// The longest list of columns that a message has.
 const MOST_LISTED: usize = 8;
 
-/// A statement, and what it could have named.
+/// What a statement could have named.
 pub(crate) struct Surroundings<'a> {
-    pub sql: &'a str,
     pub state: &'a SessionState,
     pub source: &'a dyn Source,
 }

@@ -19,14 +19,14 @@ pub(super) struct Sentence {
 }
 
 impl Sentence {
-    pub fn of(cause: &DataFusionError, surroundings: Option<&Surroundings>) -> Self {
+    pub fn of(cause: &DataFusionError, sql: Option<&str>, surroundings: Option<&Surroundings>) -> Self {
         let root = cause.find_root();
         let mut message = match root {
             // These are worded for users already, and can hold any text of theirs.
             DataFusionError::External(engine) if engine.is::<furldb::Error>() => {
                 return Self { text: engine.to_string(), position: None };
             }
-            DataFusionError::SQL(error, _) => return Self::of_syntax(error, surroundings),
+            DataFusionError::SQL(error, _) => return Self::of_syntax(error, sql),
             DataFusionError::Internal(message) => message.clone(),
             other => other.message().into_owned(),
         };
@@ -48,8 +48,8 @@ impl Sentence {
             _ => Reworded { text: first_sentence(message).into(), subject: rewordings::subject_of(message) },
         });
 
-        let found = surroundings.and_then(|surroundings| {
-            let places = places_of(&subject, surroundings.sql);
+        let found = sql.and_then(|sql| {
+            let places = places_of(&subject, sql);
             let span = cause.diagnostic().and_then(|diagnostic| diagnostic.span).filter(|span| span.start.line > 0);
             match (&places[..], span) {
                 ([only], _) => Some(*only),
@@ -60,7 +60,7 @@ impl Sentence {
         Self { text: format!("{worker}{}", in_sql_terms(&text)), position: printed.or(found) }
     }
 
-    fn of_syntax(error: &ParserError, surroundings: Option<&Surroundings>) -> Self {
+    fn of_syntax(error: &ParserError, sql: Option<&str>) -> Self {
         let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
             return Self { text: format!("the statement is nested more than {NESTING} levels deep"), position: None };
         };
@@ -68,8 +68,7 @@ impl Sentence {
         let mut position = position::take_printed(&mut message);
         let text = match parts_of("Expected: {}, found: {}", &message).as_deref() {
             Some([expected, "EOF"]) => {
-                let sql = surroundings.map(|surroundings| surroundings.sql.trim_end());
-                position = sql.map(Position::at_end_of);
+                position = sql.map(str::trim_end).map(Position::at_end_of);
                 format!("syntax error at the end of the statement; expected {expected}")
             }
             Some([expected, found]) => format!("syntax error at {found}; expected {expected}"),

@@ -7,6 +7,7 @@ mod dialect;
 mod fold_first;
 mod frames;
 mod inline;
+mod join_filters;
 mod join_inputs;
 mod offsets;
 mod optimizer;

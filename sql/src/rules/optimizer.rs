@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Aggregate, BinaryExpr, Distinct, Expr, Filter, Jo
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::dependencies::ForgetDependencies;
+use super::join_filters::BelowJoins;
 use super::join_inputs::HideFromJoins;
 use super::offsets::MindingOffsets;
 use super::sorts::RestoreSorts;
@@ -26,8 +27,12 @@ const UNSOUND: [&str; 2] = ["LimitAggregation", "LimitPushPastWindows"];
 pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
     physical.retain(|rule| !UNSOUND.contains(&rule.name()));
-    for rule in physical.iter_mut().filter(|rule| rule.name() == "EnsureRequirements") {
-        *rule = Arc::new(MindingOffsets(rule.clone()));
+    for rule in physical.iter_mut() {
+        match rule.name() {
+            "EnsureRequirements" => *rule = Arc::new(MindingOffsets(rule.clone())),
+            "FilterPushdown" => *rule = Arc::new(BelowJoins(rule.clone())),
+            _ => {}
+        }
     }
     let place = physical.iter().position(|rule| rule.name() == "join_selection").map_or(0, |at| at + 1);
     physical.insert(place, Arc::new(HideFromJoins));

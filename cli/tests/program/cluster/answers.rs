@@ -44,6 +44,7 @@ const QUERIES: &[&str] = &[
     "SELECT date_part('hour', ts AT TIME ZONE 'America/Vancouver'), count(*) FROM t WHERE ts < now() GROUP BY 1 ORDER BY 1",
     "SELECT ts, last_value(v) IGNORE NULLS OVER (PARTITION BY k ORDER BY ts) FROM t ORDER BY ts LIMIT 300",
     "SELECT DISTINCT k, count(*) FILTER (WHERE v > 15) OVER (PARTITION BY k) FROM t ORDER BY 1",
+    "SELECT count(*) FROM (SELECT k AS a, k AS b FROM t INTERSECT ALL SELECT 'none', 'none' FROM t)",
     "SELECT k, b FROM (SELECT k, lag(v) OVER (PARTITION BY k ORDER BY ts) AS b, \
      row_number() OVER (PARTITION BY k ORDER BY ts DESC) AS n FROM t) WHERE n = 1 ORDER BY 1",
     "SELECT ts, sum(v) OVER (PARTITION BY k ORDER BY ts) FROM t WHERE x > v ORDER BY ts LIMIT 9",
