@@ -14,6 +14,7 @@ use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -42,6 +43,13 @@ impl PhysicalOptimizerRule for HideFromJoins {
 }
 
 fn hide_from(plan: Plan, config: &ConfigOptions) -> Result<Transformed<Plan>> {
+    // Grouping sets add NULLs to their keys, as an outer join does to a side.
+    if let Some(aggregate) = plan.downcast_ref::<AggregateExec>()
+        && aggregate.group_expr().has_grouping_set()
+        && has_known_values(aggregate.input())
+    {
+        return plan.map_children(|input| hidden(input, config).map(Transformed::yes));
+    }
     let kind = if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         *join.join_type()
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {

@@ -44,7 +44,7 @@ fn sorted(plan: Arc<dyn ExecutionPlan>, order: LexOrdering) -> Arc<dyn Execution
     Arc::new(SortExec::new(order, plan).with_preserve_partitioning(true))
 }
 
-/// A worker that is sent a window does not know which of its partition keys are constant, or equal to another.
+/// A worker that is sent a window does not know which of its partition keys are constant, or equal to another column.
 fn sort_by_implied_keys(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
     let (calls, input) = if let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() {
         (window.window_expr(), window.input())
@@ -56,8 +56,9 @@ fn sort_by_implied_keys(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<
     let keys = calls.first().map_or(&[][..], |call| call.partition_by());
     let known = input.equivalence_properties();
     let is_implied = |key: &&Arc<dyn PhysicalExpr>| {
+        let sorted_by = input.output_ordering().into_iter().flatten().map(|key| &key.expr);
         let is_twin = |other: &Arc<dyn PhysicalExpr>| other != *key && known.eq_group().exprs_equal(other, key);
-        known.is_expr_constant(key).is_some() || keys.iter().any(is_twin)
+        known.is_expr_constant(key).is_some() || keys.iter().chain(sorted_by).any(is_twin)
     };
     let implied: Vec<_> = keys.iter().filter(is_implied).cloned().map(PhysicalSortExpr::new_default).collect();
     if implied.is_empty() {

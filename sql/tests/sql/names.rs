@@ -35,6 +35,7 @@ async fn columns_have_the_names_that_postgresql_gives() {
         ("SELECT CAST(k + 1 AS INT), DATE '2024-01-01', CASE WHEN k = 1 THEN 1 END FROM t", "int4 date case"),
         ("SELECT trim('a'), extract(year FROM ts), (SELECT max(k) FROM t) FROM t", "btrim extract max"),
         ("SELECT n::NUMERIC, (n + 1)::NUMERIC, n::VARCHAR(2), left('a', 1) FROM t", "n numeric n left"),
+        ("SELECT CASE WHEN false THEN 1 ELSE k END FROM t AS a FULL JOIN t AS b USING (k)", "k"),
         ("SELECT *, n, k + 1 AS k FROM t", "ts k n n k"),
         ("SELECT * FROM (SELECT *, abs(n), abs(k) FROM t) AS q", "ts k n abs abs"),
         ("SELECT * FROM (SELECT * FROM t AS a, t AS b) AS q", "ts k n ts k n"),

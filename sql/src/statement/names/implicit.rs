@@ -18,7 +18,7 @@ fn own_name(expr: &Expr) -> Option<String> {
     let word = match expr {
         Expr::Identifier(name) => return Some(normalized(name)),
         Expr::CompoundIdentifier(names) => return names.last().map(normalized),
-        Expr::Function(call) if let Some(value) = value_of_cast(call) => return own_name(value),
+        Expr::Function(call) if let Some(value) = stood_for(call) => return own_name(value),
         Expr::Function(call) => return call.name.0.last()?.as_ident().map(normalized),
         Expr::Nested(inner) | Expr::Cast { expr: inner, .. } | Expr::Collate { expr: inner, .. } => {
             return own_name(inner);
@@ -57,12 +57,13 @@ fn own_name(expr: &Expr) -> Option<String> {
     Some(word.into())
 }
 
-/// What is cast, if `call` is not the user's but the parser's way to write a cast to `NUMERIC` or `VARCHAR(n)`.
-fn value_of_cast(call: &Function) -> Option<&Expr> {
+/// The first argument of a call that the user did not write: one that stands for a cast to `NUMERIC` or `VARCHAR(n)`, or
+/// for the key of a full join.
+fn stood_for(call: &Function) -> Option<&Expr> {
     let name = call.name.0.last()?.as_ident()?;
-    let is_cast = name.span == Span::empty() && [NUMERIC.name, "left"].contains(&name.value.as_str());
+    let is_furls = name.span == Span::empty() && [NUMERIC.name, "left", "coalesce"].contains(&name.value.as_str());
     match &call.args {
-        FunctionArguments::List(list) if is_cast => match list.args.first()? {
+        FunctionArguments::List(list) if is_furls => match list.args.first()? {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
             _ => None,
         },
