@@ -31,6 +31,12 @@ const MOST_BRANCHES: usize = 8;
 /// A plan with the rows and columns of `aggregate` in which the engine folds first, if there is one that pays.
 pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let Some(Inlined { rows, filters, groups, aggregates }) = Inlined::of(aggregate) else { return Ok(None) };
+    // DataFusion would take a constant key of grouping sets for a constant of the result, where it is NULL at times.
+    if let [Expr::GroupingSet(sets)] = &groups[..]
+        && sets.distinct_expr().iter().any(|key| !key.any_column_refs())
+    {
+        return Ok(None);
+    }
     let Ok(Translation { source, request }) = translate(rows, None) else { return Ok(None) };
     let extents = source.extents(&request.table.name)?;
     // Workers may have rows of other times by the time that they run the query.
