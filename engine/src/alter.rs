@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_merge::fold::{Feed, StateFeed};
+use furldb_merge::fold::StateFeed;
 
-use crate::catalog::{Schema, Sidecar};
+use crate::catalog::SourceId;
+use crate::catalog::{Need, RollupPart, Schema, Sidecar};
 use crate::engine::Engine;
 use crate::error::invalid;
 use crate::plan::Demand;
 use crate::plan::checks;
-use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
+use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::{Database, Error, Result, Routing, Table, TableDef};
 
 impl Database {
@@ -70,7 +71,7 @@ impl Database {
         for entry in &mut change.raw {
             entry.covered_by.retain(|&id| new.sidecar(id).is_some());
         }
-        for sidecar in new.sidecars.iter().filter(|sidecar| table.schema.sidecar(sidecar.id).is_none()) {
+        for sidecar in new.sidecars().filter(|sidecar| table.schema.sidecar(sidecar.id).is_none()) {
             change.start_sidecar(sidecar)?;
         }
         let Redefinition { raw, mut edits, .. } = change;
@@ -79,7 +80,7 @@ impl Database {
         let mut writer = engine.store.writer()?;
         // Rows may have been committed since `table` was read.
         if let Some(current) = writer.manifest().tables.get(&table.id) {
-            if !new.def().keep_raw && new.sidecars.is_empty() && current.entries().next().is_some() {
+            if !new.def().keep_raw && new.derived.is_empty() && current.entries().next().is_some() {
                 invalid!(
                     "table {:?} keeps no raw rows, so its last rollup is all that it has; drop the table instead",
                     new.def().name
@@ -105,7 +106,7 @@ struct Redefinition<'a> {
 
 /// Part of a rollup that can give a new sidecar its rows.
 struct Donor<'a> {
-    part: &'a Sidecar,
+    sidecar: Sidecar<'a>,
     /// The rows of it that count.
     predicate: Predicate,
     feeds: Vec<StateFeed>,
@@ -116,133 +117,134 @@ struct Donor<'a> {
 impl<'a> Redefinition<'a> {
     /// Says from when a new sidecar is complete. Where raw rows are gone and a rollup reaches further back, the new one
     /// takes that one's rows and coverage; otherwise the background fills it from the raw rows.
-    fn start_sidecar(&mut self, sidecar: &Sidecar) -> Result<()> {
-        let table = self.table;
-        let raw_from = table.raw_is_whole_from(self.now);
-        let donor = self.own_rollup(sidecar).or_else(|| self.finer_rollup(sidecar));
-        let complete_from = match donor.filter(|donor| donor.horizon < raw_from) {
-            Some(donor) => self.take_rows(sidecar, &donor)?,
-            None if !table.schema.def().keep_raw => self.start_without_raw_rows(sidecar),
+    fn start_sidecar(&mut self, sidecar: Sidecar) -> Result<()> {
+        let raw_from = self.table.raw_is_whole_from(self.now);
+        let complete_from = match sidecar.part {
+            Some(part) => self.start_part(part, raw_from)?,
             None => raw_from,
         };
-        match sidecar.ceil(complete_from) {
+        match sidecar.timing().ceil(complete_from) {
             i64::MAX => invalid!(
                 "{} has no grain, so it could never be complete now that rows have expired; give it one",
-                sidecar.describe()
+                sidecar.owner.describe()
             ),
-            from => self.edits.push(Edit::CompleteFrom(table.id, sidecar.source(), from)),
+            from => self.edits.push(Edit::CompleteFrom(self.table.id, sidecar.source(), from)),
         }
         Ok(())
     }
 
-    /// The sidecar lacks every row so far. Those dated ahead of the clock cost it only their own buckets. Returns the
-    /// time after the others.
-    fn start_without_raw_rows(&mut self, sidecar: &Sidecar) -> i64 {
+    /// Returns the time from which it is complete. The raw rows could fill it from `raw_from`.
+    fn start_part(&mut self, part: RollupPart, raw_from: i64) -> Result<i64> {
+        match self.own_rollup(part).or_else(|| self.finer_rollup(part)) {
+            Some(donor) if donor.horizon < raw_from => self.take_rows(part, &donor),
+            _ if self.table.schema.def().keep_raw => Ok(raw_from),
+            _ => Ok(self.start_without_raw_rows(part)),
+        }
+    }
+
+    /// The part lacks every row so far. Those dated ahead of the clock cost it only their own buckets. Returns the time
+    /// after the others.
+    fn start_without_raw_rows(&mut self, part: RollupPart) -> i64 {
         let mut complete_from = i64::MIN;
         for (first, last) in self.table.seen.ranges() {
-            if first <= self.now || !sidecar.has_time() {
+            if first <= self.now || !part.rollup.timing.has_time() {
                 complete_from = last.saturating_add(1);
             } else {
-                self.lack(sidecar, first, last);
+                self.lack(part, first, last);
             }
         }
         complete_from
     }
 
-    fn lack(&mut self, sidecar: &Sidecar, first: i64, last: i64) {
-        let buckets = (sidecar.floor(first), sidecar.ceil(last.saturating_add(1)) - 1);
-        self.edits.push(Edit::Lacks(self.table.id, sidecar.source(), buckets));
+    fn lack(&mut self, part: RollupPart, first: i64, last: i64) {
+        let timing = &part.rollup.timing;
+        let buckets = (timing.floor(first), timing.ceil(last.saturating_add(1)) - 1);
+        self.edits.push(Edit::Lacks(self.table.id, SourceId::Sidecar(part.id), buckets));
     }
 
-    /// Gives `sidecar` the rows and the coverage of `donor`, and returns the time from which it is then complete.
-    fn take_rows(&mut self, sidecar: &Sidecar, donor: &Donor) -> Result<i64> {
+    /// Gives `part` the rows and the coverage of `donor`, and returns the time from which it is then complete.
+    fn take_rows(&mut self, part: RollupPart, donor: &Donor) -> Result<i64> {
         let table = self.table;
-        self.copy(sidecar, sidecar.source(), donor, donor.part.source(), Spans::constant(true))?;
-        for (entry, _) in self.raw.iter_mut().zip(table.raw()).filter(|(_, before)| before.is_covered_by(donor.part.id))
-        {
-            entry.covered_by.push(sidecar.id);
+        let donated = donor.sidecar.source();
+        self.copy(part, SourceId::Sidecar(part.id), donor, donated, Spans::constant(true))?;
+        for (entry, before) in self.raw.iter_mut().zip(table.raw()) {
+            if before.is_covered_by(donor.sidecar.id) {
+                entry.covered_by.push(part.id);
+            }
         }
-        for (first, last) in table.source(donor.part.source()).lacks.ranges() {
-            self.lack(sidecar, first, last);
+        for (first, last) in table.source(donated).lacks.ranges() {
+            self.lack(part, first, last);
         }
         if table.schema.def().keep_raw {
-            self.seal_like(sidecar, donor)?;
+            self.seal_like(part, donor)?;
         }
         Ok(if table.times.is_some_and(|(earliest, _)| earliest < donor.horizon) { donor.horizon } else { i64::MIN })
     }
 
-    /// Makes the [sealed copy](crate::seal) of a sidecar from the donor's, and from the donor's earlier buckets.
-    fn seal_like(&mut self, sidecar: &Sidecar, donor: &Donor) -> Result<()> {
+    /// Makes the [sealed copy](crate::seal) of `part` from the donor's, and from the donor's earlier buckets.
+    fn seal_like(&mut self, part: RollupPart, donor: &Donor) -> Result<()> {
         let table = self.table;
-        let sealed = SourceId::Sealed(sidecar.id);
-        let donor_from = table.rebuildable_from(donor.part);
-        let mut from = sidecar.floor(donor_from);
+        let sealed = SourceId::Sealed(part.id);
+        let donor_from = table.rebuildable_from(donor.sidecar);
+        let mut from = part.rollup.timing.floor(donor_from);
         let earlier = Spans::range(from, donor_from);
         // Those buckets must hold only purged rows, or a rebuild would count the others twice.
-        if table.covered_by(donor.part.id).any(|entry| entry.touches(&earlier)) {
-            from = sidecar.ceil(table.source(SourceId::Raw).complete_from);
+        if table.covered_by(donor.sidecar.id).any(|entry| entry.touches(&earlier)) {
+            from = part.rollup.timing.ceil(table.source(SourceId::Raw).complete_from);
         } else {
-            self.copy(sidecar, sealed, donor, donor.part.source(), earlier)?;
-            self.copy(sidecar, sealed, donor, SourceId::Sealed(donor.part.id), Spans::starting_at(donor_from))?;
+            self.copy(part, sealed, donor, donor.sidecar.source(), earlier)?;
+            self.copy(part, sealed, donor, SourceId::Sealed(donor.sidecar.id), Spans::starting_at(donor_from))?;
         }
         self.edits.push(Edit::CompleteFrom(table.id, sealed, from));
         Ok(())
     }
 
-    /// Folds the rows that one of the donor's sources has at these `times` into one of the new sidecar's.
-    fn copy(
-        &mut self,
-        sidecar: &Sidecar,
-        to: SourceId,
-        donor: &Donor,
-        from: SourceId,
-        times: Spans<i64>,
-    ) -> Result<()> {
+    /// Folds the rows that one of the donor's sources has at these `times` into one of the new part's.
+    fn copy(&mut self, part: RollupPart, to: SourceId, donor: &Donor, from: SourceId, times: Spans<i64>) -> Result<()> {
         let table = self.table;
         let inputs: Vec<_> = table.source(from).segments.iter().map(|entry| &**entry).collect();
         let predicate = Predicate::all([donor.predicate.clone(), table.during(times)]);
-        let entries = self.engine.roll_up(self.new, sidecar, &inputs, &predicate, &donor.feeds)?;
+        let entries = self.engine.roll_up(self.new, part, &inputs, &predicate, &donor.feeds)?;
         self.edits.extend(entries.into_iter().map(|entry| entry.into_edit(table.id, to)));
         Ok(())
     }
 
     /// For metrics of columns that are added with them, their own rollup: it has the groups, and no row so far has a value.
-    fn own_rollup(&self, sidecar: &Sidecar) -> Option<Donor<'a>> {
+    fn own_rollup(&self, part: RollupPart) -> Option<Donor<'a>> {
         let old = &self.table.schema;
-        let part = old.rollup_parts().find(|part| part.name == sidecar.name)?;
+        let sidecar = old.sidecar(part.rollup.first_part())?;
         let is_new = |column| !old.numbered.column_ids.contains(&column);
-        let nothing = |state| StateFeed { state, feed: Feed::Nothing, filter: Predicate::TRUE };
-        sidecar.states.iter().all(|(need, _)| need.is_empty_without(&is_new)).then(|| Donor {
-            part,
+        part.needs().all(|need| need.is_empty_without(&is_new)).then(|| Donor {
+            sidecar,
             predicate: Predicate::TRUE,
-            feeds: sidecar.state_kinds().into_iter().map(nothing).collect(),
-            horizon: self.table.steady_horizon(part.source(), self.now),
+            feeds: part.needs().map(Need::unfed).collect(),
+            horizon: self.table.steady_horizon(sidecar.source(), self.now),
         })
     }
 
-    /// The rollup that reaches furthest back of those that can give `sidecar` all it needs.
-    fn finer_rollup(&self, sidecar: &Sidecar) -> Option<Donor<'a>> {
+    /// The rollup that reaches furthest back of those that can give `part` all it needs.
+    fn finer_rollup(&self, part: RollupPart) -> Option<Donor<'a>> {
         let table = self.table;
         let schema = &table.schema;
         let demand = Demand {
-            predicate: sidecar.filter.clone(),
-            keys: sidecar.keys(schema.time),
-            needs: sidecar.states.iter().map(|(need, _)| need.clone()).collect(),
+            predicate: part.rollup.filter.clone(),
+            keys: part.rollup.keys.clone(),
+            needs: part.needs().cloned().collect(),
             listed: None,
             in_full: true,
             routing: Routing::Cheapest,
         };
-        let admitted = schema.families().filter_map(|family| checks::admit(schema, family, &demand).ok());
+        let admitted = (0..schema.derived.len()).filter_map(|place| checks::admit(schema, place, &demand).ok());
         let donors = admitted.filter_map(|finer| {
-            let [(place, feeds)] = &finer.parts[..] else { return None };
-            let part = &schema.sidecars[*place];
-            let now = table.purge_clock(part.source(), self.now);
+            let [read] = &finer.reads[..] else { return None };
+            let sidecar = schema.sidecar(read.sidecar).filter(|sidecar| sidecar.part.is_some())?;
+            let now = table.purge_clock(sidecar.source(), self.now);
             let horizon = finer.horizon(table, now);
             // One that serves nothing will still do if the table has no rows past its horizon.
             let served = finer.servable(table, &demand, &Spans::constant(true), now).unwrap_or(Spans::constant(false));
             let unserved = table.extent().and(&Spans::starting_at(horizon)).minus(&served).minus(&finer.lacks(table));
-            let donor = Donor { part, predicate: finer.predicate.clone(), feeds: feeds.to_vec(), horizon };
-            (sidecar.folds && part.folds && unserved.is_empty()).then_some(donor)
+            let donor = Donor { sidecar, predicate: finer.predicate.clone(), feeds: read.feeds.to_vec(), horizon };
+            unserved.is_empty().then_some(donor)
         });
         donors.min_by_key(|donor| donor.horizon)
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use furldb_codecs::filter::Spans;
 
+use crate::catalog::SourceId;
 use crate::clock::{Clock, Retentions};
-use crate::storage::manifest::{SourceId, TableState};
+use crate::storage::manifest::TableState;
 use crate::timestamp::micros_of;
 
 const SECOND: i64 = 1_000_000;
@@ -21,20 +22,19 @@ pub(crate) fn raw_slack(retention: Duration) -> i64 {
 impl TableState {
     /// How long a source keeps rows. A covering index follows the raw rows, and a sealed copy its rollup.
     pub fn retention(&self, source: SourceId) -> Option<Duration> {
-        match self.schema.sidecar_of(source) {
+        match self.schema.part_of(source) {
             Some(_) if source.is_sealed() => None,
-            Some(rollup) if rollup.folds => rollup.retention,
-            _ => self.schema.def().retention,
+            Some(part) => part.rollup.retention,
+            None => self.schema.def().retention,
         }
     }
 
     /// Where the clock alone puts a source's horizon. A rollup loses only whole buckets.
     pub fn horizon_by_clock(&self, source: SourceId, now: i64) -> i64 {
-        let rollup = self.schema.sidecar_of(source).filter(|sidecar| sidecar.folds);
-        match (rollup, self.retention(source)) {
+        match (self.schema.part_of(source), self.retention(source)) {
             (None, _) if !self.schema.def().keep_raw => i64::MAX,
             (_, None) => i64::MIN,
-            (Some(rollup), Some(retention)) => rollup.floor(now.saturating_sub(micros_of(retention))),
+            (Some(part), Some(retention)) => part.rollup.timing.floor(now.saturating_sub(micros_of(retention))),
             (None, Some(retention)) => {
                 self.round_raw_cut(now.saturating_sub(micros_of(retention)), raw_slack(retention))
             }
@@ -44,7 +44,8 @@ impl TableState {
     /// Raw rows go by the buckets of the finest rollup, so that the two meet, unless that keeps them more than `slack`
     /// too long. They then go by round times, so that a filter which an error names stays good for a while.
     fn round_raw_cut(&self, cut: i64, slack: i64) -> i64 {
-        let Some(finest) = self.schema.rollup_parts().min_by_key(|rollup| rollup.bucket_micros()) else { return cut };
+        let timings = self.schema.rollups().map(|rollup| &rollup.timing);
+        let Some(finest) = timings.min_by_key(|timing| timing.typical_micros()) else { return cut };
         let start = finest.floor(cut);
         if cut.saturating_sub(start) <= slack {
             return start;
@@ -57,7 +58,7 @@ impl TableState {
     pub fn horizon(&self, source: SourceId, now: i64) -> i64 {
         let leader = match source {
             SourceId::Sealed(id) => SourceId::Sidecar(id),
-            SourceId::Sidecar(id) if self.schema.sidecar(id).is_some_and(|sidecar| !sidecar.folds) => SourceId::Raw,
+            SourceId::Sidecar(_) if self.schema.part_of(source).is_none() => SourceId::Raw,
             _ => source,
         };
         let purged_before = self.source(source).complete_from.max(self.source(leader).complete_from);

@@ -12,6 +12,7 @@ mod define;
 mod engine;
 mod error;
 mod execute;
+mod fold;
 mod horizon;
 mod jobs;
 pub mod limits;

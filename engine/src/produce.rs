@@ -4,21 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use furldb_codecs::filter::Predicate;
-use furldb_codecs::{ScanPlan, Scanner, SegmentWriter, Shape};
-use furldb_merge::fold::{self, Folder, SegmentFold, StateFeed};
+use furldb_codecs::{LiveRows, ScanPlan, Scanner, SegmentWriter, Shape};
+use furldb_merge::fold::StateFeed;
 use furldb_merge::policy::Size;
-use furldb_merge::{Buffer, Collector, Frame, Sorter};
+use furldb_merge::{Buffer, Collector, Frame, Merge, Sorter};
 
-use crate::catalog::{Schema, Sidecar};
+use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
 use crate::engine::Engine;
+use crate::fold::{Folding, MOST_PARTIALS};
 use crate::storage::manifest::Entry;
 use crate::storage::{SegmentId, SegmentSink};
-use crate::{Result, limits};
+use crate::{Error, Result, limits};
 
 /// A segment of more rows gets a file even if it is small, since one commit may have very many such segments.
 const MOST_INLINE_ROWS: usize = 64 << 10;
-/// What was read of a segment keeps it mapped until it is folded with the others.
-pub(crate) const MOST_PARTIALS: usize = 1 << 10;
 
 impl Engine {
     /// The segment of about `rows` that `fill` writes, unless that turns out empty. It is covered by nothing, and its
@@ -68,69 +67,80 @@ impl Engine {
         raw
     }
 
-    /// The segments that `sidecar` makes of those `raw` rows that pass `only`.
-    pub fn derive(&self, schema: &Schema, sidecar: &Sidecar, raw: &[&Entry], only: &Predicate) -> Result<Vec<Entry>> {
-        if !sidecar.folds {
-            return self.copy_rows(schema, sidecar, raw, only);
-        }
-        let feeds: Vec<_> = sidecar.states.iter().map(|(need, _)| need.feed_from_rows()).collect();
-        self.roll_up(schema, sidecar, raw, &Predicate::all([sidecar.filter.clone(), only.clone()]), &feeds)
+    /// The segment of those rows of `inputs`, which are of `source`, that pass `keep`: about `rows`. A rollup's are folded.
+    pub fn merge(
+        &self,
+        schema: &Schema,
+        source: SourceId,
+        inputs: &[LiveRows],
+        keep: &Predicate,
+        rows: usize,
+    ) -> Result<Option<Entry>> {
+        let shape = schema.shape_of(source);
+        let states = schema.part_of(source).map(RollupPart::state_kinds);
+        self.write_segment(schema, shape, rows, |writer| {
+            let merge = Merge { inputs, keep, shape, states: states.as_deref() };
+            if merge.run(writer, || self.check_open().is_ok())? { Ok(()) } else { Err(Error::Cancelled) }
+        })
     }
 
-    /// Folds the `inputs` that pass `predicate` into segments of `rollup`: one for each time that memory fills.
+    /// The segments that `sidecar` makes of those `raw` rows that pass `only`.
+    pub fn derive(&self, schema: &Schema, sidecar: Sidecar, raw: &[&Entry], only: &Predicate) -> Result<Vec<Entry>> {
+        match sidecar.part {
+            Some(part) => self.roll_up_raw(schema, part, raw, only),
+            None => self.copy_rows(schema, sidecar.shape, raw, only),
+        }
+    }
+
+    /// As [`Self::derive`], for a part of a rollup.
+    pub fn roll_up_raw(
+        &self,
+        schema: &Schema,
+        part: RollupPart,
+        raw: &[&Entry],
+        only: &Predicate,
+    ) -> Result<Vec<Entry>> {
+        let predicate = Predicate::all([part.rollup.filter.clone(), only.clone()]);
+        self.roll_up(schema, part, raw, &predicate, &part.raw_feeds())
+    }
+
+    /// Folds the `inputs` that pass `predicate` into segments of `part`: one for each time that memory fills.
     pub fn roll_up(
         &self,
         schema: &Schema,
-        rollup: &Sidecar,
+        part: RollupPart,
         inputs: &[&Entry],
         predicate: &Predicate,
         feeds: &[StateFeed],
     ) -> Result<Vec<Entry>> {
-        let (keys, states, memory) = (rollup.keys(schema.time), rollup.state_kinds(), self.options.fold_bytes());
-        let (mut entries, mut partials, mut scanner) = (Vec::new(), Vec::new(), Scanner::default());
-        let times = predicate.possible_codes(schema.time);
-        let mut write = |partials: &mut Vec<Frame>| {
-            let folded = fold::combine(std::mem::take(partials), keys.len(), &states)?;
-            if folded.rows > 0 {
-                entries.extend(self.write_segment(schema, &rollup.shape, folded.rows, |writer| {
-                    let order = folded.order_by_keys(keys.len());
-                    Ok(folded
-                        .columns
-                        .into_iter()
-                        .enumerate()
-                        .try_for_each(|(at, column)| writer.write_column(at, column.take(&order)))?)
+        let keys = &part.rollup.keys;
+        let memory = self.options.fold_bytes();
+        let check = || self.check_open();
+        let folding =
+            Folding { predicate, use_indexes: true, keys, feeds, memory, dense_bytes: memory / 2, check: &check };
+        let mut entries = Vec::new();
+        let mut write = |groups: Frame| {
+            if groups.rows > 0 {
+                entries.extend(self.write_segment(schema, part.shape, groups.rows, |writer| {
+                    let order = groups.order_by_keys(keys.len());
+                    for (at, column) in groups.columns.into_iter().enumerate() {
+                        writer.write_column(at, column.take(&order))?;
+                    }
+                    Ok(())
                 })?);
             }
-            Result::<()>::Ok(())
+            Ok(Frame::default())
         };
-        for input in inputs.iter().filter(|input| input.touches(&times)) {
-            if partials.len() >= MOST_PARTIALS {
-                write(&mut partials)?;
-            }
-            let Some(plan) = SegmentFold::new(input.rows_once()?, predicate, true, &keys, feeds, memory / 2)? else {
-                continue;
-            };
-            let mut folder = Folder::new(&plan.fold)?;
-            let held = partials.iter().map(Frame::heap_bytes).sum::<usize>();
-            let mut room = memory.saturating_sub(held);
-            for &block in &plan.blocks {
-                self.check_open()?;
-                folder.read(&mut scanner, &plan.scan, block)?;
-                if folder.heap_bytes() > room {
-                    partials.push(folder.take());
-                    write(&mut partials)?;
-                    room = memory;
-                }
-            }
-            partials.push(folder.take());
-        }
-        write(&mut partials)?;
+        let times = predicate.possible_codes(schema.time);
+        let rest = folding.run_through(inputs.iter().copied().filter(|input| input.touches(&times)), &mut write)?;
+        write(rest)?;
         Ok(entries)
     }
 
-    /// Sorts the columns of a covering index, a bounded run at a time.
-    fn copy_rows(&self, schema: &Schema, index: &Sidecar, raw: &[&Entry], only: &Predicate) -> Result<Vec<Entry>> {
-        let (shape, mut entries, mut runs) = (&index.shape, Vec::new(), Vec::new());
+    /// Sorts the columns of a covering index into its `shape`, a bounded run at a time.
+    fn copy_rows(&self, schema: &Schema, shape: &Shape, raw: &[&Entry], only: &Predicate) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let mut runs = Vec::new();
         let columns: Vec<_> = shape.columns.iter().map(|column| column.id).collect();
         let most_rows = (2 * self.options.fold_bytes() / Buffer::row_bytes(columns.len())).min(limits::SEGMENT_ROWS);
         let (mut scanner, mut sorter) = (Scanner::default(), Sorter::default());

@@ -8,16 +8,17 @@ use furldb_codecs::filter::{Predicate, Spans};
 
 use crate::Result;
 use crate::catalog::Sidecar;
+use crate::catalog::SourceId;
 use crate::engine::Engine;
-use crate::storage::manifest::{Edit, Entry, SourceId, TableState};
+use crate::storage::manifest::{Edit, Entry, TableState};
 
 impl TableState {
     /// The start of the first row of `sidecar` that [`Engine::rebuild`] can give; `i64::MAX` for none.
-    pub fn rebuildable_from(&self, sidecar: &Sidecar) -> i64 {
-        if sidecar.folds && self.schema.def().keep_raw {
+    pub fn rebuildable_from(&self, sidecar: Sidecar) -> i64 {
+        if sidecar.part.is_some() && self.schema.def().keep_raw {
             self.source(SourceId::Sealed(sidecar.id)).complete_from
         } else {
-            sidecar.ceil(self.source(SourceId::Raw).complete_from)
+            sidecar.timing().ceil(self.source(SourceId::Raw).complete_from)
         }
     }
 
@@ -32,12 +33,12 @@ impl Engine {
     /// The edits that go with purging the rows of the raw `inputs` that lie before `purged_before`.
     pub fn seal(&self, table: &TableState, inputs: &[&Entry], purged_before: i64) -> Result<Vec<Edit>> {
         let mut edits = Vec::new();
-        for rollup in table.schema.rollup_parts() {
-            let sealed = SourceId::Sealed(rollup.id);
-            let from = rollup.floor(purged_before).max(table.source(sealed).complete_from);
+        for part in table.schema.rollup_parts() {
+            let sealed = SourceId::Sealed(part.id);
+            let from = part.rollup.timing.floor(purged_before).max(table.source(sealed).complete_from);
             if from < purged_before {
                 let copies =
-                    self.derive(&table.schema, rollup, inputs, &table.during(Spans::range(from, purged_before)))?;
+                    self.roll_up_raw(&table.schema, part, inputs, &table.during(Spans::range(from, purged_before)))?;
                 edits.extend(copies.into_iter().map(|entry| entry.into_edit(table.id, sealed)));
             }
             edits.push(Edit::CompleteFrom(table.id, sealed, from));
@@ -50,14 +51,15 @@ impl Engine {
     pub fn rebuild(
         &self,
         table: &TableState,
-        sidecar: &Sidecar,
+        sidecar: Sidecar,
         raw: &[&Entry],
         keys: &Predicate,
     ) -> Result<Vec<Entry>> {
         let mut entries = self.derive(&table.schema, sidecar, raw, keys)?;
-        let sealed: Vec<_> = table.source(SourceId::Sealed(sidecar.id)).segments.iter().map(|entry| &**entry).collect();
-        if !sealed.is_empty() {
-            entries.extend(self.roll_up(&table.schema, sidecar, &sealed, keys, &sidecar.stored_feeds())?);
+        if let Some(part) = sidecar.part {
+            let sealed: Vec<_> =
+                table.source(SourceId::Sealed(part.id)).segments.iter().map(|entry| &**entry).collect();
+            entries.extend(self.roll_up(&table.schema, part, &sealed, keys, &part.stored_feeds())?);
         }
         Ok(entries)
     }
@@ -65,6 +67,6 @@ impl Engine {
 
 /// The edits that give up rebuilding the buckets that a purge up to `purged_before` cuts, where they cannot be sealed.
 pub(crate) fn forgo_sealing(table: &TableState, purged_before: i64) -> impl Iterator<Item = Edit> {
-    let give_up = move |it: &Sidecar| Edit::CompleteFrom(table.id, SourceId::Sealed(it.id), it.ceil(purged_before));
-    table.schema.rollup_parts().map(give_up)
+    let sealed = table.schema.rollup_parts().map(|part| SourceId::Sealed(part.id));
+    sealed.map(move |sealed| Edit::CompleteFrom(table.id, sealed, table.ceil(sealed, purged_before)))
 }

@@ -9,8 +9,9 @@ use furldb_codecs::sketch::BloomSet;
 use furldb_codecs::{ColumnId, ScanPlan, Scanner, Segment};
 use furldb_merge::State;
 
-use crate::catalog::Sidecar;
-use crate::storage::manifest::{Entry, SourceId, TableState};
+use crate::catalog::SourceId;
+use crate::catalog::{Derived, HeldState, Sidecar};
+use crate::storage::manifest::{Entry, TableState};
 use crate::{Database, Error, IndexKind, Result, Snapshot, SourceKind, Timestamp, jobs};
 
 /// The statistics of a database. Those of writing count from when this process opened it.
@@ -129,7 +130,7 @@ fn for_each_code(
 
 impl SourceStats {
     /// Adds the segments of the raw rows or of one sidecar.
-    fn add(&mut self, table: &TableState, sidecar: Option<&Sidecar>) -> Result<()> {
+    fn add(&mut self, table: &TableState, sidecar: Option<Sidecar>) -> Result<()> {
         let source = sidecar.map_or(SourceId::Raw, Sidecar::source);
         let entries = &table.source(source).segments;
         self.rows = self.rows.max(live_rows(entries));
@@ -169,16 +170,18 @@ impl SourceStats {
         })
     }
 
-    fn add_sidecar(&mut self, table: &TableState, sidecar: &Sidecar, entries: &[Arc<Entry>]) -> Result<()> {
+    fn add_sidecar(&mut self, table: &TableState, sidecar: Sidecar, entries: &[Arc<Entry>]) -> Result<()> {
         let (covered, rows) = (live_rows(table.covered_by(sidecar.id)), live_rows(entries));
         self.coverage = self.coverage.min(if table.raw().is_empty() {
             1.0
         } else {
             covered as f64 / live_rows(table.raw()) as f64
         });
-        let mut events = (table.source(SourceId::Raw).complete_from == i64::MIN && sidecar.filter == Predicate::TRUE)
+        let Some(part) = sidecar.part else { return Ok(()) };
+        let mut events = (table.source(SourceId::Raw).complete_from == i64::MIN
+            && part.rollup.filter == Predicate::TRUE)
             .then_some(covered as f64);
-        for (need, columns) in &sidecar.states {
+        for HeldState { need, columns } in part.states {
             match need.state {
                 State::Count if need.filter == Predicate::TRUE => {
                     let total = events.insert(0.0);
@@ -195,39 +198,43 @@ impl SourceStats {
                 _ => {}
             }
         }
-        self.ratio = self.ratio.or(events.filter(|_| sidecar.folds && rows > 0).map(|events| events / rows as f64));
+        if rows > 0 {
+            self.ratio = self.ratio.or(events.map(|events| events / rows as f64));
+        }
         Ok(())
     }
 }
 
 impl Snapshot {
-    pub(crate) fn table_stats(&self, table: &TableState) -> Result<TableStats> {
-        let (schema, name) = (&table.schema, &table.schema.def().name);
-        let source = |parts: &[Sidecar]| {
-            let mut stats = SourceStats {
-                name: parts.first().map_or(name, |head| &head.name).clone(),
-                kind: parts.first().map_or(SourceKind::Raw, SourceKind::of),
-                rows: 0,
-                bytes: 0,
-                complete_from: self.complete_from(name, parts.first().map(|head| &*head.name))?,
-                coverage: 1.0,
-                ratio: None,
-                bloom_fill: None,
-                columns: Vec::new(),
-                segments: Vec::new(),
-            };
-            parts
-                .iter()
-                .map(Some)
-                .chain(parts.is_empty().then_some(None))
-                .try_for_each(|part| stats.add(table, part))?;
-            Ok(stats)
+    /// With `None`, those of the raw rows.
+    fn source_stats(&self, table: &TableState, derived: Option<&Derived>) -> Result<SourceStats> {
+        let table_name = &table.schema.def().name;
+        let mut stats = SourceStats {
+            name: derived.map_or(table_name.as_str(), Derived::name).into(),
+            kind: derived.map_or(SourceKind::Raw, SourceKind::of),
+            rows: 0,
+            bytes: 0,
+            complete_from: self.complete_from(table_name, derived.map(Derived::name))?,
+            coverage: 1.0,
+            ratio: None,
+            bloom_fill: None,
+            columns: Vec::new(),
+            segments: Vec::new(),
         };
+        match derived {
+            Some(derived) => derived.sidecars().try_for_each(|sidecar| stats.add(table, Some(sidecar)))?,
+            None => stats.add(table, None)?,
+        }
+        Ok(stats)
+    }
+
+    pub(crate) fn table_stats(&self, table: &TableState) -> Result<TableStats> {
+        let derived = table.schema.derived.iter().map(|derived| self.source_stats(table, Some(derived)));
         Ok(TableStats {
-            name: name.clone(),
+            name: table.schema.def().name.clone(),
             times: table.times.map(time_range),
-            raw: source(&[])?,
-            sidecars: schema.families().map(|family| source(&schema.sidecars[family])).collect::<Result<_>>()?,
+            raw: self.source_stats(table, None)?,
+            sidecars: derived.collect::<Result<_>>()?,
             merge_backlog: jobs::backlog(table, &self.engine.options),
             purge_is_held: table.purge_is_held(self.now),
         })

@@ -46,6 +46,11 @@ impl Need {
         self.inputs.iter().any(|&input| absent(input)) || needs_one(&self.filter, absent)
     }
 
+    /// How a source that has nothing for it feeds it.
+    pub fn unfed(&self) -> StateFeed {
+        StateFeed { state: self.state, feed: Feed::Nothing, filter: Predicate::TRUE }
+    }
+
     /// How events feed it.
     pub fn feed_from_rows(&self) -> StateFeed {
         StateFeed { state: self.state, feed: Feed::Rows(self.inputs.clone()), filter: self.filter.clone() }

@@ -3,24 +3,27 @@
 mod bind_filter;
 mod bind_metric;
 pub(crate) mod conditions;
+mod covering;
 mod revise;
+mod rollup;
 mod sidecar;
+mod timing;
 mod validate;
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use bind_filter::time_literal;
 pub use bind_metric::bloom_hash;
 pub(crate) use bind_metric::{Need, StateDef};
-use furldb_codecs::filter::Predicate;
+pub(crate) use covering::BoundIndex;
 use furldb_codecs::{ColumnId, ColumnSpec, Shape};
-pub(crate) use sidecar::{Sidecar, SidecarDef, SidecarId};
+pub(crate) use rollup::{BoundRollup, HeldState, RollupPart};
+pub(crate) use sidecar::{Derived, Sidecar, SidecarDef, SidecarId, SourceId};
+pub(crate) use timing::{Timing, cut_buckets, whole_buckets};
 pub(crate) use validate::check_name;
 
 use crate::error::invalid;
-use crate::storage::manifest::SourceId;
 use crate::{ColumnDef, Error, Result, TableDef};
 
 /// A table's definition, with the ids that its segments know its parts by.
@@ -42,13 +45,14 @@ pub(crate) struct Schema {
     pub time: ColumnId,
     /// Of raw segments. Its columns are in the definition's order.
     pub shape: Shape,
-    pub sidecars: Vec<Sidecar>,
+    /// Its rollups, and then its covering indexes.
+    pub derived: Vec<Derived>,
 }
 
 impl NumberedDef {
     fn has_distinct_ids(&self) -> bool {
         let ids = self.column_ids.iter().map(|id| id.0).chain(self.sidecars.iter().map(|sidecar| sidecar.id.0));
-        let distinct: HashSet<_> = ids.filter(|&id| id < sidecar::FIRST_STATE_COLUMN).collect();
+        let distinct: HashSet<_> = ids.filter(|&id| id < rollup::FIRST_STATE_COLUMN).collect();
         self.column_ids.len() == self.def.columns.len() && distinct.len() == self.column_ids.len() + self.sidecars.len()
     }
 }
@@ -64,7 +68,7 @@ impl Schema {
             numbered,
             time: ColumnId(0),
             shape: Shape { columns: Vec::new(), order: Vec::new() },
-            sidecars: Vec::new(),
+            derived: Vec::new(),
         };
         let def = schema.numbered.def.clone();
         schema.time = schema.column(&def.time)?.0;
@@ -73,8 +77,8 @@ impl Schema {
             columns: (0..def.columns.len()).map(|position| schema.spec(position)).collect(),
             order: order.map(|name| schema.position(name)).collect::<Result<_>>()?,
         };
-        schema.sidecars =
-            schema.numbered.sidecars.iter().map(|sidecar| Sidecar::new(&schema, sidecar)).collect::<Result<_>>()?;
+        let by_owner = schema.numbered.sidecars.chunk_by(|left, right| left.name == right.name);
+        schema.derived = by_owner.map(|sidecars| Derived::new(&schema, sidecars)).collect::<Result<_>>()?;
         Ok(schema)
     }
 
@@ -116,38 +120,48 @@ impl Schema {
         }
     }
 
-    pub fn sidecar(&self, id: SidecarId) -> Option<&Sidecar> {
-        self.sidecars.iter().find(|sidecar| sidecar.id == id)
+    fn specs<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Result<Vec<ColumnSpec>> {
+        names.into_iter().map(|name| self.position(name).map(|position| self.spec(position))).collect()
+    }
+
+    pub fn rollups(&self) -> impl Iterator<Item = &BoundRollup> {
+        self.derived.iter().filter_map(Derived::as_rollup)
+    }
+
+    pub fn rollup_parts(&self) -> impl Iterator<Item = RollupPart<'_>> {
+        self.rollups().flat_map(BoundRollup::parts)
+    }
+
+    pub fn sidecars(&self) -> impl Iterator<Item = Sidecar<'_>> {
+        self.derived.iter().flat_map(Derived::sidecars)
+    }
+
+    pub fn sidecar(&self, id: SidecarId) -> Option<Sidecar<'_>> {
+        self.sidecars().find(|sidecar| sidecar.id == id)
     }
 
     /// The sidecar whose shape the segments of `source` have.
-    pub fn sidecar_of(&self, source: SourceId) -> Option<&Sidecar> {
+    pub fn sidecar_of(&self, source: SourceId) -> Option<Sidecar<'_>> {
         self.sidecar(source.sidecar()?)
     }
 
-    /// The sidecars of all rollups.
-    pub fn rollup_parts(&self) -> impl Iterator<Item = &Sidecar> {
-        self.sidecars.iter().filter(|sidecar| sidecar.folds)
+    /// The part of a rollup that `source` is, or is the sealed copy of.
+    pub fn part_of(&self, source: SourceId) -> Option<RollupPart<'_>> {
+        self.sidecar_of(source)?.part
     }
 
-    /// The places of the sidecars of each rollup and covering index. The first of each is the one it started with.
-    pub fn families(&self) -> impl Iterator<Item = Range<usize>> {
-        self.sidecars.chunk_by(|left, right| left.name == right.name).scan(0, |end, family| {
-            *end += family.len();
-            Some(*end - family.len()..*end)
-        })
+    pub fn timing_of(&self, source: SourceId) -> &Timing {
+        self.sidecar_of(source).map_or(&Timing::Instant, Sidecar::timing)
     }
 
     /// Something that depends on a column, in words.
     pub fn user_of(&self, name: &str) -> Result<Option<String>> {
-        let (def, position) = (self.def(), self.position(name)?);
+        let def = self.def();
+        let position = self.position(name)?;
         let id = self.numbered.column_ids[position];
-        let tests = |predicate: &Predicate| predicate.find_column(&|column| column == id).is_some();
-        let uses = |sidecar: &&Sidecar| {
-            let mut needs = sidecar.states.iter().map(|(need, _)| need);
-            sidecar.dimensions.contains(&id)
-                || tests(&sidecar.filter)
-                || needs.any(|need| need.inputs.contains(&id) || tests(&need.filter))
+        let uses = |derived: &&Derived| match derived {
+            Derived::Rollup(rollup) => rollup.uses(id),
+            Derived::Index(index) => index.columns.contains(&id),
         };
         let others = [
             (id == self.time, "the time of each row"),
@@ -155,11 +169,8 @@ impl Schema {
             (def.event_key.iter().flat_map(|key| &key.columns).any(|column| column == name), "the event key"),
             (def.indexes.iter().any(|index| index.column == name), "a skipping index"),
         ];
-        Ok(others
-            .iter()
-            .find(|(uses, _)| *uses)
-            .map(|(_, user)| (*user).into())
-            .or_else(|| self.sidecars.iter().find(uses).map(Sidecar::describe)))
+        let other = others.into_iter().find_map(|(uses, user)| uses.then(|| user.to_owned()));
+        Ok(other.or_else(|| self.derived.iter().find(uses).map(Derived::describe)))
     }
 
     /// The error for a name that no rollup or covering index has.
@@ -169,6 +180,6 @@ impl Schema {
 
     /// The shape of the segments of a sidecar, or of raw rows.
     pub fn shape_of(&self, source: SourceId) -> &Shape {
-        self.sidecar_of(source).map_or(&self.shape, |sidecar| &sidecar.shape)
+        self.sidecar_of(source).map_or(&self.shape, |sidecar| sidecar.shape)
     }
 }

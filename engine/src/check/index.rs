@@ -12,11 +12,11 @@ use crate::storage::manifest::{Entry, TableState};
 use crate::{Error, Result};
 
 /// Fails unless `index` holds, from the time `from`, the rows of the raw segments that it covers.
-pub(super) fn compare(table: &TableState, index: &Sidecar, from: i64) -> Result<()> {
+pub(super) fn compare(table: &TableState, index: Sidecar, from: i64) -> Result<()> {
     let (times, hasher) = (Predicate::codes(table.schema.time, Spans::starting_at(from)), RandomState::new());
     let covered = table.covered_by(index.id);
-    let expected = digest(covered, &index.shape, &times, &hasher)?;
-    match digest(&table.source(index.source()).segments, &index.shape, &times, &hasher)? {
+    let expected = digest(covered, index.shape, &times, &hasher)?;
+    match digest(&table.source(index.source()).segments, index.shape, &times, &hasher)? {
         stored if stored == expected => Ok(()),
         (rows, _) if rows == expected.0 => Err(Error::Damaged("its values differ from those of the raw rows".into())),
         (rows, _) => Err(Error::Damaged(format!("it holds {rows} rows where the raw rows give {}", expected.0))),

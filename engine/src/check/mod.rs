@@ -13,7 +13,8 @@ use furldb_codecs::Shape;
 pub use self::repair::{Repair, RepairStep};
 pub use self::report::{CheckReport, Fault};
 use crate::catalog::Sidecar;
-use crate::storage::manifest::{Entry, SourceId, TableState};
+use crate::catalog::SourceId;
+use crate::storage::manifest::{Entry, TableState};
 use crate::storage::{Folder, SegmentId, Store};
 use crate::{Access, Database, Error, Options, Result};
 
@@ -100,34 +101,32 @@ fn examine(table: &TableState, options: &Options) -> Result<Vec<(Part, String)>>
             }
         }
     }
-    for sidecar in &table.schema.sidecars {
+    for sidecar in table.schema.sidecars() {
         let id = sidecar.source();
         if findings.iter().any(|(part, _)| matches!(*part, Part::Segment(of, _) if of == SourceId::Raw || of == id)) {
             continue;
         }
-        let compared = match derivable_from(table, sidecar) {
-            i64::MAX => Ok(()),
-            from if sidecar.folds => rollup::compare(table, sidecar, from, options.memory / 16),
-            from => index::compare(table, sidecar, from),
+        let compared = match (derivable_from(table, sidecar), sidecar.part) {
+            (i64::MAX, _) => Ok(()),
+            (from, Some(part)) => rollup::compare(table, part, from, options.memory / 16),
+            (from, None) => index::compare(table, sidecar, from),
         };
         if let Err(error) = compared {
-            findings.push((Part::Sidecar(id), format!("{}: {}", sidecar.describe(), as_damage(error)?)));
+            findings.push((Part::Sidecar(id), format!("{}: {}", sidecar.owner.describe(), as_damage(error)?)));
         }
     }
     Ok(findings)
 }
 
 fn describe(table: &TableState, source: SourceId) -> String {
-    let owner = table.schema.sidecar_of(source).map_or("raw rows".into(), Sidecar::describe);
+    let owner = table.schema.sidecar_of(source).map_or("raw rows".into(), |sidecar| sidecar.owner.describe());
     if source.is_sealed() { format!("the sealed copy of {owner}") } else { owner }
 }
 
 /// The time from which a sidecar must hold just what the raw segments that it covers give. `i64::MAX` for never.
-fn derivable_from(table: &TableState, sidecar: &Sidecar) -> i64 {
-    match table.source(SourceId::Raw).complete_from.max(table.source(sidecar.source()).complete_from) {
-        i64::MIN => i64::MIN,
-        from => sidecar.ceil(from),
-    }
+fn derivable_from(table: &TableState, sidecar: Sidecar) -> i64 {
+    let complete_from = table.source(SourceId::Raw).complete_from.max(table.source(sidecar.source()).complete_from);
+    sidecar.timing().ceil(complete_from)
 }
 
 /// Checks that a segment is the one that the manifest describes.

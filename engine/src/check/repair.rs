@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{BLOCK_ROWS, ScanPlan, Shape};
-use furldb_merge::Merge;
 use roaring::RoaringBitmap;
 
 use super::{Part, describe, examine, read_anew, verify_entry};
 use crate::catalog::Sidecar;
+use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
+use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::words::counted;
-use crate::{Database, Error, Result, Timestamp};
+use crate::{Database, Result, Timestamp};
 
 /// A plan to make a damaged database sound. Printing it says what it would do and what would be lost.
 #[must_use = "nothing is repaired until the plan is applied"]
@@ -93,14 +93,14 @@ fn unreadable_rows(entry: &Entry, table: &TableState, shape: &Shape) -> RoaringB
 }
 
 /// The time from which a sidecar can be rebuilt, given the `damaged` parts of its table.
-fn rebuilt_from(table: &TableState, sidecar: &Sidecar, damaged: &[Part]) -> i64 {
+fn rebuilt_from(table: &TableState, sidecar: Sidecar, damaged: &[Part]) -> i64 {
     let sealed = SourceId::Sealed(sidecar.id);
     let from = if damaged.iter().any(|part| matches!(*part, Part::Segment(source, _) if source == sealed)) {
         table.source(SourceId::Raw).complete_from
     } else {
         table.rebuildable_from(sidecar)
     };
-    sidecar.ceil(from.max(table.source(sidecar.source()).complete_from))
+    sidecar.timing().ceil(from.max(table.source(sidecar.source()).complete_from))
 }
 
 impl Repair {
@@ -109,7 +109,7 @@ impl Repair {
         for (id, source) in table.sources() {
             let sidecar = table.schema.sidecar_of(id);
             let replaceable_from = match sidecar {
-                Some(rollup) if rollup.folds && !id.is_sealed() => rebuilt_from(table, rollup, parts),
+                Some(rollup) if rollup.part.is_some() && !id.is_sealed() => rebuilt_from(table, rollup, parts),
                 Some(_) => i64::MIN,
                 None => i64::MAX,
             };
@@ -122,19 +122,22 @@ impl Repair {
                 if entry.times.0 < replaceable_from && kept < entry.live_rows() {
                     let (first, last) = (entry.times.0, entry.times.1.min(replaceable_from - 1));
                     step.lost_rows = entry.live_rows() - kept;
-                    step.lost_times = (sidecar.is_none_or(Sidecar::has_time))
+                    step.lost_times = table
+                        .schema
+                        .timing_of(id)
+                        .has_time()
                         .then(|| Timestamp::from_micros(first)..=Timestamp::from_micros(last));
                 }
                 self.steps.push(step);
                 plan.segments.push((id, entry.id, unreadable));
             }
         }
-        for sidecar in table.schema.sidecars.iter().filter(|sidecar| rebuilt_from(table, sidecar, parts) < i64::MAX) {
+        for sidecar in table.schema.sidecars().filter(|&sidecar| rebuilt_from(table, sidecar, parts) < i64::MAX) {
             let id = sidecar.source();
             if parts.contains(&Part::Sidecar(id))
                 || plan.segments.iter().any(|(of, ..)| *of == SourceId::Raw || *of == id)
             {
-                let action = format!("{}: rebuild it for the time that has raw rows", sidecar.describe());
+                let action = format!("{}: rebuild it for the time that has raw rows", sidecar.owner.describe());
                 self.steps.push(RepairStep::new(Some(table), action));
                 plan.rebuilt.push(id);
             }
@@ -175,7 +178,7 @@ impl Repair {
             let replacements = plan.replace_segments(engine, table)?;
             replacements.iter().try_for_each(|edit| mended.apply(edit))?;
             edits.extend(replacements);
-            for sidecar in table.schema.sidecars.iter().filter(|sidecar| plan.rebuilt.contains(&sidecar.source())) {
+            for sidecar in table.schema.sidecars().filter(|&sidecar| plan.rebuilt.contains(&sidecar.source())) {
                 rebuild(engine, &mended.tables[&plan.id], sidecar, &mut edits)?;
             }
         }
@@ -202,16 +205,12 @@ impl TablePlan {
                 edits.push(Edit::CompleteFrom(table.id, *source, table.ceil(*source, purged_before)));
                 continue;
             }
-            let (readable, shape) = (entry.without(unreadable.clone()), table.schema.shape_of(*source));
-            if readable.live_rows() == 0 {
+            let readable = entry.without(unreadable.clone());
+            let rows = readable.live_rows() as usize;
+            if rows == 0 {
                 continue;
             }
-            let copy = engine.write_segment(&table.schema, shape, readable.live_rows() as usize, |writer| {
-                let rollup = table.schema.sidecar_of(*source).filter(|sidecar| sidecar.folds);
-                let (inputs, states) = ([readable.rows()?], rollup.map(Sidecar::state_kinds));
-                let merge = Merge { inputs: &inputs, keep: &Predicate::TRUE, shape, states: states.as_deref() };
-                if merge.run(writer, || engine.check_open().is_ok())? { Ok(()) } else { Err(Error::Cancelled) }
-            })?;
+            let copy = engine.merge(&table.schema, *source, &[readable.rows()?], &Predicate::TRUE, rows)?;
             let copy = copy.map(|copy| Entry { covered_by: entry.covered_by.clone(), ..copy });
             edits.extend(copy.map(|copy| Edit::Put(table.id, *source, Arc::new(copy))));
         }
@@ -220,7 +219,7 @@ impl TablePlan {
 }
 
 /// Replaces those rows of a sidecar that the raw rows and its sealed copy can give.
-fn rebuild(engine: &Engine, table: &TableState, sidecar: &Sidecar, edits: &mut Vec<Edit>) -> Result<()> {
+fn rebuild(engine: &Engine, table: &TableState, sidecar: Sidecar, edits: &mut Vec<Edit>) -> Result<()> {
     let source = sidecar.source();
     let from = rebuilt_from(table, sidecar, &[]);
     if from == i64::MAX {

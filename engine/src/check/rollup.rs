@@ -1,58 +1,52 @@
 //! Compares a rollup with what its raw rows give, a *slice* of its keys at a time. A slice whose groups outgrow the
 //! memory is cut in two.
 
-use std::sync::Arc;
+use std::ops::ControlFlow;
 
 use furldb_codecs::filter::{Predicate, Spans, Values};
 use furldb_codecs::value::code_to_float;
-use furldb_codecs::{Column, ColumnId, ColumnType, Layout, Scanner, Strings};
-use furldb_merge::fold::{self, Feed, Folder, GroupKey, SegmentFold, StateFeed};
+use furldb_codecs::{Column, ColumnId, ColumnType, Layout, Strings};
+use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 use furldb_merge::{Frame, State};
 
-use crate::catalog::{Need, Sidecar};
-use crate::produce::MOST_PARTIALS;
+use crate::catalog::{HeldState, Need, RollupPart, SourceId};
+use crate::fold::Folding;
 use crate::storage::manifest::{Entry, TableState};
 use crate::{Error, Result, Timestamp};
 
 /// Segments, and how to fold them into the rollup's groups.
 struct Side<'a> {
-    inputs: Vec<&'a Arc<Entry>>,
+    inputs: Vec<&'a Entry>,
     filter: Predicate,
     keys: Vec<GroupKey>,
     feeds: Vec<StateFeed>,
 }
 
-enum Folded {
-    /// All groups of the slice, in the order of their keys.
-    Whole(Frame),
-    /// Two slices that make up this one.
-    Cut([Predicate; 2]),
-}
+/// Two slices that make up one.
+type Halves = [Predicate; 2];
 
-/// Fails unless `rollup` holds, from the time `from`, what the raw segments that it covers give.
-pub(super) fn compare(table: &TableState, rollup: &Sidecar, from: i64, memory: usize) -> Result<()> {
-    let (time, needs) = (table.schema.time, || rollup.states.iter().map(|(need, _)| need));
+/// Fails unless `part` holds, from the time `from`, what the raw segments that it covers give.
+pub(super) fn compare(table: &TableState, part: RollupPart, from: i64, memory: usize) -> Result<()> {
     let raw = Side {
-        inputs: table.covered_by(rollup.id).collect(),
-        filter: rollup.filter.clone(),
-        keys: rollup.keys(time),
-        feeds: needs().map(Need::feed_from_rows).chain(needs().flat_map(scale_of)).collect(),
+        inputs: table.covered_by(part.id).map(|entry| &**entry).collect(),
+        filter: part.rollup.filter.clone(),
+        keys: part.rollup.keys.clone(),
+        feeds: part.raw_feeds().into_iter().chain(part.needs().flat_map(scale_of)).collect(),
     };
     let stored = Side {
-        inputs: table.source(rollup.source()).segments.iter().collect(),
+        inputs: table.source(SourceId::Sidecar(part.id)).segments.iter().map(|entry| &**entry).collect(),
         filter: Predicate::TRUE,
         keys: raw.keys.iter().map(|key| GroupKey { column: key.column, buckets: None }).collect(),
-        feeds: rollup.stored_feeds(),
+        feeds: part.stored_feeds(),
     };
-    let mut slices =
-        vec![if from == i64::MIN { Predicate::TRUE } else { Predicate::codes(time, Spans::starting_at(from)) }];
+    let mut slices = vec![table.during(Spans::starting_at(from))];
     while let Some(slice) = slices.pop() {
         let halves = match stored.fold(&slice, memory)? {
-            Folded::Cut(halves) => halves,
-            Folded::Whole(stored) => match raw.fold(&slice, memory)? {
-                Folded::Cut(halves) => halves,
-                Folded::Whole(expected) => {
-                    compare_groups(rollup, stored, expected)?;
+            ControlFlow::Break(halves) => halves,
+            ControlFlow::Continue(stored) => match raw.fold(&slice, memory)? {
+                ControlFlow::Break(halves) => halves,
+                ControlFlow::Continue(expected) => {
+                    compare_groups(part, stored, expected)?;
                     continue;
                 }
             },
@@ -79,40 +73,28 @@ fn scale_of(need: &Need) -> Vec<StateFeed> {
 }
 
 impl Side<'_> {
-    fn fold(&self, slice: &Predicate, memory: usize) -> Result<Folded> {
-        let (predicate, keys) = (Predicate::all([self.filter.clone(), slice.clone()]), self.keys.len());
-        let states: Vec<_> = self.feeds.iter().map(|feed| feed.state).collect();
-        let (mut partials, mut scanner) = (Vec::new(), Scanner::default());
-        for input in &self.inputs {
-            let Some(plan) = SegmentFold::new(input.rows()?, &predicate, false, &self.keys, &self.feeds, memory / 4)?
-            else {
-                continue;
-            };
-            let (mut folder, mut held) = (Folder::new(&plan.fold)?, partials.iter().map(Frame::heap_bytes).sum());
-            for &block in &plan.blocks {
-                folder.read(&mut scanner, &plan.scan, block)?;
-                if folder.heap_bytes() + held > memory {
-                    partials.push(folder.take());
-                    let groups = fold::combine(std::mem::take(&mut partials), keys, &states)?;
-                    held = groups.heap_bytes();
-                    if let Some(halves) = self.halves(&groups).filter(|_| held > memory / 2) {
-                        return Ok(Folded::Cut(halves?));
-                    }
-                    partials.push(groups);
-                }
-            }
-            partials.push(folder.take());
-            if partials.len() > MOST_PARTIALS {
-                partials = vec![fold::combine(partials, keys, &states)?];
-            }
-        }
-        let groups = fold::combine(partials, keys, &states)?;
-        Ok(Folded::Whole(groups.take(&groups.order_by_keys(keys))))
+    /// All groups of a slice in the order of their keys or, if they are too many, its halves.
+    fn fold(&self, slice: &Predicate, memory: usize) -> Result<ControlFlow<Halves, Frame>> {
+        let folding = Folding {
+            predicate: &Predicate::all([self.filter.clone(), slice.clone()]),
+            use_indexes: false,
+            keys: &self.keys,
+            feeds: &self.feeds,
+            memory,
+            dense_bytes: memory / 4,
+            check: &|| Ok(()),
+        };
+        let cut_if_large = |groups: Frame| match self.halves(&groups) {
+            Some(halves) if groups.heap_bytes() > memory / 2 => halves.map(ControlFlow::Break),
+            _ => Ok(ControlFlow::Continue(groups)),
+        };
+        let groups = folding.run(self.inputs.iter().copied(), cut_if_large)?;
+        Ok(groups.map_continue(|groups| groups.take(&groups.order_by_keys(self.keys.len()))))
     }
 
     /// Two conditions that each hold for some of `groups`, unless there is just one. The time is cut if it can be,
     /// because that skips whole segments.
-    fn halves(&self, groups: &Frame) -> Option<Result<[Predicate; 2]>> {
+    fn halves(&self, groups: &Frame) -> Option<Result<Halves>> {
         self.keys.iter().zip(&groups.columns).rev().find_map(|(key, column)| {
             let mut codes: Vec<_> = (0..groups.rows).map(|row| column.get(row)).collect();
             codes.sort_unstable();
@@ -153,36 +135,36 @@ fn tolerances(state: State, of: ColumnType, scale: &[Column], row: usize) -> [f6
     }
 }
 
-fn compare_groups(rollup: &Sidecar, mut stored: Frame, mut expected: Frame) -> Result<()> {
+fn compare_groups(part: RollupPart, mut stored: Frame, mut expected: Frame) -> Result<()> {
     if stored.rows != expected.rows {
         let (stored, expected) = (stored.rows, expected.rows);
         return Err(Error::Damaged(format!("it holds {stored} groups where the raw rows give {expected}")));
     }
-    let (keys, mut next_scale) = (rollup.shape.order.len(), rollup.shape.columns.len());
+    let (keys, mut next_scale) = (part.shape.order.len(), part.shape.columns.len());
     // For each column of a rounded state: the state, the type of its values, its scale and the column's place in it.
     let mut rounding = vec![None; keys];
-    for (need, columns) in &rollup.states {
+    for HeldState { need, columns } in part.states {
         let of = rounded(need.state);
-        rounding.extend((0..columns.len()).map(|part| of.map(|of| (need.state, of, next_scale, part))));
+        rounding.extend((0..columns.len()).map(|place| of.map(|of| (need.state, of, next_scale, place))));
         next_scale += scale_of(need).len();
     }
-    for (at, spec) in rollup.shape.columns.iter().enumerate() {
+    for (at, spec) in part.shape.columns.iter().enumerate() {
         let words = (stored.columns[at].list_words()?, expected.columns[at].list_words()?);
         let agrees = |row: usize| {
             let left = value_at(&stored.columns[at], &words.0, row);
             match (left, value_at(&expected.columns[at], &words.1, row), rounding[at]) {
                 (left, right, _) if left == right => true,
-                (Some(Err(left)), Some(Err(right)), Some((state, of, scale, part)))
+                (Some(Err(left)), Some(Err(right)), Some((state, of, scale, place)))
                     if spec.layout == Layout::Floats =>
                 {
-                    let tolerance = tolerances(state, of, &expected.columns[scale..], row)[part];
+                    let tolerance = tolerances(state, of, &expected.columns[scale..], row)[place];
                     !tolerance.is_finite() || (code_to_float(left) - code_to_float(right)).abs() <= tolerance
                 }
                 _ => false,
             }
         };
         if let Some(row) = (0..stored.rows).find(|&row| !agrees(row)) {
-            let start = rollup.buckets.as_ref().and_then(|_| expected.columns[keys - 1].get(row));
+            let start = part.rollup.timing.buckets().and_then(|_| expected.columns[keys - 1].get(row));
             let place = start.map(|start| format!(" in the bucket of {}", Timestamp::from_micros(start)));
             let (name, place) = (&spec.name, place.unwrap_or_default());
             return Err(Error::Damaged(format!("{name:?} differs from what the raw rows give{place}")));

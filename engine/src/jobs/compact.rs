@@ -11,9 +11,10 @@ use furldb_merge::scheduler::Jobs;
 use super::EngineJobs;
 use super::job::{Job, Work};
 use super::pick::{View, lacks_index};
+use crate::catalog::SourceId;
 use crate::execute::in_parallel;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Entry, SourceId, TableId};
+use crate::storage::manifest::{Entry, TableId};
 use crate::{Database, Result};
 
 /// How long to wait for another job to give up a segment, before looking again whether it has only been parked.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{Lane, LiveRows};
-use furldb_merge::Merge;
 
 use super::board::BoardState;
 use super::pick::{self, Asker, View, clock_of};
+use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::seal::forgo_sealing;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
+use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::{Error, Result};
 
 /// The blocks of each input that are read to find where to split a merge by time.
@@ -118,7 +118,7 @@ impl Job {
     fn edits(&self) -> Result<Vec<Edit>> {
         let (table, mut edits) = (self.table.id, Vec::new());
         let covered = |entry: &Entry| {
-            let sidecars = self.table.schema.sidecars.iter().filter(|_| self.source == SourceId::Raw);
+            let sidecars = self.table.schema.sidecars().filter(|_| self.source == SourceId::Raw);
             Edit::Put(
                 table,
                 self.source,
@@ -167,7 +167,7 @@ impl Job {
             return Ok(());
         }
         let schema = &self.table.schema;
-        for sidecar in &schema.sidecars {
+        for sidecar in schema.sidecars() {
             let mut lacking: Vec<&Entry> =
                 self.inputs.iter().map(|entry| &**entry).filter(|entry| !entry.is_covered_by(sidecar.id)).collect();
             if let Some(merged) = merged.filter(|_| lacking.len() == self.inputs.len()) {
@@ -180,22 +180,14 @@ impl Job {
     }
 
     fn merge(&self, outputs: usize) -> Result<Vec<Entry>> {
-        let (schema, inputs) =
-            (&self.table.schema, self.inputs.iter().map(|entry| entry.rows_once()).collect::<Result<Vec<_>>>()?);
-        let (shape, rollup) =
-            (schema.shape_of(self.source), schema.sidecar_of(self.source).filter(|sidecar| sidecar.folds));
-        let states = rollup.map(|rollup| rollup.state_kinds());
+        let inputs = self.inputs.iter().map(|entry| entry.rows_once()).collect::<Result<Vec<_>>>()?;
         let mut starts = vec![self.horizon];
         starts.extend(self.time_cuts(&inputs, outputs)?.into_iter().filter(|&cut| cut > self.horizon));
         let rows = inputs.iter().map(LiveRows::count).sum::<usize>() / starts.len();
         let mut merged = Vec::new();
         for (at, &start) in starts.iter().enumerate() {
-            let times = Spans::range(start, starts.get(at + 1).copied().unwrap_or(i64::MAX));
-            let keep = self.table.during(times);
-            merged.extend(self.engine.write_segment(schema, shape, rows, |writer| {
-                let merge = Merge { inputs: &inputs, keep: &keep, shape, states: states.as_deref() };
-                if merge.run(writer, || self.engine.check_open().is_ok())? { Ok(()) } else { Err(Error::Cancelled) }
-            })?);
+            let keep = self.table.during(Spans::range(start, starts.get(at + 1).copied().unwrap_or(i64::MAX)));
+            merged.extend(self.engine.merge(&self.table.schema, self.source, &inputs, &keep, rows)?);
         }
         Ok(merged)
     }

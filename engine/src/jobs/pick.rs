@@ -10,10 +10,11 @@ use furldb_merge::policy::{self, Limits, Size};
 use super::board::BoardState;
 use super::job::{Job, Work};
 use crate::Options;
+use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::horizon::raw_slack;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Entry, SourceId, TableId, TableState};
+use crate::storage::manifest::{Entry, TableId, TableState};
 use crate::timestamp::micros_of;
 
 /// After this long without a commit, the segments that no merge has taken are rolled up by themselves.
@@ -86,7 +87,7 @@ impl<'a> View<'a> {
     ) -> Self {
         let purge_time = table.purge_time(source, now);
         let horizon = table.horizon(source, purge_time);
-        let is_rollup = table.schema.sidecar_of(source).is_some_and(|sidecar| sidecar.folds);
+        let is_rollup = table.schema.part_of(source).is_some();
         let overdue = match table.retention(source) {
             None => i64::MIN,
             Some(kept) if is_rollup => horizon.saturating_sub(micros_of(kept) / 2),

@@ -7,9 +7,10 @@ use furldb_codecs::{BLOCK_ROWS, ColumnId, Segment};
 use furldb_merge::fold::{Feed, StateFeed};
 
 use super::Demand;
-use super::checks::Admitted;
+use super::checks::{Admitted, SidecarRead};
 use crate::catalog::Need;
-use crate::storage::manifest::{Entry, SourceId, TableState};
+use crate::catalog::SourceId;
+use crate::storage::manifest::{Entry, TableState};
 
 /// Resolving a filter against a segment and folding its partial into the others.
 const PER_SEGMENT: f64 = 20_000.0;
@@ -138,11 +139,11 @@ impl Estimate {
     }
 
     pub fn of_sidecars(table: &TableState, demand: &Demand, source: &Admitted) -> Self {
-        let part = |(part, feeds): &(usize, Arc<[StateFeed]>)| {
-            let id = table.schema.sidecars[*part].source();
-            (id, row_cost(&table.source(id).segments, table.schema.time, &source.predicate, demand.width(), feeds))
+        let estimate = |read: &SidecarRead| {
+            let segments = &table.source(read.source()).segments;
+            (read.source(), row_cost(segments, table.schema.time, &source.predicate, demand.width(), &read.feeds))
         };
-        Self(source.parts.iter().map(part).collect())
+        Self(source.reads.iter().map(estimate).collect())
     }
 
     /// The cost of reading `times` from the source's own segments.
@@ -155,7 +156,8 @@ impl Estimate {
         let is_uncovered = |entry: &&Arc<Entry>| {
             self.0.iter().any(|(source, _)| source.sidecar().is_some_and(|id| !entry.is_covered_by(id)))
         };
-        self.cost(table, times) + cost_of(table.raw().iter().filter(is_uncovered), raw.0[0].1, times)
+        let stand_ins = raw.0.iter().map(|&(_, row)| cost_of(table.raw().iter().filter(is_uncovered), row, times));
+        self.cost(table, times) + stand_ins.sum::<f64>()
     }
 }
 

@@ -7,7 +7,7 @@ use furldb_codecs::filter::{Predicate, Spans};
 
 use super::checks::{self, Refusal};
 use super::{Demand, Planner, Route};
-use crate::catalog::Sidecar;
+use crate::catalog::{BoundRollup, Derived};
 use crate::storage::manifest::TableState;
 use crate::words::{counted, in_words};
 use crate::{Error, Reads, Timestamp};
@@ -96,8 +96,11 @@ pub struct Unused {
 }
 
 impl SourceKind {
-    pub(crate) fn of(sidecar: &Sidecar) -> Self {
-        if sidecar.folds { Self::Rollup } else { Self::CoveringIndex }
+    pub(crate) fn of(derived: &Derived) -> Self {
+        match derived {
+            Derived::Rollup(_) => Self::Rollup,
+            Derived::Index(_) => Self::CoveringIndex,
+        }
     }
 }
 
@@ -123,9 +126,10 @@ pub(super) fn costlier(cost: f64, raw_cost: f64) -> Why {
     (Check::Cost, format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"), "force rollups".into())
 }
 
-fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -> Unused {
-    let (schema, sidecar) = (&table.schema, &table.schema.sidecars[first]);
-    let grain = sidecar.buckets.as_ref().map_or("all time".into(), ToString::to_string);
+fn unused(table: &TableState, demand: &Demand, place: usize, refusal: Refusal) -> Unused {
+    let schema = &table.schema;
+    let derived = &schema.derived[place];
+    let grain = derived.timing().buckets().map_or("all time".into(), ToString::to_string);
     let (check, reason, remedy) = match refusal {
         Refusal::Forbidden => forbidden(),
         Refusal::ListsRows => (
@@ -138,7 +142,7 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
                 .def()
                 .rollups
                 .iter()
-                .find(|rollup| rollup.name == sidecar.name)
+                .find(|rollup| rollup.name == derived.name())
                 .and_then(|rollup| rollup.filter.as_ref());
             let filter = filter.map(ToString::to_string).unwrap_or_default();
             (
@@ -147,7 +151,7 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
                 format!("add {filter} to the query's filter"),
             )
         }
-        Refusal::LacksColumn(column) => lacks_column(schema.name_of(column), SourceKind::of(sidecar)),
+        Refusal::LacksColumn(column) => lacks_column(schema.name_of(column), SourceKind::of(derived)),
         Refusal::LacksMetric(at) => {
             let need = &demand.needs[at];
             let mut tested = Vec::new();
@@ -192,7 +196,7 @@ fn unused(table: &TableState, demand: &Demand, first: usize, refusal: Refusal) -
         Refusal::Outranked => outranked(),
         Refusal::Costlier { cost, raw_cost } => costlier(cost, raw_cost),
     };
-    Unused { name: sidecar.name.clone(), kind: SourceKind::of(sidecar), check, reason, remedy }
+    Unused { name: derived.name().into(), kind: SourceKind::of(derived), check, reason, remedy }
 }
 
 /// Why each rollup cannot serve the `gap` that `route` leaves.
@@ -200,7 +204,7 @@ fn obstacles(planner: &Planner, route: &Route) -> String {
     let (table, gap) = (planner.table, planner.gap(route));
     let first_missing = gap.ranges().next().map_or(i64::MAX, |(first, _)| first);
     // What a rollup costs, or serves elsewhere in the range, says nothing of why it cannot serve the gap.
-    let refusal = |family: Range<usize>| match checks::admit(&table.schema, family, planner.demand) {
+    let refusal = |place: usize| match checks::admit(&table.schema, place, planner.demand) {
         Err(refusal) => refusal,
         Ok(source) => match source.horizon(table, planner.now) {
             horizon if first_missing < horizon => Refusal::Incomplete(horizon),
@@ -210,19 +214,16 @@ fn obstacles(planner: &Planner, route: &Route) -> String {
             },
         },
     };
-    let rollups = table.schema.families().filter(|family| table.schema.sidecars[family.start].folds);
-    let refusals = rollups.map(|family| (family.start, refusal(family)));
-    let obstacle = |(first, refusal)| {
-        let sidecar: &Sidecar = &table.schema.sidecars[first];
-        let reason = match (refusal, &sidecar.buckets) {
+    let obstacle = |(place, derived): (usize, &Derived)| {
+        let reason = match (refusal(place), derived.timing().buckets()) {
             (Refusal::NoWholeBucket, Some(buckets)) => {
                 format!("the query's range or buckets cut through its grain ({buckets})")
             }
-            _ => unused(table, planner.demand, first, refusal).reason,
+            (refusal, _) => unused(table, planner.demand, place, refusal).reason,
         };
-        format!("; {} cannot serve: {reason}", sidecar.describe())
+        format!("; {} cannot serve: {reason}", derived.describe())
     };
-    refusals.map(obstacle).collect()
+    table.schema.derived.iter().enumerate().filter(|(_, derived)| derived.as_rollup().is_some()).map(obstacle).collect()
 }
 
 /// The error for a route that needs rows which are gone.
@@ -267,10 +268,10 @@ fn working_filter(planner: &Planner, route: &Route) -> Option<String> {
 /// Why the query will fail once the table's raw rows have expired, if a rollup will outlive them.
 fn future_failure(table: &TableState, demand: &Demand, now: i64) -> Option<String> {
     let retention = table.schema.def().retention.filter(|_| demand.in_full)?;
-    let outlives = |rollup: &Sidecar| rollup.retention.is_none_or(|kept| kept > retention);
+    let outlives = |rollup: &BoundRollup| rollup.retention.is_none_or(|kept| kept > retention);
     let planner = Planner { raw_horizon: i64::MAX, ..Planner::new(table, demand, now) };
     let route = planner.route();
-    if !table.schema.rollup_parts().any(outlives) || planner.is_complete(&route) {
+    if !table.schema.rollups().any(outlives) || planner.is_complete(&route) {
         return None;
     }
     let (first_needed, _) = planner.gap(&route).ranges().next().unwrap_or((now, now));
@@ -298,10 +299,10 @@ impl Route {
         let (schema, name) = (&table.schema, &table.schema.def().name);
         let mut steps = Vec::new();
         for piece in &self.pieces {
-            let head = &schema.sidecars[piece.source.first];
+            let derived = &schema.derived[piece.source.place];
             steps.push(Step {
-                name: head.name.clone(),
-                kind: SourceKind::of(head),
+                name: derived.name().into(),
+                kind: SourceKind::of(derived),
                 times: ranges(&piece.times),
                 stand_ins: piece.stand_ins,
                 cost: Some(piece.cost),
@@ -315,7 +316,7 @@ impl Route {
         if steps.is_empty() || !times.is_empty() {
             steps.push(Step { name: name.clone(), kind: SourceKind::Raw, times, stand_ins: 0, cost: None });
         }
-        let unused = self.refused.iter().map(|&(first, refusal)| unused(table, demand, first, refusal)).collect();
+        let unused = self.refused.iter().map(|&(place, refusal)| unused(table, demand, place, refusal)).collect();
         Explanation {
             table: name.clone(),
             steps,

@@ -10,8 +10,11 @@ mod explain;
 pub(crate) mod rank;
 mod tasks;
 
+use std::cmp::Reverse;
+
 use furldb_codecs::ColumnId;
 use furldb_codecs::filter::{Predicate, Spans};
+use furldb_merge::calendar::Buckets;
 use furldb_merge::fold::GroupKey;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +24,8 @@ pub use self::explain::{Check, Explanation, SourceKind, Step, Unused};
 pub(crate) use self::tasks::{Task, Tasks};
 use crate::Result;
 use crate::catalog::Need;
-use crate::storage::manifest::{Entry, SourceId, TableState};
+use crate::catalog::SourceId;
+use crate::storage::manifest::TableState;
 
 /// Which sources a query may read. The answer is the same with each, or an error where rows have expired.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +55,7 @@ pub(crate) struct Demand {
 }
 
 /// A stretch of time, and the rollup or index that serves it.
+#[derive(Clone)]
 struct Piece {
     source: Admitted,
     times: Spans<i64>,
@@ -60,12 +65,21 @@ struct Piece {
 }
 
 /// Where a query's rows come from.
+#[derive(Clone)]
 pub(crate) struct Route {
     pieces: Vec<Piece>,
     /// The times that raw rows serve.
     raw: Spans<i64>,
-    /// For each candidate that serves nothing, its first sidecar's place in the schema, and why.
+    /// For each candidate that serves nothing, its place among the schema's rollups and indexes, and why.
     refused: Vec<(usize, Refusal)>,
+}
+
+/// An admitted candidate, with what reading it would cost.
+struct Bid {
+    source: Admitted,
+    estimate: Estimate,
+    /// Were it to serve all of the query's range.
+    cost_of_all: f64,
 }
 
 struct Planner<'a> {
@@ -120,68 +134,70 @@ impl<'a> Planner<'a> {
     }
 
     fn route(&self) -> Route {
-        let (mut admitted, mut refused) = (Vec::new(), Vec::new());
-        for family in self.table.schema.families() {
-            match checks::admit(&self.table.schema, family.clone(), self.demand) {
-                Ok(candidate) => admitted.push(candidate),
-                Err(refusal) => refused.push((family.start, refusal)),
+        let schema = &self.table.schema;
+        let mut raw_only = Route { pieces: Vec::new(), raw: self.wanted.clone(), refused: Vec::new() };
+        let mut admitted = Vec::new();
+        for place in 0..schema.derived.len() {
+            match checks::admit(schema, place, self.demand) {
+                Ok(source) => admitted.push(source),
+                Err(refusal) => raw_only.refused.push((place, refusal)),
             }
         }
         if admitted.is_empty() {
-            return Route { pieces: Vec::new(), raw: self.wanted.clone(), refused };
+            return raw_only;
         }
         let raw = Estimate::of_raw(self.table, self.demand);
-        let estimated = |source: Admitted| {
+        let bid = |source: Admitted| {
             let estimate = Estimate::of_sidecars(self.table, self.demand, &source);
-            (estimate.cost_with_stand_ins(self.table, &raw, &self.wanted), estimate, source)
+            Bid { cost_of_all: estimate.cost_with_stand_ins(self.table, &raw, &self.wanted), estimate, source }
         };
-        let mut ranked: Vec<_> = admitted.into_iter().map(estimated).collect();
-        ranked.sort_by(|left, right| left.0.total_cmp(&right.0));
-        let offer = |ranked: &[(f64, Estimate, Admitted)], by_cost: bool| {
-            let mut route = Route { pieces: Vec::new(), raw: self.wanted.clone(), refused: refused.clone() };
-            ranked.iter().for_each(|(_, estimate, source)| self.offer(&mut route, source, estimate, &raw, by_cost));
+        let mut bids: Vec<_> = admitted.into_iter().map(bid).collect();
+        let in_turn = |bids: &[Bid], by_cost: bool| {
+            let mut route = raw_only.clone();
+            bids.iter().for_each(|bid| self.offer(&mut route, bid, &raw, by_cost));
             route
         };
-        let cheapest = offer(&ranked, self.demand.routing == Routing::Cheapest);
+        bids.sort_by(|left, right| left.cost_of_all.total_cmp(&right.cost_of_all));
+        let cheapest = in_turn(&bids, self.demand.routing == Routing::Cheapest);
         if self.is_complete(&cheapest) && (cheapest.pieces.len() < 2 || self.expired(&self.wanted).is_empty()) {
             return cheapest;
         }
         // Weeks that take the middle of a range can leave ends that months cannot serve. So each candidate gets a turn
         // at going first. Costs change with merges, so they have no say in whether a query is refused, or in what words.
-        ranked.sort_by_key(|(.., source)| {
-            (std::cmp::Reverse(self.table.schema.sidecars[source.first].bucket_micros()), source.first)
-        });
-        for _ in 0..ranked.len() {
-            let turn = offer(&ranked, false);
-            if self.is_complete(&turn) {
-                return if self.is_complete(&cheapest) { cheapest } else { turn };
+        let length =
+            |bid: &Bid| schema.derived[bid.source.place].timing().buckets().map_or(i64::MAX, Buckets::typical_micros);
+        bids.sort_by_key(|bid| (Reverse(length(bid)), bid.source.place));
+        for _ in 0..bids.len() {
+            let route = in_turn(&bids, false);
+            if self.is_complete(&route) {
+                return if self.is_complete(&cheapest) { cheapest } else { route };
             }
-            ranked.rotate_left(1);
+            bids.rotate_left(1);
         }
-        offer(&ranked, false)
+        in_turn(&bids, false)
     }
 
-    /// Lets `source` take what it can of the times that `route` leaves to raw rows. With `by_cost`, it leaves
-    /// those that raw rows still have and serve for less.
-    fn offer(&self, route: &mut Route, source: &Admitted, estimate: &Estimate, raw: &Estimate, by_cost: bool) {
+    /// Lets a candidate take what it can of the times that `route` leaves to raw rows. With `by_cost`, it leaves those
+    /// that raw rows still have and serve for less.
+    fn offer(&self, route: &mut Route, bid: &Bid, raw: &Estimate, by_cost: bool) {
+        let Bid { source, estimate, .. } = bid;
         let mut times = match source.servable(self.table, self.demand, &route.raw, self.now) {
             Ok(times) => times,
-            Err(_) if !route.pieces.is_empty() => return route.refused.push((source.first, Refusal::Outranked)),
-            Err(refusal) => return route.refused.push((source.first, refusal)),
+            Err(_) if !route.pieces.is_empty() => return route.refused.push((source.place, Refusal::Outranked)),
+            Err(refusal) => return route.refused.push((source.place, refusal)),
         };
         // Raw rows may be read for the edges either way, so what counts is what they would cost beyond that.
         let raw_cost = raw.cost(self.table, &route.raw) - raw.cost(self.table, &route.raw.minus(&times));
         let cost = estimate.cost_with_stand_ins(self.table, raw, &times);
         if by_cost && raw_cost < cost {
-            let expired = Spans::range(i64::MIN, self.table.schema.sidecars[source.first].ceil(self.raw_horizon));
             if self.expired(&times).is_empty() {
-                return route.refused.push((source.first, Refusal::Costlier { cost, raw_cost }));
+                return route.refused.push((source.place, Refusal::Costlier { cost, raw_cost }));
             }
-            times = times.and(&expired);
+            let whole_raw_from = self.table.schema.derived[source.place].timing().ceil(self.raw_horizon);
+            times = times.and(&Spans::range(i64::MIN, whole_raw_from));
         }
         route.raw = route.raw.minus(&times);
-        let lacks = |entry: &Entry| source.sidecars(&self.table.schema).any(|part| !entry.is_covered_by(part.id));
-        let stand_ins = self.table.raw().iter().filter(|entry| lacks(entry) && entry.touches(&times)).count();
+        let stand_ins = self.table.raw().iter().filter(|entry| !source.covers(entry) && entry.touches(&times)).count();
         route.pieces.push(Piece { source: source.clone(), times, cost, stand_ins });
     }
 }

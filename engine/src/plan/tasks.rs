@@ -6,6 +6,7 @@ use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{LiveRows, Segment};
 use furldb_merge::fold::{Feed, StateFeed};
 
+use super::checks::SidecarRead;
 use super::{Demand, Piece, Route};
 use crate::Result;
 use crate::catalog::Need;
@@ -69,18 +70,19 @@ impl Route {
         };
         let mut tasks = Tasks { list: Vec::new(), sources: vec![(None, totals(table.raw().iter()))] };
         for Piece { source, times, .. } in &self.pieces {
-            let head = &schema.sidecars[source.first];
-            let predicate =
-                if head.has_time() { within(&source.predicate, times) } else { Arc::new(source.predicate.clone()) };
-            let segments = |part: usize| &table.source(schema.sidecars[part].source()).segments;
-            for (part, feeds) in &source.parts {
-                for entry in segments(*part).iter().filter(|entry| entry.touches(times)) {
-                    tasks.push(entry, tasks.sources.len(), &predicate, feeds);
+            let derived = &schema.derived[source.place];
+            let predicate = if derived.timing().has_time() {
+                within(&source.predicate, times)
+            } else {
+                Arc::new(source.predicate.clone())
+            };
+            let segments = |read: &SidecarRead| &table.source(read.source()).segments;
+            for read in &source.reads {
+                for entry in segments(read).iter().filter(|entry| entry.touches(times)) {
+                    tasks.push(entry, tasks.sources.len(), &predicate, &read.feeds);
                 }
             }
-            tasks
-                .sources
-                .push((Some(head.name.clone()), totals(source.parts.iter().flat_map(|(part, _)| segments(*part)))));
+            tasks.sources.push((Some(derived.name().into()), totals(source.reads.iter().flat_map(segments))));
         }
         let all_feeds: Arc<[_]> = demand.needs.iter().map(Need::feed_from_rows).collect();
         // Neighbouring segments mostly serve the same times, and share their predicate.
@@ -88,14 +90,13 @@ impl Route {
         for entry in table.raw() {
             let mut times = std::borrow::Cow::Borrowed(&self.raw);
             for piece in self.pieces.iter().filter(|piece| entry.touches(&piece.times)) {
-                let uncovered =
-                    || piece.source.parts.iter().filter(|(part, _)| !entry.is_covered_by(schema.sidecars[*part].id));
-                if uncovered().count() == piece.source.parts.len() {
+                let uncovered = || piece.source.reads.iter().filter(|read| !entry.is_covered_by(read.sidecar));
+                if uncovered().count() == piece.source.reads.len() {
                     times = std::borrow::Cow::Owned(times.or(&piece.times));
                     continue;
                 }
                 // The segment stands in for some sidecars of the rollup, and so feeds only their states.
-                for (_, feeds) in uncovered() {
+                for SidecarRead { feeds, .. } in uncovered() {
                     let stand_in = |(theirs, ours): (&StateFeed, &StateFeed)| {
                         if theirs.feed == Feed::Nothing { theirs.clone() } else { ours.clone() }
                     };

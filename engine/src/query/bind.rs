@@ -59,7 +59,7 @@ impl Bound {
             times: query.times.clone(),
         };
         if let Routing::Only(name) = &query.routing
-            && schema.sidecars.iter().all(|sidecar| sidecar.name != *name)
+            && schema.derived.iter().all(|derived| derived.name() != name)
         {
             return Err(schema.no_sidecar(name));
         }
@@ -142,8 +142,8 @@ impl Bound {
             .iter()
             .filter_map(|key| key.buckets.as_ref())
             .max_by_key(|buckets| buckets.typical_micros());
-        let usable = schema.families().filter(|family| checks::admit(schema, family.clone(), &self.demand).is_ok());
-        let theirs = usable.filter_map(|family| schema.sidecars[family.start].buckets.as_ref());
+        let usable = (0..schema.derived.len()).filter(|&place| checks::admit(schema, place, &self.demand).is_ok());
+        let theirs = usable.filter_map(|place| schema.derived[place].timing().buckets());
         if let Some(buckets) = own.or_else(|| theirs.min_by_key(|buckets| buckets.typical_micros())) {
             self.times = buckets.floor(self.times.start)..buckets.ceil(self.times.end);
         }

@@ -9,9 +9,10 @@ use super::answer::Origin;
 use super::bind::Bound;
 use super::gather::Gathering;
 use super::{Answer, Query, RowStream};
+use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::plan::Route;
-use crate::storage::manifest::{Manifest, SourceId, TableState};
+use crate::storage::manifest::{Manifest, TableState};
 use crate::{Explanation, Result, TableDef, Timestamp};
 
 /// The database as it was at one moment, with the clock's reading then. Later commits and merges do not change it,
@@ -67,13 +68,9 @@ impl Snapshot {
 
     fn horizon(&self, table: &str, source: Option<&str>, pick: fn(i64, i64) -> i64) -> Result<Timestamp> {
         let table = self.manifest.table(table)?;
-        let parts = table
-            .schema
-            .sidecars
-            .iter()
-            .filter(|sidecar| Some(&*sidecar.name) == source)
-            .map(|sidecar| sidecar.source());
-        let horizon = parts
+        let sidecars = table.schema.sidecars().filter(|sidecar| Some(sidecar.owner.name()) == source);
+        let horizon = sidecars
+            .map(|sidecar| sidecar.source())
             .chain(source.is_none().then_some(SourceId::Raw))
             .map(|source| table.horizon(source, self.now))
             .reduce(pick);

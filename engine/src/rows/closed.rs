@@ -5,7 +5,8 @@ use std::fmt;
 use furldb_codecs::filter::Spans;
 
 use crate::Timestamp;
-use crate::storage::manifest::{SourceId, TableState};
+use crate::catalog::SourceId;
+use crate::storage::manifest::TableState;
 use crate::timestamp::micros_of;
 
 /// A row with one of these times is rejected, where it would be lost or counted twice in silence.
@@ -37,7 +38,7 @@ impl ClosedTimes {
             });
         } else if kept_from > now {
             let from = table.readable_sources().map(|source| table.horizon_by_clock(source, now)).min();
-            let open_from = table.schema.rollup_parts().map(|rollup| rollup.floor(now)).min().unwrap_or(now);
+            let open_from = table.schema.rollups().map(|rollup| rollup.timing.floor(now)).min().unwrap_or(now);
             closed.push((
                 Spans::range(from.unwrap_or(now), kept_from),
                 Reason::PurgedAhead { until: kept_from, open_from },

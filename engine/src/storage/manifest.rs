@@ -10,7 +10,7 @@ use furldb_merge::policy::{Candidate, Size};
 use roaring::RoaringBitmap;
 
 use super::{Positions, SegmentFile, SegmentId};
-use crate::catalog::{NumberedDef, Schema, SidecarId};
+use crate::catalog::{NumberedDef, Schema, SidecarId, SourceId};
 use crate::clock::{Clock, Leap};
 use crate::{Error, Result};
 
@@ -19,30 +19,6 @@ const MOST_SEEN_RANGES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TableId(pub u64);
-
-/// One list of segments of a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum SourceId {
-    Raw,
-    Sidecar(SidecarId),
-    /// What the purged raw rows gave to those buckets of a rollup that still have raw rows. No query reads it: with
-    /// those raw rows, it lets a delete rebuild such a bucket.
-    Sealed(SidecarId),
-}
-
-impl SourceId {
-    /// The sidecar whose shape its segments have.
-    pub fn sidecar(self) -> Option<SidecarId> {
-        match self {
-            Self::Raw => None,
-            Self::Sidecar(id) | Self::Sealed(id) => Some(id),
-        }
-    }
-
-    pub fn is_sealed(self) -> bool {
-        matches!(self, Self::Sealed(_))
-    }
-}
 
 #[derive(Clone, Default)]
 pub(crate) struct Manifest {
@@ -235,12 +211,12 @@ impl TableState {
 
     /// The first time at or after `time` at which a row of `source` can start.
     pub fn ceil(&self, source: SourceId, time: i64) -> i64 {
-        self.schema.sidecar_of(source).map_or(time, |sidecar| sidecar.ceil(time))
+        self.schema.timing_of(source).ceil(time)
     }
 
     /// Whether every sidecar holds the rows of this raw segment.
     pub fn is_covered(&self, entry: &Entry) -> bool {
-        self.schema.sidecars.iter().all(|sidecar| entry.is_covered_by(sidecar.id))
+        self.schema.sidecars().all(|sidecar| entry.is_covered_by(sidecar.id))
     }
 
     /// Its definition and horizons alone, which keep no file on disk.
@@ -256,7 +232,7 @@ impl TableState {
     }
 
     fn define(&mut self, schema: Arc<Schema>) {
-        let sidecars = schema.sidecars.iter().map(|sidecar| SourceId::Sidecar(sidecar.id));
+        let sidecars = schema.sidecars().map(|sidecar| SourceId::Sidecar(sidecar.id));
         let sealed = schema.rollup_parts().map(|part| SourceId::Sealed(part.id));
         let ids = [SourceId::Raw].into_iter().chain(sidecars).chain(sealed);
         self.sources =
@@ -280,7 +256,7 @@ impl TableState {
         self.set_seen(self.seen.minus(&Spans::starting_at(end)));
         self.truncations += 1;
         for (&id, source) in &mut self.sources {
-            let empty_from = self.schema.sidecar_of(id).map_or(end, |sidecar| sidecar.ceil(end));
+            let empty_from = self.schema.timing_of(id).ceil(end);
             let source = Arc::make_mut(source);
             source.complete_from = source.complete_from.min(empty_from);
             source.lacks = source.lacks.minus(&Spans::starting_at(empty_from));

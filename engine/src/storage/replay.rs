@@ -5,10 +5,11 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use super::folder::{COPY, Folder, MANIFEST, MARKER, UNFINISHED_BACKUP};
-use super::manifest::{Edit, Manifest, SourceId};
+use super::manifest::{Edit, Manifest};
 use super::record::{self, FILE_HEADER_BYTES, FileHeader, Front};
 use super::stored::{Head, Wanted};
 use super::{SegmentFile, SegmentId};
+use crate::catalog::SourceId;
 use crate::error::invalid;
 use crate::{Error, Result};
 
@@ -97,8 +98,8 @@ fn migrate_format_1(manifest: &mut Manifest) -> Result<()> {
     let mut edits = Vec::new();
     for table in manifest.tables.values() {
         let purged_before = table.source(SourceId::Raw).complete_from;
-        for rollup in table.schema.sidecars.iter().filter(|sidecar| sidecar.folds) {
-            edits.push(Edit::CompleteFrom(table.id, SourceId::Sealed(rollup.id), rollup.ceil(purged_before)));
+        for sealed in table.schema.rollup_parts().map(|part| SourceId::Sealed(part.id)) {
+            edits.push(Edit::CompleteFrom(table.id, sealed, table.ceil(sealed, purged_before)));
         }
     }
     edits.iter().try_for_each(|edit| manifest.apply(edit))

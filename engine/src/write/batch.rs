@@ -14,9 +14,10 @@ use super::pending::{Flushed, Pending};
 use super::request::Request;
 use super::{DropReason, DroppedRow};
 use crate::catalog::Schema;
+use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::error::invalid;
-use crate::storage::manifest::{Edit, Entry, Manifest, SourceId, TableId, TableState};
+use crate::storage::manifest::{Edit, Entry, Manifest, TableId, TableState};
 use crate::{Error, Result};
 
 /// Rows that are no further ahead of the clock than this are not told apart from the others.

@@ -7,12 +7,14 @@
 use std::sync::Arc;
 
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_codecs::{Column, ColumnId, ScanPlan, Scanner};
-use furldb_merge::fold::{Folder, GroupKey, SegmentFold};
+use furldb_codecs::{Column, ColumnId, ScanPlan};
+use furldb_merge::fold::GroupKey;
 
-use crate::catalog::Sidecar;
+use crate::catalog::SourceId;
+use crate::catalog::{Sidecar, cut_buckets, whole_buckets};
 use crate::engine::Engine;
-use crate::storage::manifest::{Edit, Entry, SourceId, TableId, TableState};
+use crate::fold::Folding;
+use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::{Error, Filter, Result, Timestamp};
 
 /// What the deletes of one transaction do.
@@ -80,7 +82,7 @@ impl Deletion<'_> {
     /// Returns the raw rows that it takes, not counting those that had expired.
     fn run(&mut self) -> Result<u64> {
         let table = self.table;
-        let methods = table.schema.sidecars.iter().map(|sidecar| self.method(sidecar)).collect::<Result<Vec<_>>>()?;
+        let methods = table.schema.sidecars().map(|sidecar| self.method(sidecar)).collect::<Result<Vec<_>>>()?;
         let mut touched = Vec::new();
         let mut deleted = 0;
         let horizon = table.horizon(SourceId::Raw, self.now);
@@ -92,14 +94,14 @@ impl Deletion<'_> {
             };
             touched.push(before);
         }
-        for (sidecar, method) in table.schema.sidecars.iter().zip(methods) {
+        for (sidecar, method) in table.schema.sidecars().zip(methods) {
             self.delete_from(sidecar, method, &touched)?;
         }
         Ok(deleted)
     }
 
     /// `touched` are the raw segments that have lost rows, as they were before.
-    fn delete_from(&mut self, sidecar: &Sidecar, method: Method, touched: &[Arc<Entry>]) -> Result<()> {
+    fn delete_from(&mut self, sidecar: Sidecar, method: Method, touched: &[Arc<Entry>]) -> Result<()> {
         let table = self.table;
         let source = sidecar.source();
         let whole = Predicate::any([self.within(method.whole), table.during(method.emptied)]);
@@ -127,41 +129,34 @@ impl Deletion<'_> {
     }
 
     /// The times of the rows of `sidecar` whose events the filter may tell apart.
-    fn mixed_times(&self, sidecar: &Sidecar) -> Spans<i64> {
+    fn mixed_times(&self, sidecar: Sidecar) -> Spans<i64> {
         let time = self.table.schema.time;
-        match (&sidecar.buckets, self.predicate.cuts_of(time)) {
+        match (sidecar.timing().buckets(), self.predicate.cuts_of(time)) {
             _ if self.lacking_column(sidecar).is_some() => Spans::constant(true),
             (None, _) => Spans::constant(false),
             (Some(_), None) => Spans::constant(true),
-            (Some(buckets), Some(cuts)) => {
-                let inner = cuts.into_iter().filter(|&cut| buckets.floor(cut) != cut);
-                let mut starts: Vec<_> = inner.map(|cut| buckets.floor(cut)).collect();
-                starts.sort_unstable();
-                starts.dedup();
-                Spans::from_cuts(false, starts.into_iter().flat_map(|start| [start, buckets.next(start)]))
-            }
+            (Some(buckets), Some(cuts)) => cut_buckets(buckets, cuts),
         }
     }
 
     /// The buckets at the ends of the deleted times that have no row at any other time.
-    fn emptied_buckets(&self, sidecar: &Sidecar) -> Spans<i64> {
-        let Some(buckets) = &sidecar.buckets else { return Spans::constant(false) };
+    fn emptied_buckets(&self, sidecar: Sidecar) -> Spans<i64> {
+        let Some(buckets) = sidecar.timing().buckets() else { return Spans::constant(false) };
         let deleted = self.wholly_deleted_times();
         let left = self.table.seen.minus(&deleted);
-        let mut starts: Vec<_> = deleted.cuts().iter().map(|&cut| buckets.floor(cut)).collect();
-        starts.dedup();
-        starts.retain(|&start| left.covers(start, buckets.next(start).saturating_sub(1)) == Some(false));
-        Spans::from_cuts(false, starts.into_iter().flat_map(|start| [start, buckets.next(start)]))
+        let starts = deleted.cuts().iter().map(|&cut| buckets.floor(cut));
+        let is_emptied = |&start: &i64| left.covers(start, buckets.next(start).saturating_sub(1)) == Some(false);
+        whole_buckets(buckets, starts.filter(is_emptied))
     }
 
     /// A column that the filter tests, and that `sidecar` does not keep apart.
-    fn lacking_column(&self, sidecar: &Sidecar) -> Option<ColumnId> {
-        let has_time = |column| column == self.table.schema.time && sidecar.has_time();
-        self.predicate.find_column(&|column| !has_time(column) && !sidecar.dimensions.contains(&column))
+    fn lacking_column(&self, sidecar: Sidecar) -> Option<ColumnId> {
+        let has_time = |column| column == self.table.schema.time && sidecar.timing().has_time();
+        self.predicate.find_column(&|column| !has_time(column) && !sidecar.owner.columns().contains(&column))
     }
 
     /// Fails if `sidecar` may hold a deleted event in a row that can neither go whole nor be rebuilt.
-    fn method(&self, sidecar: &Sidecar) -> Result<Method> {
+    fn method(&self, sidecar: Sidecar) -> Result<Method> {
         let table = self.table;
         let mixed = self.mixed_times(sidecar);
         let emptied = self.emptied_buckets(sidecar).and(&mixed);
@@ -177,16 +172,16 @@ impl Deletion<'_> {
         if !deleted.and(&mixed).and(&Spans::range(i64::MIN, reachable_from)).is_empty() {
             return Err(self.unreachable(sidecar, reachable_from));
         }
-        let rebuilt = mixed.and(&Spans::range(sidecar.floor(reachable_from), i64::MAX));
+        let rebuilt = mixed.and(&Spans::range(sidecar.timing().floor(reachable_from), i64::MAX));
         Ok(Method { whole, emptied, rebuilt })
     }
 
-    fn unreachable(&self, sidecar: &Sidecar, reachable_from: i64) -> Error {
+    fn unreachable(&self, sidecar: Sidecar, reachable_from: i64) -> Error {
         let schema = &self.table.schema;
-        let obstacle = match (self.lacking_column(sidecar), &sidecar.buckets) {
+        let obstacle = match (self.lacking_column(sidecar), sidecar.timing().buckets()) {
             (Some(column), _) => format!("it lacks column {:?}", schema.name_of(column)),
             (None, buckets) => {
-                let grain = buckets.as_ref().map(ToString::to_string).unwrap_or_default();
+                let grain = buckets.map(ToString::to_string).unwrap_or_default();
                 format!("the filter cuts through its grain ({grain})")
             }
         };
@@ -196,7 +191,7 @@ impl Deletion<'_> {
         Error::Expired(format!(
             "cannot delete from {}: {obstacle}, and the raw rows to rebuild it from are gone; {}filter only by its \
              dimensions and whole buckets",
-            sidecar.describe(),
+            sidecar.owner.describe(),
             filter.unwrap_or_default(),
         ))
     }
@@ -235,20 +230,14 @@ impl Deletion<'_> {
 
     /// A condition on the keys of `sidecar` that holds for every group with one of the `raw` rows that pass `deleted`.
     /// It may hold for more groups; as it is true of all or none of a group's rows, rebuilding those is harmless.
-    fn affected(&self, sidecar: &Sidecar, raw: &[&Arc<Entry>], deleted: &Predicate) -> Result<Predicate> {
+    fn affected(&self, sidecar: Sidecar, raw: &[&Arc<Entry>], deleted: &Predicate) -> Result<Predicate> {
         let time = self.table.schema.time;
-        let sorted_by = sidecar.shape.order.iter().map(|&at| &sidecar.shape.columns[at]);
         let mut conditions = Vec::new();
-        for column in sorted_by {
-            let key = GroupKey { column: column.id, buckets: sidecar.buckets.clone().filter(|_| column.id == time) };
-            let values =
-                Column::concat(raw.iter().map(|entry| distinct_values(entry, deleted, &key)).collect::<Result<_>>()?)?;
-            conditions.push(match (&key.buckets, values.bounds()) {
-                (Some(buckets), _) => {
-                    let starts = Spans::of(values.codes);
-                    let starts = starts.ranges().flat_map(|(first, last)| [first, buckets.next(last)]);
-                    Predicate::codes(time, Spans::from_cuts(false, starts))
-                }
+        for column in sidecar.shape.order.iter().map(|&at| &sidecar.shape.columns[at]) {
+            let buckets = if column.id == time { sidecar.timing().buckets() } else { None };
+            let values = distinct_values(raw, deleted, GroupKey { column: column.id, buckets: buckets.cloned() })?;
+            conditions.push(match (buckets, values.bounds()) {
+                (Some(buckets), _) => Predicate::codes(time, whole_buckets(buckets, values.codes)),
                 (None, Some((first, last))) if column.id == time => {
                     Predicate::codes(time, Spans::range(first, last + 1))
                 }
@@ -259,14 +248,15 @@ impl Deletion<'_> {
     }
 }
 
-fn distinct_values(entry: &Entry, predicate: &Predicate, key: &GroupKey) -> Result<Column> {
-    let Some(plan) = SegmentFold::new(entry.rows()?, predicate, true, std::slice::from_ref(key), &[], 1 << 24)? else {
-        return Ok(Column::default());
+fn distinct_values(raw: &[&Arc<Entry>], predicate: &Predicate, key: GroupKey) -> Result<Column> {
+    let folding = Folding {
+        predicate,
+        use_indexes: true,
+        keys: &[key],
+        feeds: &[],
+        memory: usize::MAX,
+        dense_bytes: 1 << 24,
+        check: &|| Ok(()),
     };
-    let (mut folder, mut scanner) = (Folder::new(&plan.fold)?, Scanner::default());
-    plan.blocks.iter().try_for_each(|&block| folder.read(&mut scanner, &plan.scan, block))?;
-    let mut values = folder.take().columns.swap_remove(0);
-    // Its strings are copied, so that the segment need not stay mapped.
-    values.list_words()?;
-    Ok(values)
+    Ok(folding.run_through(raw.iter().map(|entry| &***entry), Ok)?.columns.swap_remove(0))
 }

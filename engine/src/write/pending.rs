@@ -167,7 +167,7 @@ impl Pending {
 
 impl Flushed {
     fn roll_up(&mut self, engine: &Engine, schema: &Schema) -> Result<()> {
-        for sidecar in &schema.sidecars {
+        for sidecar in schema.sidecars() {
             let entries = engine.derive(schema, sidecar, &[&self.raw], &Predicate::TRUE)?;
             self.derived.extend(entries.into_iter().map(|entry| (sidecar.id, entry)));
             self.raw.covered_by.push(sidecar.id);

@@ -8,7 +8,8 @@ use furldb_codecs::{ScanPlan, Scanner};
 
 use super::delete::Deletion;
 use crate::Result;
-use crate::storage::manifest::{Edit, SourceId};
+use crate::catalog::SourceId;
+use crate::storage::manifest::Edit;
 
 impl Deletion<'_> {
     /// Adds the edits that move the table's end back, if it is known to have moved. Returns whether it did.
@@ -48,7 +49,9 @@ impl Deletion<'_> {
         let table = self.table;
         let has_all = |&source: &SourceId| {
             let keeps_all = match table.schema.sidecar_of(source) {
-                Some(sidecar) => sidecar.has_time() && sidecar.filter == Predicate::TRUE,
+                Some(sidecar) => {
+                    sidecar.timing().has_time() && sidecar.part.is_none_or(|part| part.rollup.filter == Predicate::TRUE)
+                }
                 None => table.schema.def().keep_raw,
             };
             keeps_all && table.source(source).complete_from <= self.now && table.source(source).lacks.is_empty()

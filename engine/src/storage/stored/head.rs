@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::Stored;
 use super::definition::Schema;
 use crate::catalog::SidecarId;
+use crate::catalog::SourceId;
 use crate::clock::Leap;
 use crate::error::invalid;
-use crate::storage::manifest::{self, Entry, SourceId, TableId};
+use crate::storage::manifest::{self, Entry, TableId};
 use crate::storage::{SegmentFile, SegmentId};
 use crate::{Error, Result};
 
