@@ -15,6 +15,7 @@ pub const EPOCH: civil::DateTime = civil::date(1970, 1, 1).at(0, 0, 0, 0);
 
 /// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum ColumnType {
     /// True or false.
     Boolean,
@@ -41,6 +42,7 @@ pub enum ColumnType {
 
 /// One value: a literal in a filter, or a cell of a row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Value {
     /// SQL's NULL.
     Null,

@@ -3,9 +3,18 @@
 //! A *leap* is a step forward of more than the table's shortest retention. It may be a long stop or a wrong clock, and
 //! nothing tells which. So a source purges as if the leap had taken no time, until its own retention has passed on the
 //! new clock. By then the rows from before have expired either way.
+//!
+//! A step as far back is a leap too. It is forgotten if the clock returns soon, as on a machine that boots in 1970.
+//! Otherwise the clock was wrong before, and later leaps are measured from its new readings.
 
 /// Past this, leaps that no longer matter are forgotten, and then neighbours are joined.
 const MOST_LEAPS: usize = 32;
+/// A leap no longer than this may be the stop between two runs of a job, so it counts as time since an earlier leap.
+const LONGEST_USUAL_STOP: i64 = 35 * 86_400_000_000;
+/// It takes this many longer leaps to make up a retention.
+const WILD_LEAPS: i64 = 4;
+/// A leap back is believed once it has lasted for this part of the shortest retention.
+const BACK_LEAP_PART: i64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Leap {
@@ -15,10 +24,27 @@ pub(crate) struct Leap {
     pub to: i64,
 }
 
+impl Leap {
+    pub fn is_forward(&self) -> bool {
+        self.from < self.to
+    }
+
+    /// 0 for a leap back.
+    fn length(&self) -> i64 {
+        self.to.saturating_sub(self.from).max(0)
+    }
+
+    /// Whether a clock that reads `now` has come back to where the leap began, which shows it to have been wrong.
+    fn is_undone(&self, now: i64, retentions: Retentions) -> bool {
+        now >= self.from.saturating_sub(retentions.shortest) && (now < self.to || !self.is_forward())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Clock {
+    /// The latest reading since the last leap.
     pub latest: i64,
-    /// Ascending.
+    /// In the order that they happened.
     pub leaps: Vec<Leap>,
 }
 
@@ -39,17 +65,19 @@ impl Clock {
     /// What is known once the clock has read `now`.
     pub fn advanced(&self, now: i64, retentions: Retentions) -> Self {
         let mut next = self.clone();
-        // A clock that comes back to where a leap began shows that leap to have been wrong. One that is earlier still,
-        // as on a machine that boots in 1970, says nothing.
-        let is_undone = |leap: &Leap| (leap.from.saturating_sub(retentions.shortest)..leap.to).contains(&now);
-        if let Some(at) = next.leaps.iter().position(is_undone) {
+        if let Some(at) = next.leaps.iter().position(|leap| leap.is_undone(now, retentions)) {
             next.latest = next.leaps[at].from;
             next.leaps.truncate(at);
         }
-        if now.saturating_sub(next.latest) > retentions.shortest {
+        if now.abs_diff(next.latest) > retentions.shortest.unsigned_abs() {
             next.leaps.push(Leap { from: next.latest, to: now });
+            next.latest = now;
         }
         next.latest = next.latest.max(now);
+        let has_lasted = |leap: &mut Leap| now.saturating_sub(leap.to) > retentions.shortest / BACK_LEAP_PART;
+        if next.leaps.pop_if(|leap| !leap.is_forward() && has_lasted(leap)).is_some() {
+            next.leaps.retain(|leap| leap.from.max(leap.to) <= now);
+        }
         if next.leaps.len() > MOST_LEAPS {
             next.forget_a_leap(now.saturating_sub(retentions.longest));
         }
@@ -69,8 +97,19 @@ impl Clock {
 
     /// `now`, less the leaps after which `retention` has not passed yet.
     pub fn steady(&self, now: i64, retention: i64) -> i64 {
-        let recent = self.leaps.iter().filter(|leap| (0..retention).contains(&now.saturating_sub(leap.to)));
-        recent.fold(now, |time, leap| time.saturating_sub(leap.to.saturating_sub(leap.from).max(0)))
+        let mut steady = now;
+        // How much of the later leaps does not count as time that has passed.
+        let mut doubted: i64 = 0;
+        for leap in self.leaps.iter().rev().filter(|leap| leap.to <= now) {
+            if now.saturating_sub(leap.to).saturating_sub(doubted) >= retention {
+                break;
+            }
+            steady = steady.saturating_sub(leap.length());
+            if leap.length() > LONGEST_USUAL_STOP {
+                doubted = doubted.saturating_add((leap.length() - retention / WILD_LEAPS).max(0));
+            }
+        }
+        steady
     }
 }
 

@@ -100,7 +100,8 @@ impl Database {
         })?;
         let engine = self.engine();
         let state = engine.store.current().table(&table.name)?.clone();
-        let declared = state.schema.shape.columns.iter().filter(|column| table.find_column(&column.name).is_some());
+        let stored = &state.schema.shape.columns;
+        let declared = table.columns.iter().filter_map(|column| stored.iter().find(|it| it.name == column.name));
         engine.declared_columns.lock().insert(state.id, declared.map(|column| column.id).collect());
         Ok(handle)
     }

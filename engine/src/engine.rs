@@ -23,7 +23,7 @@ pub(crate) struct Engine {
     pub board: Board,
     pub pool: Pool,
     pub turns: Turns,
-    /// For a table that has more columns than this process [declared](crate::Database::evolve), the declared ones.
+    /// The columns of each table that this process has [declared](crate::Database::evolve), in the order declared.
     pub declared_columns: Mutex<HashMap<TableId, Vec<ColumnId>>>,
     /// The bytes of the raw segments that commits have added.
     pub committed_bytes: AtomicU64,
@@ -54,7 +54,7 @@ impl Engine {
             edits.push(Edit::Clock(table.id, clock.latest));
         }
         if clock.leaps != table.clock.leaps {
-            if let Some(leap) = clock.leaps.last().filter(|leap| leap.to == now) {
+            if let Some(leap) = clock.leaps.last().filter(|leap| leap.is_forward() && leap.to == now) {
                 self.store.folder.warn(format!(
                     "the clock has leapt from {} to {}, so table {:?} purges the rows from before only once their \
                      retention has passed again",

@@ -139,7 +139,7 @@ fn a_combiner_keeps_to_the_memory_limit() -> Result<()> {
 fn a_clashing_type_is_refused() -> Result<()> {
     let (database, _folder) = database(union(), 0..1)?;
     let split = SplitQuery::new(bare().column("v", ColumnType::Float64), Query::on("t").metric(Metric::sum("v")))?;
-    let error = database.snapshot()?.partial(&split).err().expect("an error").to_string();
+    let error = database.snapshot()?.partial(&split).expect_err("an error").to_string();
     assert!(error.contains(r#"column "v" of table "t" has type"#), "{error}");
     Ok(())
 }

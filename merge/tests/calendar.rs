@@ -107,6 +107,7 @@ fn model_boundaries(buckets: &Buckets, range: Range<i64>) -> Vec<i64> {
             Grain::Month => (month, 0),
             Grain::Quarter => (month / 3, 0),
             Grain::Year => (month / 12, 0),
+            other => panic!("the model lacks {other:?}"),
         };
         names.push(name);
     }

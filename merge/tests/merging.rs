@@ -60,7 +60,7 @@ fn flushed(shape: &Shape, rows: &[Row]) -> Arc<Segment> {
             column.values.push(row[at].map(|number| if at == TEXT { intern(number) } else { number }));
         }
     }
-    written(shape, |writer| buffer.drain_into(&shape.order, writer).unwrap())
+    written(shape, |writer| buffer.write_into(&shape.order, writer).unwrap())
 }
 
 fn read(segment: &Arc<Segment>) -> Vec<Row> {

@@ -14,6 +14,7 @@ use crate::Result;
 
 /// What a statement gives back.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Outcome {
     /// The result of a query, of `SHOW`, `DESCRIBE` or `EXPLAIN`.
     Rows(Rows),

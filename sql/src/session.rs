@@ -25,6 +25,13 @@ pub struct Session {
     catalog: Arc<MemoryCatalogProvider>,
     interrupt: Interrupt,
     has_written: bool,
+    notices: Vec<String>,
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("database", &self.database).finish_non_exhaustive()
+    }
 }
 
 /// A statement's schema. It goes even if the statement is dropped midway: an idle session must not keep a snapshot's files.
@@ -60,7 +67,7 @@ impl Session {
     pub fn build(database: Option<Database>, builder: SessionStateBuilder) -> Self {
         let (state, catalog) = (builder.build(), Arc::new(MemoryCatalogProvider::new()));
         state.catalog_list().register_catalog(state.config_options().catalog.default_catalog.clone(), catalog.clone());
-        Self { database, state, catalog, interrupt: Interrupt::default(), has_written: false }
+        Self { database, state, catalog, interrupt: Interrupt::default(), has_written: false, notices: Vec::new() }
     }
 
     /// Runs one statement, which may end with a semicolon. All that it reads comes from one snapshot.
@@ -81,6 +88,7 @@ impl Session {
         source: impl Future<Output = Result<Arc<dyn Source>>>,
         sql: &str,
     ) -> Result<Outcome> {
+        self.notices.clear();
         let signal = self.interrupt.arm(Timeout::of(self.state.config_options()))?;
         let outcome = async {
             let source = signal.guard(source).await??;
@@ -108,6 +116,7 @@ impl Session {
             state: &mut self.state,
             signal,
             has_written: &mut has_written,
+            notices: &mut self.notices,
             is_large: false,
         })
         .await?;
@@ -134,6 +143,11 @@ impl Session {
     pub fn set_database(&mut self, database: Option<Database>) {
         self.database = database;
         self.has_written = false;
+    }
+
+    /// What the last statement has to say beside its outcome, such as that an `INSERT` left rows out.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
     }
 
     /// Whether a statement has changed the present database.

@@ -41,7 +41,9 @@ fn commits_beside_deletes(what: &str, commit: fn(Transaction) -> furldb::Result<
     let is_done = AtomicBool::new(false);
     let delete_slowly = || -> Result {
         for id in 0..5 {
-            (0..20).try_for_each(|_| Result::Ok(drop(one_row(&database, "slow", id)?.commit()?)))?;
+            for _ in 0..20 {
+                one_row(&database, "slow", id)?.commit()?;
+            }
             let until = std::time::Instant::now() + Duration::from_secs(1);
             let takes_long = move |_: &_| std::iter::repeat(()).any(|()| std::time::Instant::now() >= until);
             let mut transaction = database.transaction();

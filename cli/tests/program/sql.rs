@@ -137,3 +137,17 @@ fn an_error_cannot_drive_the_terminal() {
     let message = Folder::new().fail(&["sql", "db", "SELECT * FROM \"\u{1b}[2J\""]);
     assert!(message.contains("[2J") && !message.contains('\u{1b}'), "{message:?}");
 }
+
+#[test]
+fn an_insert_that_leaves_rows_out_says_so() {
+    let folder = Folder::new();
+    let database = furldb::Database::open(folder.path("db")).unwrap();
+    let day = std::time::Duration::from_secs(86_400);
+    let table = furldb::TableDef::new("t", "ts").column("id", furldb::ColumnType::Int64);
+    database.declare(table.retention(day).event_key(["id"], day)).unwrap();
+    database.close().unwrap();
+    let script = "INSERT INTO t VALUES (now(), 1), (now(), 1), ('2001-01-01', 2); INSERT INTO t VALUES (now(), 3)";
+    let (_, notes) = folder.succeed(&["sql", "db", script]);
+    assert_eq!(notes.matches("dropped 1 row older than anything").count(), 1, "{notes}");
+    assert_eq!(notes.matches("dropped 1 row with a repeated event key").count(), 1, "{notes}");
+}

@@ -52,6 +52,7 @@ impl Filter {
 
 /// The top level of a [`Filter`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Node {
     /// AND or OR.
     Join {
@@ -70,6 +71,7 @@ pub enum Node {
 
 /// A test of one column. Each is made by a method of [`ColumnFilter`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Test {
     /// `IS NULL`
     IsNull,

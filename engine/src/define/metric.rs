@@ -24,6 +24,7 @@ pub struct Metric {
 
 /// What a [`Metric`] computes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Function {
     /// [`Metric::count`], or with a column [`Metric::count_values`].
     Count,
@@ -72,6 +73,7 @@ pub enum Function {
 
 /// What a metric reads from a bloom filter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum BloomReading {
     /// [`Metric::bloom`]
     Bytes,

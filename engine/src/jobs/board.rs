@@ -1,6 +1,6 @@
 //! Which segments jobs are working on, and which jobs have failed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,8 @@ pub(crate) struct Board {
 
 #[derive(Default)]
 pub(super) struct BoardState {
-    pub reserved: HashSet<SegmentId>,
+    /// The inputs of the jobs under way, and their tables.
+    pub reserved: HashMap<SegmentId, TableId>,
     /// When each input of a failed job may be tried again, and how long its pause is.
     pub paused: HashMap<SegmentId, (Instant, Duration)>,
     /// Segments with a lesser id were there when a caller last asked for all work to be done.

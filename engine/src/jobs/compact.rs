@@ -10,7 +10,7 @@ use furldb_merge::scheduler::Jobs;
 
 use super::EngineJobs;
 use super::job::{Job, Work};
-use super::pick::{View, lacks_index};
+use super::pick::{View, clock_of, lacks_index};
 use crate::catalog::SourceId;
 use crate::execute::in_parallel;
 use crate::storage::SegmentId;
@@ -36,18 +36,26 @@ struct Rewrite {
     outputs: usize,
 }
 
+/// Where a rewrite stands.
+#[derive(Clone, Copy)]
+struct Round {
+    is_first: bool,
+    /// Segments with this id or a greater one were written since it began, so they have no row that was deleted before.
+    newer: u64,
+}
+
 /// The merges that leave as few segments as their greatest size allows, with nothing dead in them.
-fn compaction(view: &View, is_first_round: bool) -> Vec<Rewrite> {
+fn compaction(view: &View, round: Round) -> Vec<Rewrite> {
     let shape = view.table.schema.shape_of(view.source);
     let is_dirty = |entry: &Entry| {
-        entry.deleted.is_some()
+        (entry.deleted.is_some() && entry.id.0 < round.newer)
             || entry.times.0 < view.horizon
             || lacks_index(entry, view.table, view.source)
             || has_leftovers(entry, shape)
     };
     let has_time = shape.columns.iter().any(|column| column.id == view.table.schema.time);
     let candidates: Vec<_> = view.free.iter().map(|entry| entry.candidate()).collect();
-    let picks = policy::compaction_round(&candidates, &view.limits, is_first_round && has_time).into_iter();
+    let picks = policy::compaction_round(&candidates, &view.limits, round.is_first && has_time).into_iter();
     let rewrites = picks.map(|pick| Rewrite {
         inputs: pick.inputs.iter().map(|&at| view.free[at].clone()).collect(),
         outputs: pick.outputs,
@@ -83,24 +91,27 @@ impl Database {
     fn rewrite(
         &self,
         table: TableId,
-        plan: impl Fn(&View, bool) -> Vec<Rewrite>,
+        plan: impl Fn(&View, Round) -> Vec<Rewrite>,
         after_round: impl Fn() -> Result<()>,
     ) -> Result<()> {
         let engine = self.writable()?;
         let now = engine.options.now();
         let newer = engine.store.next_id();
         let mut made = HashSet::new();
-        let mut is_first_round = true;
+        let mut round = Round { is_first: true, newer };
         loop {
             let mut board = engine.board.state.lock();
             let Some(state) = engine.store.current().tables.get(&table).cloned() else { return Ok(()) };
             let is_included = |id: SegmentId| id.0 < newer || made.contains(&id);
             let mut jobs = Vec::new();
-            let mut is_blocked = false;
+            // A segment that a delete has emptied is in no manifest, and stays on disk while a job has it.
+            let is_emptied = |id: SegmentId| state.sources().all(|(_, source)| source.find(id).is_none());
+            let mut older = board.reserved.iter().filter(|&(id, of)| *of == table && id.0 < newer);
+            let mut is_blocked = older.any(|(&id, _)| id != clock_of(table) && is_emptied(id));
             for (source, _) in state.sources() {
                 let view = View::new(engine, &state, source, now, is_included);
-                for Rewrite { inputs, outputs } in plan(&view, is_first_round) {
-                    if inputs.iter().any(|input| board.reserved.contains(&input.id)) {
+                for Rewrite { inputs, outputs } in plan(&view, round) {
+                    if inputs.iter().any(|input| board.reserved.contains_key(&input.id)) {
                         is_blocked = true;
                     } else {
                         jobs.push(Job::reserve(engine, &mut board, &view, Work::Merge { outputs }, inputs));
@@ -112,7 +123,7 @@ impl Database {
             if !jobs.is_empty() {
                 let run = |job: Job| EngineJobs(engine.clone()).caught(|| job.run());
                 made.extend(in_parallel(engine.options.merge_threads(), jobs, run)?.concat());
-                is_first_round = false;
+                round.is_first = false;
                 after_round()?;
             } else if is_blocked {
                 engine.board.discard_parked(table);

@@ -33,6 +33,14 @@ pub(super) enum Work {
     },
 }
 
+/// What a job does if a delete has changed its inputs while it worked.
+#[derive(Clone, Copy, PartialEq)]
+enum Overtaken {
+    GiveUp,
+    /// It does the work again in the table's turn, so that a stream of deletes cannot keep it from ever ending.
+    Redo,
+}
+
 /// Dropping a job frees its inputs, on error and panic too.
 pub(crate) struct Job {
     engine: Arc<Engine>,
@@ -42,6 +50,7 @@ pub(crate) struct Job {
     horizon: i64,
     work: Work,
     inputs: Vec<Arc<Entry>>,
+    reserved: Vec<SegmentId>,
     pub(super) is_background: bool,
     /// Whether it seals the buckets that it cuts.
     seals: bool,
@@ -56,23 +65,21 @@ impl Job {
         work: Work,
         inputs: Vec<Arc<Entry>>,
     ) -> Self {
-        let job = Self {
+        let clock = inputs.is_empty().then_some(clock_of(view.table.id));
+        let reserved: Vec<_> = inputs.iter().map(|entry| entry.id).chain(clock).collect();
+        board.reserved.extend(reserved.iter().map(|&id| (id, view.table.id)));
+        Self {
             engine: engine.clone(),
             table: view.table.without_segments(),
             source: view.source,
             horizon: view.horizon,
             work,
             inputs,
+            reserved,
             is_background: false,
             seals: true,
             has_failed: false,
-        };
-        board.reserved.extend(job.reserved());
-        job
-    }
-
-    fn reserved(&self) -> impl Iterator<Item = SegmentId> {
-        self.inputs.iter().map(|entry| entry.id).chain(self.inputs.is_empty().then_some(clock_of(self.table.id)))
+        }
     }
 
     pub fn table(&self) -> TableId {
@@ -94,8 +101,7 @@ impl Job {
 
     fn attempt(&mut self) -> Result<Vec<SegmentId>> {
         let edits = self.execute()?;
-        let added = edits.iter().filter_map(Edit::entry).map(|entry| entry.id).collect();
-        Ok(if self.commit(edits)? { added } else { Vec::new() })
+        Ok(self.conclude(edits, Overtaken::Redo)?.unwrap_or_default())
     }
 
     fn note<T>(&mut self, outcome: Result<T>) -> Result<T> {
@@ -212,15 +218,22 @@ impl Job {
 
     /// Returns false, having changed nothing, if the inputs or the definition are no longer as the job found them.
     pub fn commit(&mut self, edits: Vec<Edit>) -> Result<bool> {
-        let outcome = self.commit_in_turn(edits);
+        self.conclude(edits, Overtaken::GiveUp).map(|added| added.is_some())
+    }
+
+    /// Commits, and returns the segments that were added. `None` if nothing was changed.
+    fn conclude(&mut self, edits: Vec<Edit>, overtaken: Overtaken) -> Result<Option<Vec<SegmentId>>> {
+        let outcome = self.commit_in_turn(edits, overtaken);
         self.engine.store.folder.log_warnings();
         self.note(outcome)
     }
 
-    fn commit_in_turn(&self, mut edits: Vec<Edit>) -> Result<bool> {
-        let engine = &self.engine;
+    fn commit_in_turn(&mut self, mut edits: Vec<Edit>, overtaken: Overtaken) -> Result<Option<Vec<SegmentId>>> {
+        let engine = &self.engine.clone();
         // The commit would wait too, but in its turn, where it holds up others.
-        edits.iter().filter_map(Edit::entry).try_for_each(|entry| entry.file.wait_for_sync())?;
+        let wait_for_sync =
+            |edits: &[Edit]| edits.iter().filter_map(Edit::entry).try_for_each(|entry| entry.file.wait_for_sync());
+        wait_for_sync(&edits)?;
         let mut now = engine.options.now();
         let turn = engine.turns.of(self.table.id);
         let _turn = loop {
@@ -239,10 +252,15 @@ impl Job {
             }
             now = engine.options.now();
         };
+        if overtaken == Overtaken::Redo && self.catch_up_with_deletes() {
+            edits.clear();
+            edits = self.edits()?;
+            wait_for_sync(&edits)?;
+        }
         let mut writer = engine.store.writer()?;
         let manifest = writer.manifest();
         let Some(table) = manifest.tables.get(&self.table.id).filter(|table| self.still_fits(table)) else {
-            return Ok(false);
+            return Ok(None);
         };
         let mut leads_to_room = edits.iter().any(Edit::may_free);
         if table.retentions().is_some() {
@@ -250,21 +268,41 @@ impl Job {
             // Purges go on only some time after a leap is recorded.
             leads_to_room |= edits.iter().any(|edit| matches!(edit, Edit::Leaps(..)));
         }
-        writer.commit_as(&edits, leads_to_room).map(|()| true)
+        writer.commit_as(&edits, leads_to_room)?;
+        Ok(Some(edits.iter().filter_map(Edit::entry).map(|entry| entry.id).collect()))
+    }
+
+    /// Takes the inputs as they are now. Returns whether they have changed, and there is still work to do on them.
+    fn catch_up_with_deletes(&mut self) -> bool {
+        let manifest = self.engine.store.current();
+        let is_overtaken = |table: &&Arc<TableState>| self.has_same_definition(table) && !self.still_fits(table);
+        let Some(table) = manifest.tables.get(&self.table.id).filter(is_overtaken) else { return false };
+        let source = table.source(self.source);
+        let left: Vec<_> = self.inputs.iter().filter_map(|input| source.find(input.id).cloned()).collect();
+        if left.is_empty() {
+            return false;
+        }
+        self.inputs = left;
+        true
+    }
+
+    fn has_same_definition(&self, table: &TableState) -> bool {
+        Arc::ptr_eq(&table.schema, &self.table.schema) && table.truncations == self.table.truncations
     }
 
     fn still_fits(&self, table: &TableState) -> bool {
         let source = table.source(self.source);
-        Arc::ptr_eq(&table.schema, &self.table.schema)
-            && table.truncations == self.table.truncations
+        self.has_same_definition(table)
             && self.inputs.iter().all(|input| source.find(input.id).is_some_and(|entry| Arc::ptr_eq(entry, input)))
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
+        // Their files must be gone by the time that `compact` sees the job end.
+        self.inputs.clear();
         let mut board = self.engine.board.state.lock();
-        for id in self.reserved() {
+        for &id in &self.reserved {
             board.reserved.remove(&id);
             if self.has_failed || std::thread::panicking() { board.pause(id) } else { _ = board.paused.remove(&id) }
         }

@@ -173,7 +173,7 @@ pub(super) fn next(engine: &Arc<Engine>, asker: Asker, now: i64) -> Option<Job> 
     let instant = Instant::now();
     let BoardState { reserved, paused, eager_below, .. } = &*board;
     let is_free = |id: SegmentId| {
-        !reserved.contains(&id) && (eager || paused.get(&id).is_none_or(|&(until, _)| until <= instant))
+        !reserved.contains_key(&id) && (eager || paused.get(&id).is_none_or(|&(until, _)| until <= instant))
     };
     let is_quiet = engine.board.last_commit.lock().is_none_or(|last| instant.saturating_duration_since(last) >= QUIET);
     let tables = manifest.tables.values().filter(|table| match asker {

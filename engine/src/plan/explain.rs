@@ -30,6 +30,7 @@ pub struct Explanation {
 
 /// A kind of source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SourceKind {
     /// The table's own rows.
     Raw,

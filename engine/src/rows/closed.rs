@@ -17,6 +17,8 @@ pub(crate) struct ClosedTimes(Vec<(Spans<i64>, Reason)>);
 pub(crate) enum Reason {
     /// What it might repeat has been purged. Rows from this time on can be checked.
     Unchecked { safe_from: i64 },
+    /// The same for a row of the present, since a clock that was ahead has purged those of the last window.
+    UncheckedAhead { safe_from: i64 },
     /// A clock that was ahead has purged up to `until`. Deleting the rows from `open_from` on opens the table again.
     PurgedAhead { until: i64, open_from: i64 },
     /// A shorter retention has purged up to `until`.
@@ -46,7 +48,10 @@ impl ClosedTimes {
         }
         let unchecked = table.unchecked_times(now);
         if let Some((_, last)) = unchecked.ranges().next() {
-            closed.push((unchecked.clone(), Reason::Unchecked { safe_from: last.saturating_add(1) }));
+            let safe_from = last.saturating_add(1);
+            let reason =
+                if safe_from > now { Reason::UncheckedAhead { safe_from } } else { Reason::Unchecked { safe_from } };
+            closed.push((unchecked.clone(), reason));
         }
         closed.retain(|(times, _)| !times.is_empty());
         Self(closed)
@@ -86,6 +91,12 @@ impl fmt::Display for Reason {
                 f,
                 "may repeat an event whose raw row has expired; leave out rows from before {}, or load old rows \
                  before giving the table a retention",
+                time(safe_from)
+            ),
+            Self::UncheckedAhead { safe_from } => write!(
+                f,
+                "may repeat an event whose raw row was purged by a later clock; the table takes rows dated from {} on, \
+                 so write earlier ones to a new table",
                 time(safe_from)
             ),
             Self::PurgedAhead { until, open_from } => write!(

@@ -29,6 +29,7 @@ pub fn arrow_type(of: ColumnType) -> DataType {
         ColumnType::String => DataType::Utf8,
         ColumnType::Bytes => DataType::Binary,
         ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
+        _ => DataType::Null,
     }
 }
 
@@ -88,6 +89,7 @@ fn array(column: Finished) -> Result<ArrayRef> {
         }
         ColumnType::Bytes => Arc::new(bytes(column, nulls)?),
         ColumnType::String => Arc::new(StringArray::try_from_binary(bytes(column, nulls)?).map_err(malformed)?),
+        _ => return Err(Error::Unsupported(format!("a result of type {of}"))),
     })
 }
 

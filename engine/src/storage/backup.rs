@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::folder::{COPY, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, UNFINISHED_BACKUP};
+use super::folder::{COPY, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, UNFINISHED_BACKUP};
 use super::manifest::Manifest;
 use super::{Folder, SegmentId, log};
 use crate::error::invalid;
@@ -37,9 +37,9 @@ pub(crate) fn back_up(from: &Folder, manifest: &Manifest, to: &Path) -> Result<(
     outcome.and(to.remove(UNFINISHED_BACKUP)).and_then(|()| to.sync())
 }
 
-/// Whether a backup makes files of this name.
+/// Whether a backup, or an attempt to open it, makes files of this name.
 fn is_ours(name: &str) -> bool {
-    [UNFINISHED_BACKUP, MARKER, MANIFEST, COPY, NEXT_MANIFEST, NEXT_COPY].contains(&name)
+    [UNFINISHED_BACKUP, LOCK, MARKER, MANIFEST, COPY, NEXT_MANIFEST, NEXT_COPY].contains(&name)
         || SegmentId::from_file_name(name).is_some()
 }
 

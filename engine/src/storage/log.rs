@@ -51,6 +51,8 @@ pub(super) struct Files {
     extent: Extent,
     /// The bytes that the copy has after its checkpoint.
     copied: u64,
+    /// Where the copy's checkpoint ends, if that is known.
+    copy_checkpoint_len: Option<u64>,
 }
 
 /// The whole of a manifest as one record, under a new salt.
@@ -84,7 +86,9 @@ impl Checkpoint {
     fn install_manifest(&self, folder: &Arc<Folder>) -> Result<Files> {
         let manifest = self.install(folder, MANIFEST, NEXT_MANIFEST, &self.record.bytes)?;
         let len = (record::FILE_HEADER_BYTES + self.record.bytes.len()) as u64;
-        Ok(Files { manifest, copy: None, extent: Extent { header: self.header, checkpoint_len: len, len }, copied: 0 })
+        let extent = Extent { header: self.header, checkpoint_len: len, len };
+        let copy_checkpoint_len = Some((record::FILE_HEADER_BYTES + self.record.without_tail().len()) as u64);
+        Ok(Files { manifest, copy: None, extent, copied: 0, copy_checkpoint_len })
     }
 
     fn install_copy(&self, folder: &Arc<Folder>) -> Result<OpenFile> {
@@ -114,7 +118,7 @@ fn recover(folder: &Arc<Folder>, found: &Found) -> Result<Files> {
     manifest.truncate(extent.len)?;
     manifest.sync()?;
     let copy = if found.copy_is_in_step { Some(folder.append(COPY)?) } else { None };
-    Ok(Files { manifest, copy, extent, copied: 0 })
+    Ok(Files { manifest, copy, extent, copied: 0, copy_checkpoint_len: found.copy_checkpoint_len })
 }
 
 /// Replaces both files. A copy that was needed to read the manifest is replaced only once that can do without it.
@@ -238,7 +242,7 @@ impl Log {
     }
 
     fn append(&mut self, record: &Encoded, syncs_copy: bool) -> Result<()> {
-        let Files { manifest, copy, extent, copied } = &mut self.files;
+        let Files { manifest, copy, extent, copied, .. } = &mut self.files;
         if let Err(error) = manifest.write(&record.bytes) {
             // A failure here refuses later writes by itself, and the first error says more.
             let _ = manifest.truncate(extent.len).and_then(|()| manifest.sync());
@@ -268,9 +272,28 @@ impl Log {
     pub fn checkpoint(&mut self, manifest: &Manifest) -> Result<()> {
         self.may_shrink = false;
         let checkpoint = Checkpoint::of(manifest)?;
+        let installed = match checkpoint.install_manifest(&self.folder) {
+            Err(error) if error.is_disk_full() && self.cut_copy_for(&checkpoint)? => {
+                checkpoint.install_manifest(&self.folder)
+            }
+            outcome => outcome,
+        };
         // On a full disk, the room for the copy comes from closing the old manifest.
-        self.files = checkpoint.install_manifest(&self.folder)?;
+        self.files = installed?;
         self.files.copy = Some(checkpoint.install_copy(&self.folder)?);
         Ok(())
+    }
+
+    /// Gives up the copy's records after its checkpoint, if that makes room for a new one. Returns whether it did.
+    fn cut_copy_for(&mut self, checkpoint: &Checkpoint) -> Result<bool> {
+        self.folder.check_healthy()?;
+        let Some(kept) = self.files.copy_checkpoint_len else { return Ok(false) };
+        let Ok(copy) = self.folder.on("read", COPY, |disk, path| disk.version(path)) else { return Ok(false) };
+        if copy.len.saturating_sub(kept) < (record::FILE_HEADER_BYTES + checkpoint.record.bytes.len()) as u64 {
+            return Ok(false);
+        }
+        self.files.copy = None;
+        self.folder.append(COPY)?.truncate(kept)?;
+        Ok(true)
     }
 }

@@ -14,7 +14,8 @@ use crate::catalog::{NumberedDef, Schema, SidecarId, SourceId};
 use crate::clock::{Clock, Leap};
 use crate::{Error, Result};
 
-/// The stretches of time with rows that a table tells apart. Past this, the narrowest gap between them is forgotten.
+/// The stretches of time with rows that a table tells apart. Past this, the gap that is narrowest for its distance
+/// from the first row is forgotten, so that rows dated far ahead are joined with each other first.
 const MOST_SEEN_RANGES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -105,7 +106,8 @@ pub(crate) enum Edit {
     Lacks(TableId, SourceId, (i64, i64)),
     /// Rows with these times were committed.
     Seen(TableId, (i64, i64)),
-    /// No row from this time on is left in any source, so each is complete from there.
+    /// No row from this time on is left in any source, so each is complete from there. A sealed copy is so from the
+    /// start of that time's bucket.
     Truncate(TableId, i64),
     /// Sets the [latest reading](Clock::latest) of the clock.
     Clock(TableId, i64),
@@ -245,7 +247,8 @@ impl TableState {
         // Each range has two cuts, so a gap lies between an odd cut and the next.
         while cuts.len() > 2 * MOST_SEEN_RANGES {
             let gaps = (1..cuts.len() - 1).step_by(2);
-            let narrowest = gaps.min_by_key(|&at| cuts[at + 1].abs_diff(cuts[at])).unwrap_or(1);
+            let width = |at: usize| cuts[at + 1].abs_diff(cuts[at]) as f64 / cuts[at + 1].abs_diff(cuts[0]) as f64;
+            let narrowest = gaps.min_by(|&a, &b| width(a).total_cmp(&width(b))).unwrap_or(1);
             cuts.drain(narrowest..narrowest + 2);
         }
         self.seen = Spans::from_cuts(seen.starts_inside(), cuts);
@@ -258,7 +261,8 @@ impl TableState {
         for (&id, source) in &mut self.sources {
             let empty_from = self.schema.timing_of(id).ceil(end);
             let source = Arc::make_mut(source);
-            source.complete_from = source.complete_from.min(empty_from);
+            let complete_from = if id.is_sealed() { self.schema.timing_of(id).floor(end) } else { empty_from };
+            source.complete_from = source.complete_from.min(complete_from);
             source.lacks = source.lacks.minus(&Spans::starting_at(empty_from));
         }
     }

@@ -31,6 +31,8 @@ pub(super) struct Found {
     pub needed_copy: bool,
     /// Whether the copy has the same records, and nothing else.
     pub copy_is_in_step: bool,
+    /// Where the copy's checkpoint ends, if it has the manifest's.
+    pub copy_checkpoint_len: Option<u64>,
 }
 
 fn damaged(what: impl std::fmt::Display) -> Error {
@@ -190,7 +192,10 @@ impl Replay<'_> {
         }
         drop(ids);
         let extent = Extent { header, checkpoint_len, len: at as u64 };
-        Ok(Found { manifest, extent, needed_copy, copy_is_in_step: all_are_copied && copy_at == copy.len() })
+        let copy_is_in_step = all_are_copied && copy_at == copy.len();
+        let copy_checkpoint = Front::read(copy, FILE_HEADER_BYTES, header.salt);
+        let copy_checkpoint_len = copy_checkpoint.map(|front| (FILE_HEADER_BYTES + front.len()) as u64);
+        Ok(Found { manifest, extent, needed_copy, copy_is_in_step, copy_checkpoint_len })
     }
 
     /// Applies the record that starts `at` this byte. `tail` may be cut short.

@@ -47,8 +47,10 @@ struct Shared {
 
 struct State {
     open: Transaction,
-    /// A ticket for each thread that has taken rows out of `open` to spill them, and will put them back.
+    /// A ticket for each thread that has taken rows out of `open` to spill them, and will bring them back.
     spills: BTreeSet<u64>,
+    /// What they have brought back. It stays out of `open`, where a later spill would take it away from a flush.
+    spilled: Vec<Transaction>,
     next_ticket: u64,
     /// Why rows that fill the budget cannot be written. No more are taken meanwhile.
     stalled: Option<Error>,
@@ -85,6 +87,7 @@ impl Database {
         let state = State {
             open: self.transaction(),
             spills: BTreeSet::new(),
+            spilled: Vec::new(),
             next_ticket: 0,
             stalled: None,
             lost: None,
@@ -150,7 +153,7 @@ impl Shared {
             state.next_ticket += 1;
             state.spills.insert(ticket);
             let spilled = MutexGuard::unlocked(&mut state, || caught(|| full.spill_untraced()));
-            state.open.absorb(full);
+            state.spilled.push(full);
             state.stalled = spilled.err().or(state.stalled.take());
             state.spills.remove(&ticket);
             self.spill_ended.notify_all();
@@ -162,10 +165,13 @@ impl Shared {
     fn commit(&self) -> Result<()> {
         let _committing = self.committing.lock();
         let mut state = self.state.lock();
+        let newest = state.take();
         let later = state.next_ticket;
         self.spill_ended.wait_while(&mut state, |state| state.spills.first().is_some_and(|&ticket| ticket < later));
-        let transaction = state.take();
+        let spilled = std::mem::take(&mut state.spilled);
         drop(state);
+        let mut transaction = newest.fork();
+        spilled.into_iter().chain([newest]).for_each(|part| transaction.absorb(part));
         let kept = self.commit_or_keep(transaction);
         let mut state = self.state.lock();
         let is_full = kept.is_err() && state.open.must_spill();

@@ -215,15 +215,14 @@ fn stretches(table: &TableState, raw: &Entry, now: i64) -> Result<Vec<(i64, i64)
     }
     let mut plan = ScanPlan::new(raw.rows_once()?, &Predicate::TRUE, false)?;
     let lane = plan.output(table.schema.time)?;
-    // The trusted rows, and the others in a few equal parts of their time.
-    let mut parts: [Option<(i64, i64)>; 16] = [None; 16];
-    let start = trusted_until.max(first);
-    let width = last.abs_diff(start) / (parts.len() as u64 - 1) + 1;
+    // The trusted rows, and the others by how many binary digits their hours ahead have.
+    let mut parts: [Option<(i64, i64)>; 64] = [None; 64];
     let mut scanner = Scanner::default();
     for block in plan.blocks() {
         let rows = scanner.read(&plan, block)?;
         for &time in scanner.lanes()[lane].codes().iter().take(rows) {
-            let part = if time <= trusted_until { 0 } else { 1 + (time.abs_diff(start) / width) as usize };
+            let hours_ahead = time.saturating_sub(trusted_until).max(0) / STRETCH;
+            let part = (i64::BITS - hours_ahead.leading_zeros()) as usize;
             let (least, greatest) = parts[part].get_or_insert((time, time));
             *least = time.min(*least);
             *greatest = time.max(*greatest);

@@ -152,7 +152,11 @@ impl Engine {
 
     fn write_group(&self, writer: Result<Writer>, group: Vec<Queued>) {
         let reports = match writer {
-            Ok(mut writer) => self.write_together_or_apart(&mut writer, &group),
+            Ok(mut writer) => {
+                // A delete has a record of its own, or a replay beside it could take the place of its correction.
+                let parts = group.chunk_by(|a, b| a.request.deletes.is_empty() && b.request.deletes.is_empty());
+                parts.flat_map(|part| self.write_together_or_apart(&mut writer, part)).collect::<Vec<_>>()
+            }
             Err(error) => group.iter().map(|_| Err(error.clone())).collect(),
         };
         for (Queued { request, ended, .. }, report) in group.into_iter().zip(reports) {

@@ -29,7 +29,7 @@ pub(super) struct Deletes {
 
 /// The deletes of one transaction from one table.
 pub(super) struct Deletion<'a> {
-    engine: &'a Engine,
+    pub engine: &'a Engine,
     pub table: &'a TableState,
     pub predicate: Predicate,
     pub now: i64,
@@ -190,9 +190,10 @@ impl Deletion<'_> {
         });
         Error::Expired(format!(
             "cannot delete from {}: {obstacle}, and the raw rows to rebuild it from are gone; {}filter only by its \
-             dimensions and whole buckets",
+             dimensions and whole buckets{}",
             sidecar.owner.describe(),
             filter.unwrap_or_default(),
+            if sidecar.timing().has_time() { "" } else { ", or drop it" },
         ))
     }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use furldb_codecs::ColumnId;
 use furldb_codecs::filter::Predicate;
 use furldb_merge::Buffer;
 
@@ -31,6 +32,8 @@ pub(super) struct Pending {
     /// Nothing keeps rows before this time.
     pub horizon: i64,
     pub closed: ClosedTimes,
+    /// The places of the columns that this process has [declared](crate::Database::evolve), in the order declared.
+    pub declared: Vec<usize>,
     pub buffer: Buffer,
     known: KnownStrings,
     pub flushed: Vec<Flushed>,
@@ -39,12 +42,14 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    pub fn new(table: &TableState, now: i64) -> Self {
+    pub fn new(table: &TableState, declared: &[ColumnId], now: i64) -> Self {
+        let place_of = |id: &ColumnId| table.schema.shape.columns.iter().position(|column| column.id == *id);
         Self {
             table: table.id,
             schema: table.schema.clone(),
             horizon: table.earliest_horizon(now),
             closed: ClosedTimes::of(table, now),
+            declared: declared.iter().filter_map(place_of).collect(),
             buffer: Buffer::new(table.schema.shape.columns.len()),
             known: KnownStrings::default(),
             flushed: Vec::new(),
@@ -58,6 +63,7 @@ impl Pending {
         Self {
             schema: self.schema.clone(),
             closed: self.closed.clone(),
+            declared: self.declared.clone(),
             buffer: Buffer::new(self.buffer.columns.len()),
             known: KnownStrings::default(),
             flushed: Vec::new(),

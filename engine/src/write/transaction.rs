@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
-use furldb_codecs::ColumnSpec;
 use serde::Serialize;
 
 use super::budget::Lease;
@@ -62,7 +61,8 @@ impl Transaction {
         if self.is_overdrawn {
             self.spill()?;
         }
-        if let Some(at) = self.request.tables.iter().rposition(|pending| pending.schema.def().name == name) {
+        let is_begun = |pending: &Pending| pending.rows > 0 && pending.schema.def().name == name;
+        if let Some(at) = self.request.tables.iter().rposition(is_begun) {
             return Ok(at);
         }
         let engine = self.database.writable()?;
@@ -75,13 +75,16 @@ impl Transaction {
     /// The place of the rows for this very definition of a table.
     pub(super) fn pending_for(&mut self, table: &TableState, now: i64) -> Result<usize> {
         let tables = &mut self.request.tables;
+        // One whose rows were all refused may be out of date on what the table refuses.
+        tables.retain(|pending| pending.rows > 0);
         let is_it =
             |pending: &Pending| Arc::ptr_eq(&pending.schema, &table.schema) && !pending.lacks_room_for(SLICE_ROWS);
         if let Some(at) = tables.iter().rposition(is_it) {
             return Ok(at);
         }
         check_accepts_rows(table)?;
-        tables.push(Pending::new(table, now));
+        let declared = self.database.engine().declared_columns.lock().get(&table.id).cloned();
+        tables.push(Pending::new(table, declared.as_deref().unwrap_or_default(), now));
         Ok(tables.len() - 1)
     }
 
@@ -162,7 +165,8 @@ impl Transaction {
     }
 
     /// Appends one row that has a value for each column of the table, in their order. Columns that a later version of
-    /// the service has added, and that this one's [declaration](Database::evolve) lacks, may be left out.
+    /// the service has added, and that this one's [declaration](Database::evolve) lacks, may be left out. It fails if
+    /// that declaration has the columns in another order than the table, which puts new ones last.
     pub fn insert_values(&mut self, table: impl AsRef<str>, values: &[Value]) -> Result<()> {
         let at = self.pending(table.as_ref())?;
         self.push_values(at, values, self.now_for(at))?;
@@ -174,18 +178,23 @@ impl Transaction {
     pub(super) fn push_values(&mut self, at: usize, values: &[Value], now: i64) -> Result<()> {
         let pending = &mut self.request.tables[at];
         let columns = &pending.schema.shape.columns;
+        let name = &pending.schema.def().name;
+        if !pending.declared.is_sorted() {
+            invalid!(
+                "table {name:?} has its columns in another order than they are declared in, so values without names \
+                 could be swapped; declare new columns last, or insert a struct"
+            );
+        }
         if values.len() == columns.len() {
             return pending.push_row(values, now).map_err(Error::Rejected);
         }
-        let declared = self.database.engine().declared_columns.lock().get(&pending.table).cloned().unwrap_or_default();
-        let is_declared = |column: &&ColumnSpec| declared.contains(&column.id);
-        if values.is_empty() || columns.iter().filter(is_declared).count() != values.len() {
-            let name = &pending.schema.def().name;
+        if values.is_empty() || pending.declared.len() != values.len() {
             invalid!("table {name:?} has {} columns, and the row has {} values", columns.len(), values.len());
         }
-        let mut given = values.iter().cloned();
-        let value_for = |column| if is_declared(&column) { given.next().unwrap_or(Value::Null) } else { Value::Null };
-        let row: Vec<_> = columns.iter().map(value_for).collect();
+        let mut row = vec![Value::Null; columns.len()];
+        for (&place, value) in pending.declared.iter().zip(values) {
+            row[place] = value.clone();
+        }
         pending.push_row(&row, now).map_err(Error::Rejected)
     }
 
@@ -244,6 +253,9 @@ impl Transaction {
     pub fn add_positions(&mut self, source: impl Into<String>, positions: Range<u64>) -> Result<()> {
         let source = source.into();
         check_name("source", &source)?;
+        if positions.start > positions.end {
+            invalid!("the positions {positions:?} of source {source:?} end before they start");
+        }
         if !positions.is_empty() {
             self.request.positions.push((source, positions));
         }

@@ -8,7 +8,7 @@ use furldb_codecs::{ScanPlan, Scanner};
 
 use super::delete::Deletion;
 use crate::Result;
-use crate::catalog::SourceId;
+use crate::catalog::{RollupPart, SourceId};
 use crate::storage::manifest::Edit;
 
 impl Deletion<'_> {
@@ -25,10 +25,36 @@ impl Deletion<'_> {
             self.mark(source, &table.during(Spans::range(table.ceil(source, end), i64::MAX)))?;
         }
         self.edits.push(Edit::Truncate(table.id, end));
+        table.schema.rollup_parts().try_for_each(|part| self.reseal(part, end))?;
         if table.clock.latest > self.now {
             self.edits.extend([Edit::Clock(table.id, self.now), Edit::Leaps(table.id, Vec::new())]);
         }
         Ok(true)
+    }
+
+    /// Seals the bucket of the table's new `end`, if a later clock has purged past it, so that the rows which it gets
+    /// from now on can be deleted.
+    fn reseal(&mut self, part: RollupPart, end: i64) -> Result<()> {
+        let table = self.table;
+        let sealed = SourceId::Sealed(part.id);
+        let sealed_from = table.source(sealed).complete_from;
+        let (start, next) = (part.rollup.timing.floor(end), part.rollup.timing.ceil(end));
+        if sealed_from <= start {
+            return Ok(());
+        }
+        let bucket = Spans::range(start, next);
+        let mut raw = self.segments(SourceId::Raw).iter().filter(|entry| entry.live_rows() > 0);
+        // The bucket must hold only purged rows, or a rebuild would count the others twice.
+        if !table.schema.def().keep_raw || raw.any(|entry| entry.is_covered_by(part.id) && entry.touches(&bucket)) {
+            self.edits.push(Edit::CompleteFrom(table.id, sealed, sealed_from.min(next)));
+            return Ok(());
+        }
+        let bucket = table.during(bucket);
+        self.mark(sealed, &bucket)?;
+        let inputs: Vec<_> = self.segments(SourceId::Sidecar(part.id)).iter().map(|entry| &**entry).collect();
+        let copies = self.engine.roll_up(&table.schema, part, &inputs, &bucket, &part.stored_feeds())?;
+        self.edits.extend(copies.into_iter().map(|entry| entry.into_edit(table.id, sealed)));
+        Ok(())
     }
 
     /// The times at which the filter takes every row, whatever its other columns hold.

@@ -28,6 +28,7 @@ const UNITS: [(&str, u128); 6] = [
 
 /// The length of a time bucket. As text it is `hour`, `15 minutes`, `day` and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Grain {
     /// A fixed span of whole microseconds, up to 10,000 years, counted from 1970-01-01 on the zone's clock.
     Every(Duration),

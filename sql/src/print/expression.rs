@@ -57,7 +57,7 @@ fn test(table: &TableDef, name: &str, test: &Test) -> String {
         }
         Test::Matches(expression) => format!("{column} ~ {}", string(&pattern::from_rust_syntax(expression))),
         // The prefix is NULL. No stored filter has a caller's predicate.
-        Test::StartsWith(_) | Test::Satisfies(_) => "NULL".into(),
+        _ => "NULL".into(),
     }
 }
 
@@ -70,7 +70,8 @@ pub(crate) fn filter(table: &TableDef, condition: &Filter) -> String {
         }
         Node::Not(inner) => format!("NOT {}", filter(table, inner)),
         Node::Test(column, wanted) => test(table, column, wanted),
-        Node::TooDeep => "NULL".into(),
+        // No stored filter is nested too deeply.
+        _ => "NULL".into(),
     }
 }
 
@@ -96,6 +97,7 @@ pub(crate) fn metric(table: &TableDef, metric: &Metric) -> String {
             format!("{}({column}{precision})", if image { "hll_sketch" } else { "approx_count_distinct" })
         }
         Function::Bloom { capacity, rate, .. } => format!("bloom_filter_agg({column}, {capacity}, {rate})"),
+        _ => return metric.to_string(),
     };
     let call = call + &condition.map(|rows| format!(" FILTER (WHERE {})", filter(table, rows))).unwrap_or_default();
     match function {

@@ -74,6 +74,7 @@ pub fn column_type(column: &ColumnDef) -> String {
         (ColumnType::String, _) => "VARCHAR",
         (ColumnType::Bytes, _) => "BYTEA",
         (ColumnType::Timestamp, _) => "TIMESTAMP",
+        (other, _) => return other.to_string(),
     }
     .into()
 }

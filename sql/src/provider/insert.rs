@@ -11,6 +11,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
+use furldb::Commit;
 use futures::{Stream, TryStreamExt};
 
 use super::{FurlTable, Local, unblock};
@@ -33,7 +34,7 @@ impl Sink {
         Ok(Self { local: local.clone(), table: name, schema: table.schema.clone() })
     }
 
-    async fn write(&self, mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin) -> Result<u64> {
+    async fn write(&self, mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin) -> Result<Commit> {
         let (mut transaction, mut rows) = (self.local.database.transaction(), 0);
         while let Some(batch) = batches.try_next().await? {
             let (table, first) = (self.table.clone(), rows);
@@ -46,13 +47,12 @@ impl Sink {
                 from_engine(error)
             })?;
         }
-        let commit = unblock(move || transaction.commit()).await?.map_err(from_engine)?;
-        Ok(commit.rows.saturating_sub(commit.too_old + commit.duplicates))
+        unblock(move || transaction.commit()).await?.map_err(from_engine)
     }
 }
 
-/// Commits `rows` to `table`, and gives the number that it keeps. An error names a row by its place, from 1.
-pub(crate) async fn insert(table: &FurlTable, operation: InsertOp, rows: crate::Rows) -> Result<u64> {
+/// Commits `rows` to `table`. An error names a row by its place, from 1.
+pub(crate) async fn insert(table: &FurlTable, operation: InsertOp, rows: crate::Rows) -> Result<Commit> {
     Sink::new(table, operation)?.write(rows.map_err(DataFusionError::from)).await
 }
 
@@ -69,6 +69,6 @@ impl DataSink for Sink {
     }
 
     async fn write_all(&self, batches: SendableRecordBatchStream, _: &Arc<TaskContext>) -> Result<u64> {
-        self.write(batches).await
+        Ok(self.write(batches).await?.stored())
     }
 }

@@ -22,6 +22,7 @@ pub(crate) struct Context<'a> {
     pub state: &'a mut SessionState,
     pub signal: Arc<Signal>,
     pub has_written: &'a mut bool,
+    pub notices: &'a mut Vec<String>,
     /// Whether the statement is so long or deep that it may take a while to plan.
     pub is_large: bool,
 }

@@ -124,6 +124,7 @@ fn scalar(value: &Value, of: &DataType) -> datafusion::error::Result<ScalarValue
         Value::Float64(value) => value.into(),
         Value::String(value) => value.into(),
         Value::Bytes(value) => ScalarValue::Binary(Some(value)),
+        other => return datafusion::common::plan_err!("a DELETE cannot test the value {other}"),
     }
     .cast_to(of)
 }

@@ -25,7 +25,11 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
             };
             let local = context.writable()?;
             Ok(Outcome::Count(match op {
-                WriteOp::Insert(operation) => insert(table, *operation, context.run(input).await?).await?,
+                WriteOp::Insert(operation) => {
+                    let commit = insert(table, *operation, context.run(input).await?).await?;
+                    context.notices.extend(commit.omissions());
+                    commit.stored()
+                }
                 WriteOp::Delete => delete(&context, local, table, input).await?,
                 _ => refuse!("rows cannot be changed in place; DELETE them and INSERT others"),
             }))

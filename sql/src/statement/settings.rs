@@ -117,7 +117,7 @@ pub(super) fn reset(parser: &mut DFParser) -> Result<Command> {
 pub(super) fn show(parser: &mut DFParser) -> Result<Command> {
     let name = name(parser)?;
     Ok(immediate(move |context| match &*name {
-        ZONE => Outcome::text(["TimeZone"], vec![[zone::of(context.state).into()]]),
+        ZONE => Outcome::text(["TimeZone"], vec![[zone::of(context.state)]]),
         _ => Outcome::text([&name], vec![[value_in(context.state.config_options(), &name)?]]),
     }))
 }

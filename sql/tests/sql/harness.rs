@@ -82,6 +82,7 @@ impl Harness {
             Outcome::Rows(rows) => Ok(cells(&rows.collect().await?)),
             Outcome::Count(count) => Err(count),
             Outcome::Done | Outcome::Refreshed(_) => Err(0),
+            other => panic!("the tests lack {other:?}"),
         })
     }
 

@@ -89,3 +89,71 @@ fn a_row_dated_far_ahead_costs_a_later_metric_only_its_own_bucket() {
         assert_eq!(scene.rows(&lowest(Timestamp::MAX)), ["5"]);
     }
 }
+
+#[test]
+fn wrong_readings_in_a_row_cost_no_row() {
+    let (scene, events) = Scene::with_history(t().retention(DAY * 7).rollup(daily().retention(DAY * 365)), 3);
+    for wrong in ["2036-02-07", "2038-01-19", "2106-02-07"] {
+        scene.set_clock(at(wrong));
+        scene.compact().unwrap();
+    }
+    scene.set_clock(day(3));
+    assert_eq!(listed(&scene), events.len());
+    assert_eq!(scene.rows(&totals()), totals_of(&events, |_| true));
+}
+
+#[test]
+fn a_table_made_under_a_wrong_clock_is_guarded_against_the_next_leap() {
+    for wrong in ["2031-01-01", "2040-01-01"] {
+        let scene = Scene::new(furldb::TableDef::new("other", "ts"));
+        scene.set_clock(at("2040-01-01"));
+        scene.evolve(t().retention(DAY * 7)).unwrap();
+        for days in 0..3 {
+            scene.set_clock(day(days));
+            scene.write(&[event(day(days), "a", 1)]);
+        }
+        scene.set_clock(at(wrong));
+        let scene = scene.reopen();
+        scene.compact().unwrap();
+        scene.set_clock(day(3));
+        assert_eq!(listed(&scene), 3);
+    }
+}
+
+#[test]
+fn after_the_way_out_the_same_transaction_goes_on_and_its_rows_can_be_deleted() {
+    let monthly = Rollup::new("monthly").by(["k"]).every(Grain::Month).metrics(daily().metrics);
+    let (scene, mut events) = Scene::with_history(t().retention(DAY).rollup(monthly), 3);
+    scene.pass_time_to(at("2040-01-01"));
+    scene.write(&[event(at("2040-01-01"), "a", 7)]);
+    scene.pass_time_to(at("2040-01-05"));
+    scene.compact().unwrap();
+    let now = day(3) + HOUR;
+    scene.set_clock(now);
+    let mut transaction = scene.transaction();
+    refused(transaction.insert("t", &event(now, "a", 1000)), &["a later clock"]);
+    scene.t().delete(col("ts").ge(now)).unwrap();
+    events.push(event(now, "a", 1001));
+    transaction.append("t", &batch_of(&[event(now, "a", 1000), event(now, "a", 1001)])).unwrap();
+    transaction.commit().unwrap();
+    scene.wait_for_merges().unwrap();
+    scene.t().delete(col("v").eq(1000).and(col("ts").ge(now))).unwrap();
+    assert_eq!(scene.rows(&totals()), totals_of(&events, |_| true));
+    assert!(scene.check().unwrap().is_sound());
+}
+
+#[test]
+fn many_rows_dated_ahead_leave_the_present_to_a_later_metric() {
+    let scattered = (0..20).map(|at| vec![event(day(400 + 1000 * at), "broken", 1)]).collect();
+    let together = [START + MINUTE, at("2028-01-01"), at("2098-01-01")].map(|time| event(time, "broken", 1));
+    for commits in [scattered, vec![together.to_vec()]] {
+        let scene = Scene::new(t().keep_raw(false).rollup(daily()));
+        scene.write(&[event(START, "a", 1)]);
+        commits.iter().for_each(|events| _ = scene.write(events));
+        scene.set_clock(START + HOUR);
+        scene.compact().unwrap();
+        scene.t().add_metric("daily", Metric::min("v")).unwrap();
+        scene.write(&[event(day(1), "a", 5)]);
+        assert_eq!(scene.rows(&all().time_range(day(1)..day(2)).metric(Metric::min("v"))), ["5"]);
+    }
+}

@@ -101,3 +101,25 @@ fn a_table_that_a_transaction_creates_comes_with_its_rows_or_not_at_all() {
     refused(second.commit(), &["created by someone else"]);
     assert_eq!(lines(&database.query(&totals()).unwrap()), totals_of(&history(1), |_| true));
 }
+
+#[test]
+fn values_without_names_are_refused_where_the_declared_order_is_not_the_stored_one() {
+    let scene = Scene::new(t());
+    let sales = |columns: &[&str]| {
+        columns.iter().fold(furldb::TableDef::new("sales", "ts"), |def, name| def.column(*name, ColumnType::String))
+    };
+    scene.evolve(sales(&["sku"])).unwrap();
+    scene.evolve(sales(&["region", "sku"])).unwrap();
+    let row = [START.into(), "eu".into(), "sku-1".into()];
+    refused(scene.transaction().insert_values("sales", &row), &["another order", "declare new columns last"]);
+}
+
+#[test]
+fn a_killed_backup_can_be_run_again_after_someone_has_tried_to_open_it() {
+    let scene = Scene::new(t());
+    let target = tempfile::tempdir().unwrap();
+    std::fs::write(target.path().join("furl.backup"), "").unwrap();
+    refused(Database::open(&target), &["back up into it again"]);
+    scene.backup(target.path()).unwrap();
+    assert_eq!(Database::open(&target).unwrap().tables().unwrap().len(), 1);
+}

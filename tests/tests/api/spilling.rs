@@ -32,9 +32,9 @@ fn row(number: u64) -> Row {
     let word = scatter(number) % 20_000;
     Row {
         ts: Timestamp::from_micros(START.micros() + number as i64),
-        few: (number % 11 != 0).then(|| format!("few {}", scatter(number + 1) % 5)),
-        many: (number % 13 != 0).then(|| format!("{:x}", scatter(word)).repeat(1 + word as usize % 20)),
-        v: (number % 7 != 0).then(|| (scatter(number + 2) % 9_000) as i64 - 100),
+        few: (!number.is_multiple_of(11)).then(|| format!("few {}", scatter(number + 1) % 5)),
+        many: (!number.is_multiple_of(13)).then(|| format!("{:x}", scatter(word)).repeat(1 + word as usize % 20)),
+        v: (!number.is_multiple_of(7)).then(|| (scatter(number + 2) % 9_000) as i64 - 100),
     }
 }
 

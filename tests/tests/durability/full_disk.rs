@@ -101,3 +101,17 @@ fn a_transaction_keeps_its_rows_through_failed_spills_and_commits() {
     assert_eq!(listed.values(), (1_000..=end).map(|id| Event::numbered(id).values()).collect::<Vec<_>>());
     assert_holds(&database, 0..=end);
 }
+
+#[test]
+fn a_small_disk_does_not_stay_full_of_the_manifests_history() {
+    let disk = SimulatedDisk::default();
+    let database = Clock::default().open(&disk).unwrap();
+    database.declare(events_table().keep_raw(false)).unwrap();
+    disk.set_free_bytes(200_000);
+    for at in 0..400 {
+        commit(&database, at * 10..(at + 1) * 10).unwrap();
+        // A merge may meet the full disk. The next commit makes room.
+        let _ = database.wait_for_merges();
+    }
+    assert_eq!(totals(&database, Routing::Cheapest).unwrap(), totals_of(0..4_000));
+}

@@ -1,7 +1,6 @@
 //! What goes wrong or takes long in one table holds up no other.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use furldb::{ColumnType, Database, Error, FileSystem, Query, TableDef, Timestamp, Transaction, col};
 use futures::executor::block_on;
@@ -17,20 +16,6 @@ fn other_row(database: &Database, id: i64) -> Transaction {
     let mut transaction = database.transaction();
     transaction.insert_values("other", &[Timestamp::from_seconds(0).into(), id.into()]).unwrap();
     transaction
-}
-
-/// Holds up the threads that reach it, until it is opened.
-#[derive(Clone, Default)]
-struct Gate {
-    is_reached: Arc<AtomicBool>,
-    is_open: Arc<AtomicBool>,
-}
-
-impl Gate {
-    fn pass(&self) {
-        self.is_reached.store(true, SeqCst);
-        wait_until(|| self.is_open.load(SeqCst));
-    }
 }
 
 #[test]

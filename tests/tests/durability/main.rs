@@ -16,6 +16,7 @@ mod merges;
 mod positions;
 mod power_cuts;
 mod processes;
+mod races;
 mod reading;
 mod repair;
 mod specimen;

@@ -91,3 +91,10 @@ fn no_gap_is_forgotten_and_one_past_the_limit_is_refused() {
     commit_at(&database, 2..3, &beyond).unwrap();
     assert_holds(&database, 0..3);
 }
+
+#[test]
+fn a_range_that_runs_backwards_is_refused() {
+    let database = open(&SimulatedDisk::default());
+    let error = database.transaction().add_positions("feed", std::ops::Range { start: 10, end: 5 }).unwrap_err();
+    assert!(error.to_string().contains("end before they start"), "{error}");
+}

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use furldb::{
@@ -172,5 +172,19 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     while !is_done() {
         assert!(start.elapsed() < Duration::from_secs(120), "waited in vain");
         std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Holds up the threads that reach it, until it is opened.
+#[derive(Clone, Default)]
+pub struct Gate {
+    pub is_reached: Arc<AtomicBool>,
+    pub is_open: Arc<AtomicBool>,
+}
+
+impl Gate {
+    pub fn pass(&self) {
+        self.is_reached.store(true, SeqCst);
+        wait_until(|| self.is_open.load(SeqCst));
     }
 }

@@ -92,6 +92,7 @@ impl Field {
             ColumnType::String => Value::String(format!("{}{number}", WORDS[number.unsigned_abs() as usize / 64 % 5])),
             ColumnType::Bytes => Value::Bytes(number.to_be_bytes()[4..].into()),
             ColumnType::Timestamp => Value::Timestamp(number % (700_000 * DAY)),
+            other => panic!("the tests lack {other:?}"),
         }
     }
 

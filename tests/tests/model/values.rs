@@ -123,5 +123,6 @@ pub fn array(dice: &Dice, of: ColumnType, values: &[Value]) -> ArrayRef {
             1 => Arc::new(collect!(StringViewArray, Value::String(text) => text)),
             _ => Arc::new(collect!(DictionaryArray<Int32Type>, Value::String(text) => text.as_str())),
         },
+        other => panic!("the tests lack {other:?}"),
     }
 }

@@ -108,9 +108,10 @@ impl Runner {
                 Outcome::Rows(rows) => Effect::Printed(print(rows, self.format, &mut self.out, terminal).await?),
                 Outcome::Count(rows) => Effect::Changed(rows),
                 Outcome::Refreshed(report) => super::refresh::report(&report),
-                Outcome::Done => Effect::Done,
+                _ => Effect::Done,
             })
         });
+        self.session.notices().iter().for_each(|notice| terminal::note(notice));
         let flushed = self.out.flush().map_err(Error::output);
         effect.and_then(|effect| flushed.map(|()| effect))
     }

@@ -54,7 +54,6 @@ fn within_piece(hash: u64, level: u32) -> u64 {
 /// Agrees with [`hash_all`].
 fn hash_of(value: &Value) -> Option<u64> {
     Some(match value {
-        Value::Null => return None,
         Value::Boolean(value) => i64::from(*value).bloom_hash(),
         Value::Int64(value) | Value::Timestamp(value) => value.bloom_hash(),
         Value::UInt64(value) => value.bloom_hash(),
@@ -62,6 +61,7 @@ fn hash_of(value: &Value) -> Option<u64> {
         Value::Float64(value) => value.to_bits().bloom_hash(),
         Value::String(text) => text.bloom_hash(),
         Value::Bytes(bytes) => bytes.bloom_hash(),
+        _ => return None,
     })
 }
 

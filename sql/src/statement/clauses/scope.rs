@@ -15,7 +15,7 @@ pub(super) struct Scope(pub Vec<Source>);
 #[derive(Clone)]
 pub(super) enum Source {
     /// The one column that `USING` makes of two.
-    Key { name: String, value: Expr },
+    Key { name: String, value: Box<Expr> },
     Table {
         name: Ident,
         /// `None` for a function's, which only planning tells.
@@ -86,7 +86,7 @@ impl Scope {
                 Ok(Expr::CompoundIdentifier(vec![name.clone(), quoted(key)]))
             }
             Source::Key { value, .. } => {
-                let value = value.clone();
+                let value = (**value).clone();
                 self.0.remove(at);
                 Ok(value)
             }
@@ -100,7 +100,7 @@ impl Scope {
     /// What `*` stands for, without the `excluded` columns.
     pub fn wildcard(&self, excluded: &[String]) -> Vec<SelectItem> {
         let items = self.0.iter().filter_map(|source| match source {
-            Source::Key { name, value } => (!excluded.contains(name)).then(|| named(value.clone(), name)),
+            Source::Key { name, value } => (!excluded.contains(name)).then(|| named((**value).clone(), name)),
             Source::Table { name, merged, .. } => {
                 let (unwanted, wanted): (Vec<_>, Vec<_>) =
                     source.names().into_iter().partition(|column| excluded.contains(column));

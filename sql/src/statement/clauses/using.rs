@@ -96,7 +96,7 @@ impl Resolver {
         for scope in self.scopes.iter().rev() {
             if let Some(at) = scope.find(&name)? {
                 if let Source::Key { value, .. } = &scope.0[at] {
-                    *expr = value.clone();
+                    *expr = (**value).clone();
                 }
                 break;
             }
@@ -222,7 +222,7 @@ impl Resolver {
             for name in keys {
                 let (of_left, of_right) = (left.take(&name)?, right.take(&name)?);
                 tests.push(binary(of_left.clone(), BinaryOperator::Eq, of_right.clone()));
-                merged.push(Source::Key { name, value: key_value(kind, of_left, of_right) });
+                merged.push(Source::Key { name, value: Box::new(key_value(kind, of_left, of_right)) });
             }
             if !matches!(on, JoinConstraint::On(_) | JoinConstraint::None) {
                 let always = || Expr::value(Value::Boolean(true));
