@@ -5,7 +5,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 
-use super::names::Naming;
+use super::names::{Naming, has_twins, plan_apart};
 
 /// The logical plan of a statement.
 pub(crate) async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
@@ -23,11 +23,14 @@ pub(crate) async fn plan_view(state: &SessionState, statement: Statement) -> Res
 }
 
 async fn plan_named(state: &SessionState, statement: Statement, mut naming: Naming) -> Result<LogicalPlan> {
+    let mut has_clashed = false;
     loop {
         let mut named = statement.clone();
         naming.apply(&mut named)?;
-        match translate(state, named).await {
+        let planned = if has_clashed { plan_apart(state, named).await } else { translate(state, named).await };
+        match planned {
             Err(error) if naming.learn_from(&error) => {}
+            planned if !has_clashed && has_twins(&planned) => has_clashed = true,
             planned => return planned,
         }
     }

@@ -77,7 +77,7 @@ fn columns_for(plan: &LogicalPlan) -> Result<DFSchema> {
 }
 
 /// Rewrites each expression of a plan's top node, which keeps the names of its columns.
-fn rewrite_keeping_names(
+pub(crate) fn rewrite_keeping_names(
     plan: LogicalPlan,
     mut rewrite: impl FnMut(Expr) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {

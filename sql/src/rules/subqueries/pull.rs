@@ -135,7 +135,7 @@ impl Outer<'_> {
         let calls = substitute_all(&node.window_expr, node.input.schema(), &input.columns)?;
         let Keyed { mut subquery, keys, exprs: calls } = self.keyed(input, calls)?;
         let mut named = Vec::new();
-        for mut call in calls {
+        for mut call in calls.into_iter().map(Expr::unalias) {
             if let Expr::WindowFunction(call) = &mut call {
                 call.params.partition_by.splice(0..0, keys.iter().cloned());
             }

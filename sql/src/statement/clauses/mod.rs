@@ -9,6 +9,7 @@ mod scope;
 mod spelling;
 mod using;
 mod values;
+mod writes;
 
 use std::ops::ControlFlow;
 
@@ -42,7 +43,7 @@ fn visit(node: &mut impl VisitMut, visitor: &mut impl VisitorMut<Break = DataFus
     node.visit(visitor).break_value().map_or(Ok(()), Err)
 }
 
-fn walk(statement: &mut Statement, visitor: &mut impl VisitorMut<Break = DataFusionError>) -> Result<()> {
+pub(super) fn walk(statement: &mut Statement, visitor: &mut impl VisitorMut<Break = DataFusionError>) -> Result<()> {
     match statement {
         Statement::Statement(statement) => visit(statement, visitor),
         Statement::Explain(explain) => walk(&mut explain.statement, visitor),

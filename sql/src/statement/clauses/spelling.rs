@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::ast::*;
 use super::rows::compare_rows;
 use super::scope::quoted;
 use super::using::merges_keys;
+use super::writes::spell_write;
 use super::{Flow, flow, normalized, select_all};
 use crate::error::refuse;
 use crate::rules::RECURSIVE_STEP;
@@ -20,6 +21,11 @@ pub(super) struct Speller {
 
 impl VisitorMut for Speller {
     type Break = DataFusionError;
+
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> Flow {
+        spell_write(statement);
+        Flow::Continue(())
+    }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
         self.windows.push(query.body.as_select().map(|select| select.named_window.clone()).unwrap_or_default());

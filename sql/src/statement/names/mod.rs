@@ -7,6 +7,7 @@
 mod implicit;
 mod select;
 mod shown;
+mod twins;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -20,6 +21,7 @@ use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query, SetExpr, VisitMu
 use self::select::Role;
 pub use self::shown::with_distinct_names;
 pub(crate) use self::shown::{shown_name, shown_schema, without_hidden_suffixes};
+pub(super) use self::twins::{has_twins, plan_apart};
 
 /// Each lesson costs another planning of the statement.
 const MOST_LESSONS: usize = 32;
