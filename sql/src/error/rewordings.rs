@@ -42,6 +42,9 @@ const REWORDINGS: &[Rewording] = &[
     reword("Casting from {} to {} not supported", "there is no cast from {0} to {1}", "CAST"),
     reword("Cannot automatically convert {} to {}", "there is no cast from {0} to {1}", ""),
     reword("Cannot access field at argument {}: type {} is not", "a value of type {1} has no fields", ""),
+    reword("Failed to coerce arguments to satisfy a call to 'cardinality' function: coercion from {} to the", "ANY and ALL need an array or a subquery, not {0}; write an array as ARRAY['a', 'b']", ""),
+    reword("Failed to coerce arguments to satisfy a call to '{}' function: coercion from {} to the", "{0} cannot take ({1}); check their number, or cast them", "{0} ("),
+    reword("NYI: Attempting to write an Arrow interval", "Parquet cannot hold an INTERVAL; select its extract(epoch FROM ...), or cast it to VARCHAR", ""),
     reword("Cannot merge sorted runs", "one group needs more than the memory limit; raise furl.memory_limit", ""),
     // Values
     reword("Divide by zero error", "division by zero; to get NULL instead, divide by nullif(x, 0)", ""),
@@ -78,6 +81,8 @@ const REWORDINGS: &[Rewording] = &[
     reword("Inconsistent data length across values list: got {} values in row {} but expected {}", "a row of VALUES has {0} values; give it {2}", "VALUES"),
     reword("Source table contains {} columns but only {} names", "an alias names {1} columns of a table that has {0}; name each once", ""),
     reword("Projections require unique expression names", "two wildcards select the same column; name the columns instead", "*"),
+    reword("Windows require unique expression names", "two window functions here cannot be told apart; compute one in a subquery", "OVER"),
+    reword("WITH query name {} specified more than once", "two WITH queries are named {0}; rename one", ""),
     reword("The window {} is not defined", "there is no window {0}; define it with WINDOW {0} AS (...)", "{0}"),
     reword("Invalid qualifier {}", "FROM has no table {0}; add it there, or use the table's alias", "{0} ."),
     reword("table function '{}' not found", "there is no table function {0}", "{0} ("),

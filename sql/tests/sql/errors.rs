@@ -49,6 +49,33 @@ async fn types_and_literals_are_spelled_as_in_sql() {
 }
 
 #[tokio::test]
+async fn a_form_of_postgresql_that_is_refused_gets_its_replacement() {
+    let mut db = sample().await;
+    let folder = tempfile::tempdir().unwrap();
+    let intervals = format!("COPY (SELECT ts - ts AS gap FROM readings) TO '{}/a.parquet'", folder.path().display());
+    for (sql, advice) in [
+        ("SELECT 1 FROM readings WHERE city = ANY('{a,b}')", "ARRAY['a', 'b']"),
+        ("SELECT 1 FROM readings WHERE city = ANY('{a,b}'::text[])", "ARRAY['a', 'b']"),
+        ("SELECT 1 FROM readings WHERE city LIKE ANY(ARRAY['a%'])", "a LIKE for each pattern"),
+        ("SELECT 1 FROM readings WHERE city ILIKE ALL(ARRAY['a%'])", "a LIKE for each pattern"),
+        ("SELECT (ts, ts) OVERLAPS (ts, ts) FROM readings", "start1 < end2"),
+        ("SELECT current_timestamp(0)", "date_trunc"),
+        ("WITH x AS (SELECT now()) INSERT INTO readings (ts) SELECT * FROM x", "INSERT INTO table WITH"),
+        ("SELECT 1 FROM readings, generate_series(1, level)", "unnest(generate_series("),
+        ("SELECT 1 FROM generate_series(1, (SELECT 2))", "unnest(generate_series("),
+        ("COPY readings TO 'a.csv' WITH (FORMAT csv, HEADER)", "STORED AS CSV"),
+        ("COPY (SELECT 1 FROM readings) TO 'a.csv' CSV HEADER", "STORED AS CSV"),
+        ("COPY readings (ts) TO 'a.csv'", "COPY (SELECT"),
+        ("COPY readings TO STDOUT", "--format csv"),
+        ("COPY readings FROM 'a.csv'", "furl ingest"),
+        (intervals.as_str(), "extract(epoch"),
+    ] {
+        let message = db.error(sql).await;
+        assert!(message.split_once("; ").is_some_and(|(_, rest)| rest.contains(advice)), "{sql}: {message}");
+    }
+}
+
+#[tokio::test]
 async fn a_users_text_stays_as_it_is() {
     let message = sample().await.error("SELECT CAST(city AS BIGINT) FROM readings").await;
     assert!(message.contains("Int64(15). Utf8") && message.contains("BIGINT"), "{message}");

@@ -49,7 +49,7 @@ impl VisitorMut for Refusals<'_> {
     }
 
     fn pre_visit_expr(&mut self, node: &mut Expr) -> Flow {
-        flow(if let Expr::Function(call) = node { self.function(call) } else { Ok(()) })
+        flow(if let Expr::Function(call) = node { self.function(call) } else { operation(node) })
     }
 }
 
@@ -162,18 +162,8 @@ pub(super) fn external_columns(columns: &[ColumnDef]) -> Result<()> {
 }
 
 fn query(node: &Query) -> Result<()> {
-    let Query {
-        with,
-        body: _,
-        order_by,
-        limit_clause,
-        fetch,
-        locks,
-        for_clause,
-        settings,
-        format_clause,
-        pipe_operators,
-    } = node;
+    let Query { with, body, order_by, limit_clause, fetch, locks, for_clause, settings, format_clause, pipe_operators } =
+        node;
     if let Some(With { with_token: _, recursive, cte_tables }) = with {
         cte_tables.iter().try_for_each(|table| named_query(table, *recursive))?;
     }
@@ -197,6 +187,17 @@ fn query(node: &Query) -> Result<()> {
     }
     pipe_operators.iter().try_for_each(pipe)?;
     refuse_any(&[
+        (
+            matches!(**body, SetExpr::Insert(_)),
+            "INSERT in or after WITH",
+            "write INSERT INTO table WITH ... SELECT ...",
+        ),
+        (matches!(**body, SetExpr::Delete(_)), "DELETE in or after WITH", "select its values first"),
+        (
+            matches!(**body, SetExpr::Update(_) | SetExpr::Merge(_)),
+            "UPDATE or MERGE",
+            "DELETE the rows and INSERT others",
+        ),
         (!locks.is_empty(), "locks on rows", "leave out FOR UPDATE or FOR SHARE"),
         (for_clause.is_some() || format_clause.is_some(), "clause for the output's format", "use --format or COPY"),
         (settings.is_some(), "SETTINGS clause", "use SET"),
@@ -342,7 +343,7 @@ fn table(node: &TableFactor) -> Result<()> {
     let named = |args: &[FunctionArg]| (args.iter().any(is_named), "named arguments in FROM", "give them in order");
     match node {
         TableFactor::Table {
-            name: _,
+            name: function,
             alias: name,
             args,
             with_hints,
@@ -355,6 +356,7 @@ fn table(node: &TableFactor) -> Result<()> {
         } => {
             if let Some(TableFunctionArgs { args, settings }) = args {
                 refuse_any(&[named(args), (settings.is_some(), "SETTINGS clause", "use SET")])?;
+                constant_arguments(function, args)?;
             }
             alias(name.as_ref())?;
             refuse_any(&[
@@ -369,7 +371,8 @@ fn table(node: &TableFactor) -> Result<()> {
         TableFactor::Derived { lateral: _, subquery: _, alias: name, sample } => {
             alias(name.as_ref()).and_then(|()| refuse_any(&[sampled(sample)]))
         }
-        TableFactor::Function { lateral: _, name: _, args, with_ordinality, alias: name } => {
+        TableFactor::Function { lateral: _, name: function, args, with_ordinality, alias: name } => {
+            constant_arguments(function, args)?;
             alias(name.as_ref()).and_then(|()| refuse_any(&[named(args), numbered(*with_ordinality)]))
         }
         TableFactor::UNNEST { alias: name, array_exprs: _, with_offset, with_offset_alias, with_ordinality } => {
@@ -390,6 +393,43 @@ fn table(node: &TableFactor) -> Result<()> {
         | TableFactor::SemanticView { .. } => {
             refuse_any(&[(true, "such item of FROM", "name a table, a view, a subquery or a function")])
         }
+    }
+}
+
+fn constant_arguments(function: &ObjectName, arguments: &[FunctionArg]) -> Result<()> {
+    let varies = |expr: &Expr| match expr {
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Subquery(_) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    let name = function.to_string().to_lowercase();
+    if ["generate_series", "range"].contains(&name.as_str())
+        && arguments.iter().any(|argument| visit_expressions(argument, varies).is_break())
+    {
+        refuse!("{name} in FROM takes no column or subquery; write SELECT unnest({name}(...))");
+    }
+    Ok(())
+}
+
+fn operation(node: &Expr) -> Result<()> {
+    match node {
+        Expr::Like { any, pattern, .. } | Expr::ILike { any, pattern, .. } => {
+            let is_quantified =
+                matches!(&**pattern, Expr::Function(call) if ["all", "some"].contains(&name_of(call).as_str()));
+            refuse_any(&[(
+                *any || is_quantified,
+                "LIKE ANY or LIKE ALL",
+                "join a LIKE for each pattern with OR or AND",
+            )])
+        }
+        // DataFusion would make the whole text the one item.
+        Expr::Cast { expr, data_type: DataType::Array(_), .. } => {
+            let is_text = matches!(&**expr, Expr::Value(literal) if literal.value.clone().into_string().is_some());
+            refuse_any(&[(is_text, "arrays written as text", "write ARRAY['a', 'b']")])
+        }
+        Expr::BinaryOp { op: BinaryOperator::Overlaps, .. } => {
+            refuse_any(&[(true, "OVERLAPS", "write start1 < end2 AND start2 < end1")])
+        }
+        _ => Ok(()),
     }
 }
 
@@ -420,6 +460,11 @@ impl Refusals<'_> {
             }
         }
         let name = name_of(call);
+        if ["current_timestamp", "current_time", "localtimestamp", "localtime"].contains(&name.as_str())
+            && matches!(args, FunctionArguments::List(list) if !list.args.is_empty())
+        {
+            refuse!("{name} takes no precision; leave it out, or write date_trunc('second', now())");
+        }
         let is_scalar = || {
             let state = self.state;
             state.scalar_functions().contains_key(&name)
