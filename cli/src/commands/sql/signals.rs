@@ -1,4 +1,4 @@
-//! What Ctrl-C and a request to terminate do, on a thread of their own so that busy ones cannot delay it.
+//! What Ctrl-C, a hangup and a request to terminate do, on a thread of their own so that busy ones cannot delay it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +20,8 @@ pub enum CtrlC {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Signal {
+    #[cfg(unix)]
+    Hangup = 1,
     Interrupt = 2,
     #[cfg(unix)]
     Terminate = 15,
@@ -52,12 +54,24 @@ fn signals() -> std::io::Result<impl AsyncFnMut() -> Signal + Send> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut interrupts = signal(SignalKind::interrupt())?;
     let mut terminations = signal(SignalKind::terminate())?;
+    let mut hangups = if ends_on_hangup() { Some(signal(SignalKind::hangup())?) } else { None };
     Ok(async move || {
+        let hangup = async { hangups.as_mut()?.recv().await };
         tokio::select! {
+            Some(()) = hangup => Signal::Hangup,
             _ = interrupts.recv() => Signal::Interrupt,
             _ = terminations.recv() => Signal::Terminate,
         }
     })
+}
+
+/// Whether the system says that hangups are not ignored, as they are under `nohup`. Only Linux tells.
+#[cfg(unix)]
+fn ends_on_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    // The lowest bit is that of signal 1.
+    ignored.is_some_and(|signals| signals & 1 == 0)
 }
 
 #[cfg(windows)]
