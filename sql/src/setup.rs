@@ -10,6 +10,7 @@ use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
 use crate::budget::{MemoryLimit, Timeout};
 use crate::functions;
+use crate::rules::scalar::MeetZones;
 use crate::rules::{BindScans, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, mend_rules};
 
 extensions_options! {
@@ -54,6 +55,7 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         Arc::new(crate::external::BindFileNames),
         Arc::new(BindScans),
         Arc::new(JoinSubqueries),
+        Arc::new(MeetZones::in_session("UTC")),
         Arc::new(Frames),
         Arc::new(ApplyFunctionRewrites::new(std::mem::take(&mut analyzer.function_rewrites))),
     ];

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::refuse;
 use crate::print::{self, identifier};
+use crate::rules::scalar::{MeetZones, with_plain_instants};
 use crate::statement::planning::plan_view;
 use crate::value::clock::is_offset;
 use crate::value::pattern;
@@ -176,7 +177,11 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
 
     let statement = crate::statement::parser(&query(table, rollup))?.parse_statement()?;
     let plan = stack::for_depth(usize::MAX, plan_view(&planner, statement)).await?;
-    let plan = if is_old { without_where(plan)? } else { plan };
+    let plan = if is_old {
+        with_plain_instants(without_where(plan)?)?
+    } else {
+        MeetZones::in_session(&own_zone).applied_to(&plan)?.into_owned()
+    };
     Ok(ViewTable::new(zone::moved(plan, &own_zone, "UTC")?, None))
 }
 

@@ -12,10 +12,12 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::optimizer::AnalyzerRule;
 
 use crate::error::{from_engine, refuse};
 use crate::functions::{self, SeriesPlanner};
 use crate::rules::Types;
+use crate::rules::scalar::MeetZones;
 use crate::value::clock::{HOUR, MINUTE, is_offset, is_utc};
 use crate::value::interval::Interval;
 use crate::value::types::{instant_in, zone_of};
@@ -71,6 +73,11 @@ pub(crate) fn changed(state: &SessionState, zone: &str) -> SessionState {
     let mut builder = SessionStateBuilder::new_from_existing(state.clone());
     *builder.type_planner() = None;
     install(&mut builder, zone);
+    let meet_zones: Arc<dyn AnalyzerRule + Send + Sync> = Arc::new(MeetZones::in_session(zone));
+    let rules = &mut builder.analyzer().get_or_insert_default().rules;
+    for rule in rules.iter_mut().filter(|rule| rule.name() == meet_zones.name()) {
+        *rule = meet_zones.clone();
+    }
     builder.build()
 }
 

@@ -44,6 +44,9 @@ pub(crate) fn function_of(operator: Operator) -> Option<&'static Scalar> {
 }
 
 pub(crate) fn operator_of(name: &str) -> Option<Operator> {
+    if name == super::EXACT_QUOTIENT.name {
+        return Some(Divide);
+    }
     OPERATORS.iter().find(|(_, function)| function.name == name).map(|(operator, _)| *operator)
 }
 

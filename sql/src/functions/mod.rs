@@ -21,6 +21,7 @@ mod now;
 mod ordered;
 mod parameters;
 mod patterns;
+mod quotient;
 mod scalar;
 mod series;
 mod sketches;
@@ -54,6 +55,7 @@ pub(crate) use self::math::{NEGATE, ROUND};
 pub(crate) use self::ordered::is_ordered_set;
 pub(crate) use self::parameters::Parameters;
 pub(crate) use self::patterns::{LIKE_ESCAPE, MATCHED_PART, REGEXP_LIKE, SIMILAR_ESCAPE};
+pub(crate) use self::quotient::{EXACT_QUOTIENT, exact_quotient_type};
 pub(crate) use self::scalar::is_own;
 pub(crate) use self::series::{SeriesPlanner, time_series};
 pub(crate) use self::time_arithmetic::INTERVAL_LENGTH;
@@ -77,6 +79,7 @@ fn type_by_constants(name: &str, types: &[DataType], constants: &[Option<&Scalar
     match name {
         "round" | "trunc" => math::type_by_places(types, constants),
         "extract" | "date_part" => extract::type_by_part(name, types, constants),
+        _ if name == EXACT_QUOTIENT.name => exact_quotient_type(types.first()?, constants.get(1).copied()??),
         _ => None,
     }
 }
@@ -88,7 +91,7 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
     let others = [&COALESCE, &NULLIF, &ROUND, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
     let internal =
         [&CANONICAL, &NARROW_SUM, &CAST, &NUMERIC, &ONLY_ROW, &OPAQUE, &NEGATE, &INTERVAL_LENGTH, &dates::FROM_MICROS];
-    let operators = arithmetic::OPERATORS.iter().map(|(_, function)| function);
+    let operators = arithmetic::OPERATORS.iter().map(|(_, function)| function).chain([&EXACT_QUOTIENT]);
     let tables = [
         &choice::EXTREMES[..],
         &dates::FUNCTIONS,

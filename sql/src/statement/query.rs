@@ -8,9 +8,10 @@ use super::names::shown_schema;
 use super::{Command, Context, command};
 use crate::error::refuse;
 use crate::provider::{in_place, insert};
+use crate::rules::scalar::MeetZones;
 use crate::setup::pushes_down;
 use crate::translate::translate;
-use crate::{FurlTable, MemoryLimit, Outcome, Result, Rows};
+use crate::{FurlTable, MemoryLimit, Outcome, Result, Rows, zone};
 
 pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
     let statement = parser.parse_statement()?;
@@ -65,7 +66,8 @@ fn directly(plan: &LogicalPlan, context: &Context) -> Result<Option<Rows>> {
         return Ok(None);
     }
     let fold = |expr: &Expr| context.fold(expr);
-    let Ok(translation) = translate(plan, Some(&fold)) else { return Ok(None) };
+    let Ok(plan) = MeetZones::in_session(&zone::of(context.state)).applied_to(plan) else { return Ok(None) };
+    let Ok(translation) = translate(&plan, Some(&fold)) else { return Ok(None) };
     let Some(local) = translation.source.as_local() else { return Ok(None) };
     let schema = plan.schema().inner().clone();
     let limit = MemoryLimit::of(context.state.config_options());

@@ -14,6 +14,7 @@ use super::syntax::{Settings, expect, name, unexpected};
 use super::{Command, Context, change, command, words};
 use crate::error::refuse;
 use crate::print::{self, identifier};
+use crate::rules::scalar::MeetZones;
 use crate::translate::{Request, Term, Translated, translate};
 use crate::view::{self, Definition};
 use crate::{Outcome, Result};
@@ -98,6 +99,7 @@ fn instability(plan: &LogicalPlan) -> Result<Option<String>> {
 /// What the engine must keep for the query `sql` of a view.
 async fn request_of(context: &Context<'_>, view: &str, sql: &str) -> Result<Request> {
     let plan = context.plan(sql).await?;
+    let plan = MeetZones::in_session(&crate::zone::of(context.state)).applied_to(&plan)?;
     let translated = match instability(&plan)?.map_or_else(|| aggregate_of(&plan), Err) {
         Ok(aggregate) => match translate(aggregate, Some(&|expr| context.fold(expr))) {
             Err(_) => translate(&context.simplified(aggregate.clone())?, None),

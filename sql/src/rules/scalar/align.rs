@@ -78,35 +78,53 @@ pub(super) fn is_comparison(operator: Operator) -> bool {
 }
 
 fn align_operands(mut expr: Expr, schema: &DFSchema) -> Expr {
-    match &mut expr {
-        // The type of a side may have changed since it was planned, as that of a `CASE` does.
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if function_of(*op).is_some() => {
-            return arithmetic(std::mem::take(left), *op, std::mem::take(right), schema);
+    // The type of a side may have changed since it was planned, as that of a `CASE` does.
+    if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &mut expr
+        && function_of(*op).is_some()
+    {
+        return arithmetic(std::mem::take(left), *op, std::mem::take(right), schema);
+    }
+    for (purpose, values) in meetings(&mut expr) {
+        match purpose {
+            Purpose::Comparison => Meeting::of(values, schema).compare(),
+            Purpose::Choice => Meeting::of(values, schema).unify(),
         }
-        Expr::BinaryExpr(pair) if is_comparison(pair.op) => {
-            Meeting::of([&mut *pair.left, &mut *pair.right], schema).compare()
-        }
-        Expr::Between(range) => Meeting::of([&mut *range.expr, &mut *range.low, &mut *range.high], schema).compare(),
-        Expr::InList(list) => Meeting::of([&mut *list.expr].into_iter().chain(&mut list.list), schema).compare(),
+    }
+    expr
+}
+
+/// Why values meet.
+pub(super) enum Purpose {
+    Comparison,
+    /// One of them is the result.
+    Choice,
+}
+
+/// The groups of an expression's operands that need one type.
+pub(super) fn meetings(expr: &mut Expr) -> Vec<(Purpose, Vec<&mut Expr>)> {
+    use Purpose::{Choice, Comparison};
+    match expr {
+        Expr::BinaryExpr(pair) if is_comparison(pair.op) => vec![(Comparison, vec![&mut *pair.left, &mut *pair.right])],
+        Expr::Between(range) => vec![(Comparison, vec![&mut *range.expr, &mut *range.low, &mut *range.high])],
+        Expr::InList(list) => vec![(Comparison, [&mut *list.expr].into_iter().chain(&mut list.list).collect())],
         Expr::Case(case) => {
             let (tests, results): (Vec<_>, Vec<_>) =
                 case.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
+            let mut groups = vec![(Choice, results.into_iter().chain(case.else_expr.as_deref_mut()).collect())];
             if let Some(subject) = case.expr.as_deref_mut() {
-                Meeting::of([subject].into_iter().chain(tests), schema).compare();
+                groups.push((Comparison, [subject].into_iter().chain(tests).collect()));
             }
-            Meeting::of(results.into_iter().chain(case.else_expr.as_deref_mut()), schema).unify();
+            groups
         }
-        Expr::ScalarFunction(call)
-            if matches!(call.name(), "coalesce" | "nullif" | "greatest" | "least" | "make_array") =>
-        {
-            Meeting::of(&mut call.args, schema).unify()
-        }
-        Expr::ScalarFunction(call) if call.name() == "nvl2" => {
-            Meeting::of(call.args.iter_mut().skip(1), schema).unify()
-        }
-        _ => {}
+        Expr::ScalarFunction(call) => match call.func.name() {
+            "coalesce" | "nullif" | "greatest" | "least" | "make_array" => {
+                vec![(Choice, call.args.iter_mut().collect())]
+            }
+            "nvl2" => vec![(Choice, call.args.iter_mut().skip(1).collect())],
+            _ => Vec::new(),
+        },
+        _ => Vec::new(),
     }
-    expr
 }
 
 /// Values that are compared with each other, or that are choices for one result.

@@ -15,8 +15,10 @@ mod lower;
 mod operators;
 mod rounding;
 mod simplify;
+mod sources;
 mod spellings;
 mod unwrap;
+mod zones;
 
 use std::sync::Arc;
 
@@ -36,6 +38,7 @@ pub(crate) use self::lower::as_written;
 use self::operators::Operators;
 pub(crate) use self::simplify::{Simplify, simplify};
 pub(crate) use self::spellings::regex_test;
+pub(crate) use self::zones::{MeetZones, with_plain_instants};
 
 /// Adds all four steps. The optimiser's rules must be there already, since this replaces DataFusion's simplifier.
 pub(crate) fn install(builder: &mut SessionStateBuilder) {

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::type_of;
 use crate::error::refuse;
-use crate::functions::{EXTRACT, MATCHED_PART, function_of};
+use crate::functions::{EXACT_QUOTIENT, EXTRACT, MATCHED_PART, exact_quotient_type, function_of};
 use crate::value::decimal::{Decimal, Numeral};
 use crate::value::time_text::WrittenTime;
 use crate::value::types::{INTERVAL, Kind, type_name};
@@ -124,6 +124,11 @@ pub(super) fn arithmetic(left: Expr, operator: Operator, right: Expr, schema: &D
     let types = [&left, &right].map(|side| type_of(side, schema));
     let (left, left_type) = operand(left, &types[0], operator, &types[1]);
     let (right, right_type) = operand(right, &types[1], operator, &types[0]);
+    if operator == Operator::Divide
+        && right.as_literal().is_some_and(|divisor| exact_quotient_type(&left_type, divisor).is_some())
+    {
+        return EXACT_QUOTIENT.call(vec![left, right]);
+    }
     let is_plain = |of: &DataType| of.is_signed_integer() || *of == DataType::Float64;
     match function_of(operator) {
         Some(function) if !is_plain(&left_type) || !is_plain(&right_type) => function.call(vec![left, right]),

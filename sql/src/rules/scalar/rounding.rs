@@ -1,13 +1,14 @@
 //! Rounds the floats that stand for a `numeric` as one.
 //!
-//! Where PostgreSQL's `numeric` has no fixed scale, as for `avg(n)` or `n / 2.0`, furl has a `DOUBLE`. But a half of a
+//! Where PostgreSQL's `numeric` has no fixed scale, as for `avg(n)` or `n / 3.0`, furl has a `DOUBLE`. But a half of a
 //! `numeric` goes away from zero, and that of a float to the even integer. Only its origin tells which a value is.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::utils::{grouping_set_to_exprlist, merge_schema};
+use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
+use super::sources::sources_of;
 use super::{replace, type_of};
 use crate::functions::{NUMERIC, ROUND, function_of, operator_of};
 use crate::value::types::Kind;
@@ -84,21 +85,7 @@ impl Search {
     }
 
     fn is_numeric_column(&mut self, column: &Column, plan: &LogicalPlan) -> bool {
-        let Some(at) = plan.schema().maybe_index_of_column(column) else { return false };
-        let inputs = plan.inputs();
-        let from_end = plan.schema().fields().len() - at;
-        let among = |exprs: &[Expr]| exprs.len().checked_sub(from_end).map(|at| exprs[at].clone());
-        let source = match plan {
-            LogicalPlan::Projection(projection) => among(&projection.expr),
-            LogicalPlan::Aggregate(aggregate) => among(&aggregate.aggr_expr)
-                .or_else(|| grouping_set_to_exprlist(&aggregate.group_expr).ok()?.get(at).copied().cloned()),
-            LogicalPlan::Window(window) => among(&window.window_expr).or(Some(Expr::Column(column.clone()))),
-            LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
-                let own = |input: &LogicalPlan| Expr::from(input.schema().qualified_field(at));
-                return inputs.iter().all(|input| self.is_numeric(&own(input), &[input]));
-            }
-            _ => Some(Expr::Column(column.clone())).filter(|_| !inputs.is_empty()),
-        };
-        source.is_some_and(|source| self.is_numeric(&source, &inputs))
+        let sources = sources_of(column, plan);
+        !sources.is_empty() && sources.iter().all(|source| self.is_numeric(&source.expr, &source.inputs))
     }
 }
