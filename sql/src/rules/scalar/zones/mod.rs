@@ -7,13 +7,13 @@ mod origin;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Projection, Union, Values, cast};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Projection, RecursiveQuery, Union, Values, cast};
 use datafusion::optimizer::AnalyzerRule;
 
 use self::origin::{Origin, at_time_zone, origin_of, shown_as};
@@ -102,6 +102,7 @@ impl MeetZones {
         match &mut plan {
             LogicalPlan::Union(union) => self.unite(union)?,
             LogicalPlan::Values(values) => check_columns(values)?,
+            LogicalPlan::RecursiveQuery(query) => check_first_part(query)?,
             LogicalPlan::Join(join) => {
                 for (left, right) in &mut join.on {
                     let sides = [Time::of(left, &[&join.left]), Time::of(right, &[&join.right])];
@@ -231,6 +232,20 @@ fn check_columns(values: &Values) -> Result<()> {
         let origins: Vec<_> = values.values.iter().filter_map(|row| origin_of(&row[at], &[])).collect();
         if origins.iter().any(|origin| *origin != origins[0]) {
             refuse!("a column of VALUES cannot mix times of several zones; cast each to TIMESTAMP or TIMESTAMPTZ");
+        }
+    }
+    Ok(())
+}
+
+/// The step of a recursive query was planned with the types that its first part had then, so those must not change.
+fn check_first_part(query: &RecursiveQuery) -> Result<()> {
+    for (planned, first) in query.schema.fields().iter().zip(query.static_term.schema().iter()) {
+        let has_changed = zone_of(planned.data_type()) != zone_of(first.1.data_type());
+        let is_in_nanos = matches!(planned.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _));
+        if has_changed || (is_in_nanos && origin_of(&first.into(), &[&query.static_term]).is_some()) {
+            refuse!(
+                "a recursive query cannot start with a time from AT TIME ZONE; cast it to TIMESTAMP or TIMESTAMPTZ"
+            );
         }
     }
     Ok(())
