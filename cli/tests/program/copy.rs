@@ -94,3 +94,22 @@ fn a_signal_leaves_nothing() {
         assert_eq!(folder.names(), [""; 0]);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hangup_leaves_nothing_unless_it_is_ignored() {
+    for (disposition, is_ignored) in [("--default-signal=HUP", false), ("--ignore-signal=HUP", true)] {
+        let folder = Folder::new();
+        let sql = "COPY (SELECT * FROM generate_series(1, 1000000000000)) TO 'out.csv'";
+        let arguments = [disposition, env!("CARGO_BIN_EXE_furl"), "sql", "db", sql];
+        let mut program = Command::new("env").args(arguments).current_dir(folder.0.path()).spawn().unwrap();
+        eventually(|| !folder.names().is_empty());
+        let status = std::fs::read_to_string(format!("/proc/{}/status", program.id())).unwrap();
+        let kill = format!("kill -{} {}", if is_ignored { "TERM" } else { "HUP" }, program.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(!program.wait().unwrap().success());
+        assert_eq!(folder.names(), [""; 0]);
+        let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+        assert_eq!(u128::from_str_radix(ignored.trim(), 16).unwrap() & 1 == 1, is_ignored);
+    }
+}
