@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{RecordBatch, TimestampMicrosecondArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::{TableFunction, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::ViewTable;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::Result;
@@ -19,6 +19,7 @@ use super::INTERNAL;
 use super::dates::FROM_MICROS;
 use crate::error::refuse;
 use crate::rules::scalar::prepared;
+use crate::rules::scan_name;
 use crate::value::clock::{Clock, is_utc};
 use crate::value::interval::Interval;
 use crate::value::types::{INTERVAL, Kind, READING, instant_in, zone_of};
@@ -63,10 +64,10 @@ impl RelationPlanner for SeriesPlanner {
         let empty = DFSchema::empty();
         let arguments =
             written.into_iter().map(|value| context.sql_to_expr(value, &empty)).collect::<Result<Vec<_>>>()?;
+        let scanned = scan_name(&name, &arguments);
         let source = self.source(&name, arguments, context)?;
-        let plan =
-            LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(format!("{name}()")), source, None)?
-                .build()?;
+        let shown = TableReference::bare(format!("{name}()"));
+        let plan = LogicalPlanBuilder::scan(scanned, source, None)?.alias(shown)?.build()?;
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias.clone()))))
     }
 }

@@ -13,6 +13,7 @@ mod offsets;
 mod optimizer;
 mod push_down;
 pub(crate) mod scalar;
+mod scan_names;
 mod sorts;
 mod subqueries;
 
@@ -23,4 +24,5 @@ pub(crate) use self::dialect::Types;
 pub(crate) use self::frames::Frames;
 pub(crate) use self::optimizer::mend_rules;
 pub(crate) use self::push_down::PushDownQueries;
+pub(crate) use self::scan_names::scan_name;
 pub(crate) use self::subqueries::{JoinSubqueries, RECURSIVE_STEP};

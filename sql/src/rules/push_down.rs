@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder,
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::fold_first::fold_first;
+use super::scan_name;
 use crate::FurlTable;
 use crate::setup::pushes_down;
 use crate::translate::{Translation, translate};
@@ -59,7 +60,7 @@ pub(super) fn as_scan(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let columns = plan.schema().iter().enumerate().map(|(at, (qualifier, field))| {
         Expr::Column(Column::from_name(name(at))).alias_qualified(qualifier.cloned(), field.name())
     });
-    let scan = LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(table), provider, None)?;
+    let scan = LogicalPlanBuilder::scan(scan_name(&table, plan), provider, None)?;
     scan.project(columns)?.build().map(Some)
 }
 

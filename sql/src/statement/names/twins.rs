@@ -1,11 +1,12 @@
 //! Tells apart expressions that DataFusion would give one name, such as `min(ts)` and `min(ts::date)`.
 //!
-//! Its names leave out casts and brackets, and it finds groups, aggregates and windows by their names. A statement in
-//! which two of them clash is planned again, with a call around each cast and bracket that puts it in the name. The calls
+//! Its names leave out casts, brackets and subqueries, and it finds groups, aggregates and windows by their names. A statement in
+//! which two of them clash is planned again, with a call around each of those that puts it in the name. The calls
 //! are then taken out of the plan and only the names stay, so the engine and the rules see the expressions as written.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{SchemaError, internal_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
@@ -52,13 +54,23 @@ fn stop_at_twin_groups(node: &LogicalPlan) -> Result<TreeNodeRecursion> {
 pub(in crate::statement) async fn plan_apart(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     walk(&mut statement, &mut Clauses)?;
     let mut state = state.clone();
-    state.register_udf(Arc::new(ScalarUDF::new_from_impl(Mark(Signature::any(1, Volatility::Immutable)))))?;
+    state.register_udf(Arc::new(ScalarUDF::new_from_impl(Mark(Signature::variadic_any(Volatility::Immutable)))))?;
     let marked = state.statement_to_plan(statement).await?;
     let plan = marked.transform_up_with_subqueries(|node| rewrite_keeping_names(node, without_marks))?;
     Ok(plan.data)
 }
 
-fn without_marks(expr: Expr) -> Result<Transformed<Expr>> {
+fn without_marks(mut expr: Expr) -> Result<Transformed<Expr>> {
+    // Its arguments must equal the groups, which keep their names.
+    if let Expr::AggregateFunction(call) = &mut expr
+        && call.func.name() == "grouping"
+    {
+        for group in &mut call.params.args {
+            let name = NamePreserver::new_for_projection().save(group);
+            *group = name.restore(without_marks(std::mem::take(group))?.data);
+        }
+        return Ok(Transformed::yes(expr));
+    }
     expr.transform_up(|part| match part {
         Expr::ScalarFunction(mut call) if call.name() == MARK => Ok(Transformed::yes(call.args.swap_remove(0))),
         other => Ok(Transformed::no(other)),
@@ -88,13 +100,16 @@ impl VisitorMut for Clauses {
 }
 
 fn mark_in(clause: &mut impl VisitMut) {
-    _ = VisitMut::visit(clause, &mut Marker { open_subqueries: 0 });
+    _ = VisitMut::visit(clause, &mut Marker::default());
 }
 
 /// Marks one clause, but for its subqueries. It goes by an expression's shape and not by its spelling, so a group still
 /// equals its repeats in other clauses.
+#[derive(Default)]
 struct Marker {
     open_subqueries: usize,
+    /// The operands of `ANY` and `ALL`, by their addresses. A subquery there is no single value.
+    sets: Vec<*const ast::Expr>,
 }
 
 impl VisitorMut for Marker {
@@ -110,10 +125,20 @@ impl VisitorMut for Marker {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        if let ast::Expr::AnyOp { right, .. } | ast::Expr::AllOp { right, .. } = expr {
+            self.sets.push(std::ptr::from_ref(&**right));
+        }
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
         use ast::Expr::*;
+        let is_set = self.sets.pop_if(|set| std::ptr::eq(*set, &*expr)).is_some();
         match expr {
             _ if self.open_subqueries > 0 => {}
+            Subquery(_) if is_set => {}
+            Subquery(_) | Exists { .. } | InSubquery { .. } | AnyOp { .. } | AllOp { .. } => mark_by_text(expr),
             Cast { .. } | TypedString(_) | AtTimeZone { .. } => mark(expr),
             // A name then reads from left to right, so first operands need no brackets, and long chains get no deeper.
             BinaryOp { right: last, .. }
@@ -150,7 +175,15 @@ fn mark(expr: &mut ast::Expr) {
     *expr = call(MARK, vec![inner]);
 }
 
-/// Its argument, under a name that shows the cast or the brackets.
+/// No name shows a subquery, so a digest of the text stands for it.
+fn mark_by_text(expr: &mut ast::Expr) {
+    let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(expr.to_string());
+    let digest = ast::Expr::value(ast::Value::SingleQuotedString(format!("{digest:x}")));
+    let inner = std::mem::replace(expr, ast::Expr::value(ast::Value::Null));
+    *expr = call(MARK, vec![inner, digest]);
+}
+
+/// Its first argument, under a name that shows the cast, the brackets or the digest.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Mark(Signature);
 
@@ -164,6 +197,7 @@ impl ScalarUDFImpl for Mark {
             [Expr::Cast(cast)] => format!("CAST({} AS {})", cast.expr.schema_name(), cast.field.data_type()),
             [Expr::TryCast(cast)] => format!("TRY_CAST({} AS {})", cast.expr.schema_name(), cast.field.data_type()),
             [operation] => format!("({})", operation.schema_name()),
+            [_, digest] => format!("subquery {digest}"),
             _ => MARK.into(),
         })
     }
