@@ -36,7 +36,7 @@ impl Check {
             (true, _) => Ok(()),
             (false, true) => fail!("the database is still damaged; restore it from a backup"),
             (false, false) => {
-                fail!("the database is damaged; restore it from a backup, or see what --repair would lose")
+                fail!("the database is damaged; see what --repair would lose, if anything, or restore it from a backup")
             }
         }
     }

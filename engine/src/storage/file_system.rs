@@ -5,7 +5,7 @@ use std::any::Any;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -15,6 +15,11 @@ use std::time::SystemTime;
 pub trait FileSystem: Send + Sync {
     /// Creates a folder, whose parent exists. Fails with `AlreadyExists` if it is there.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
+    /// The same, with the mode and owner of the folder `model` if that exists. By default `model` is not looked at.
+    fn create_folder_like(&self, path: &Path, model: &Path) -> io::Result<()> {
+        let _ = model;
+        self.create_folder(path)
+    }
     /// The names in a folder.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
     /// Makes the names in a folder durable.
@@ -104,17 +109,16 @@ impl FileSystem for Disk {
         let mode = model.as_ref().map_or(0o666, |model| model.mode() & 0o666);
         let file = OpenOptions::new().create_new(true).append(true).mode(mode).open(path)?;
         let Some(model) = model else { return Ok(Box::new(file)) };
-        let made = file.metadata()?;
-        // Only root may give a file away, others may choose among their groups, and some file systems have neither
-        // owners nor modes. What is refused leaves the file no more open than the model.
-        if (made.uid(), made.gid()) != (model.uid(), model.gid()) {
-            let _ =
-                fchown(&file, Some(model.uid()), Some(model.gid())).or_else(|_| fchown(&file, None, Some(model.gid())));
-        }
-        if made.mode() & 0o777 != mode {
-            let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
-        }
+        make_like(&file, &model, mode)?;
         Ok(Box::new(file))
+    }
+
+    fn create_folder_like(&self, path: &Path, model: &Path) -> io::Result<()> {
+        let Ok(model) = fs::metadata(model) else { return self.create_folder(path) };
+        // The model may be read-only, and the new folder has yet to be filled.
+        let mode = model.mode() & 0o777 | 0o700;
+        fs::DirBuilder::new().mode(mode).create(path)?;
+        make_like(&File::open(path)?, &model, mode)
     }
 
     fn read_range(&self, path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {
@@ -167,4 +171,18 @@ impl WritableFile for File {
     fn truncate(&mut self, len: u64) -> io::Result<()> {
         self.set_len(len)
     }
+}
+
+/// Gives a new file or folder this `mode`, and the owner of `model`.
+fn make_like(file: &File, model: &fs::Metadata, mode: u32) -> io::Result<()> {
+    let made = file.metadata()?;
+    // Only root may give a file away, others may choose among their groups, and some file systems have neither
+    // owners nor modes. What is refused leaves the file no more open than the model.
+    if (made.uid(), made.gid()) != (model.uid(), model.gid()) {
+        let _ = fchown(file, Some(model.uid()), Some(model.gid())).or_else(|_| fchown(file, None, Some(model.gid())));
+    }
+    if made.mode() & 0o777 != mode {
+        let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+    }
+    Ok(())
 }

@@ -123,3 +123,13 @@ fn a_killed_backup_can_be_run_again_after_someone_has_tried_to_open_it() {
     scene.backup(target.path()).unwrap();
     assert_eq!(Database::open(&target).unwrap().tables().unwrap().len(), 1);
 }
+
+#[test]
+fn a_backup_is_no_more_open_than_the_database() {
+    let scene = Scene::new(t());
+    std::fs::set_permissions(scene.path(), PermissionsExt::from_mode(0o710)).unwrap();
+    let parent = tempfile::tempdir().unwrap();
+    let target = parent.path().join("backup");
+    scene.backup(&target).unwrap();
+    assert_eq!(target.metadata().unwrap().mode() & 0o777, 0o710);
+}

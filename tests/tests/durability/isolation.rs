@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use furldb::{ColumnType, Database, Error, FileSystem, Query, TableDef, Timestamp, Transaction, col};
 use futures::executor::block_on;
 
-use crate::disk::{Call, Fate, SimulatedDisk};
+use crate::disk::SimulatedDisk;
 use crate::support::*;
 
 fn other_table() -> TableDef {
@@ -58,14 +58,7 @@ fn a_commit_that_fails_in_a_group_fails_alone() {
     drop(database);
     disk.remove(&path_of(segment_files(&disk).last().unwrap())).unwrap();
     let database = open(&disk);
-    let gate = Gate::default();
-    let held = gate.clone();
-    disk.set_hook(move |_, call, path| {
-        if call == Call::Sync && path.ends_with(MANIFEST) {
-            held.pass();
-        }
-        Fate::Proceed
-    });
+    let gate = Gate::before_commits(&disk);
     std::thread::scope(|scope| {
         scope.spawn(|| commit(&database, 0..1).unwrap());
         wait_until(|| gate.is_reached.load(SeqCst));

@@ -18,14 +18,7 @@ fn a_replay_does_not_take_the_place_of_a_correction() {
     let database = open(&disk);
     database.declare(events_table().event_key(["id"], hours(1))).unwrap();
     commit(&database, 100..101).unwrap();
-    let gate = Gate::default();
-    let held = gate.clone();
-    disk.set_hook(move |_, call, path| {
-        if call == Call::Sync && path.ends_with(MANIFEST) {
-            held.pass();
-        }
-        Fate::Proceed
-    });
+    let gate = Gate::before_commits(&disk);
     scope(|scope| {
         scope.spawn(|| commit(&database, 1..2).unwrap());
         wait_until(|| gate.is_reached.load(SeqCst));

@@ -10,7 +10,7 @@ use furldb::{
     Timestamp, Transaction, Value,
 };
 
-use crate::disk::SimulatedDisk;
+use crate::disk::{Call, Fate, SimulatedDisk};
 
 pub const FOLDER: &str = "/db";
 pub const MANIFEST: &str = "furl.manifest";
@@ -183,6 +183,19 @@ pub struct Gate {
 }
 
 impl Gate {
+    /// One that each sync of the manifest must pass.
+    pub fn before_commits(disk: &SimulatedDisk) -> Self {
+        let gate = Self::default();
+        let held = gate.clone();
+        disk.set_hook(move |_, call, path| {
+            if call == Call::Sync && path.ends_with(MANIFEST) {
+                held.pass();
+            }
+            Fate::Proceed
+        });
+        gate
+    }
+
     pub fn pass(&self) {
         self.is_reached.store(true, SeqCst);
         wait_until(|| self.is_open.load(SeqCst));
