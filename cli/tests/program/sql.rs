@@ -144,7 +144,7 @@ fn an_insert_that_leaves_rows_out_says_so() {
     let database = furldb::Database::open(folder.path("db")).unwrap();
     let day = std::time::Duration::from_secs(86_400);
     let table = furldb::TableDef::new("t", "ts").column("id", furldb::ColumnType::Int64);
-    database.declare(table.retention(day).event_key(["id"], day)).unwrap();
+    database.declare(table.retention(day * 2).event_key(["id"], day)).unwrap();
     database.close().unwrap();
     let script = "INSERT INTO t VALUES (now(), 1), (now(), 1), ('2001-01-01', 2); INSERT INTO t VALUES (now(), 3)";
     let (_, notes) = folder.succeed(&["sql", "db", script]);

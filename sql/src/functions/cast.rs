@@ -131,6 +131,10 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let target = unpacked(to);
     let converted: ArrayRef = match (Kind::of(from), Kind::of(target)) {
         (_, Kind::Text) => Arc::new(to_text(values)?),
+        // Arrow would make the whole text the one item.
+        (Kind::Text, _) if matches!(target, DataType::List(_)) => {
+            refuse!("a text cannot be cast to an array; write string_to_array(text, ',')")
+        }
         (Kind::Text, _) => from_text(by_arrow(values, &DataType::Utf8)?.as_string(), target)?,
         (kind, Kind::Integer | Kind::Decimal) if kind.is_number() => to_exact(values, target)?,
         (Kind::Decimal | Kind::Float, Kind::Float) => to_float(values, target)?,

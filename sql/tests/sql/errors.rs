@@ -56,6 +56,7 @@ async fn a_form_of_postgresql_that_is_refused_gets_its_replacement() {
     for (sql, advice) in [
         ("SELECT 1 FROM readings WHERE city = ANY('{a,b}')", "ARRAY['a', 'b']"),
         ("SELECT 1 FROM readings WHERE city = ANY('{a,b}'::text[])", "ARRAY['a', 'b']"),
+        ("SELECT CAST(city AS TEXT[]) FROM (VALUES ('{a,b}')) AS v(city)", "string_to_array"),
         ("SELECT 1 FROM readings WHERE city LIKE ANY(ARRAY['a%'])", "a LIKE for each pattern"),
         ("SELECT 1 FROM readings WHERE city ILIKE ALL(ARRAY['a%'])", "a LIKE for each pattern"),
         ("SELECT (ts, ts) OVERLAPS (ts, ts) FROM readings", "start1 < end2"),
