@@ -60,6 +60,12 @@ fn times_carry_their_offset() {
 }
 
 #[test]
+fn a_time_after_the_year_9999_is_printed_whole() {
+    let distant = TimestampMicrosecondArray::from(vec![280_876_766_404_999_999]).with_timezone("UTC");
+    assert_eq!(printed(Format::Csv, None, vec![("t", Arc::new(distant))]), "t\n10870-08-18T12:00:04.999999Z\n");
+}
+
+#[test]
 fn json_keeps_nan_apart_from_null() {
     let floats = Arc::new(Float64Array::from(vec![Some(f64::NAN), None, Some(1.5)]));
     let text = printed(Format::Json, None, vec![("x", floats), ("ts", times("+00:00", &[0, 0, 0]))]);

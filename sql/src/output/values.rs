@@ -116,11 +116,10 @@ impl DisplayIndex for Times {
 fn print_time(since_epoch: SignedDuration, offset: Option<Offset>, out: &mut dyn Write) -> fmt::Result {
     let east = offset.map_or(0, Offset::seconds);
     let local = since_epoch.saturating_add(SignedDuration::from_secs(east.into()));
-    let Ok(wall) = furldb::calendar::EPOCH.checked_add(local) else {
-        // Beyond the calendar's years, in the notation of `date`.
-        return write!(out, "@{}", since_epoch.as_secs());
-    };
-    DateTimePrinter::new().print_datetime(&wall, StdFmtWrite(&mut *out)).map_err(|_| fmt::Error)?;
+    match furldb::calendar::EPOCH.checked_add(local) {
+        Ok(wall) => DateTimePrinter::new().print_datetime(&wall, StdFmtWrite(&mut *out)).map_err(|_| fmt::Error)?,
+        Err(_) => print_distant(local, out)?,
+    }
     let (sign, size) = (if east < 0 { '-' } else { '+' }, east.abs());
     match offset {
         None => Ok(()),
@@ -128,6 +127,16 @@ fn print_time(since_epoch: SignedDuration, offset: Option<Offset>, out: &mut dyn
         Some(_) if east % 60 == 0 => write!(out, "{sign}{:02}:{:02}", size / 3600, size / 60 % 60),
         Some(_) => write!(out, "{sign}{:02}:{:02}:{:02}", size / 3600, size / 60 % 60, size % 60),
     }
+}
+
+/// Prints a reading beyond the calendar's years, by way of the same day in another of its cycles of 400 years.
+fn print_distant(since_epoch: SignedDuration, out: &mut dyn Write) -> fmt::Result {
+    const CYCLE_SECONDS: i64 = 146_097 * 86_400;
+    let cycles = since_epoch.as_secs() / CYCLE_SECONDS;
+    let rest = since_epoch - SignedDuration::from_secs(cycles * CYCLE_SECONDS);
+    let wall = furldb::calendar::EPOCH.checked_add(rest).map_err(|_| fmt::Error)?;
+    let year = i64::from(wall.year()) + 400 * cycles;
+    write!(out, "{year}-{:02}-{:02}T{}", wall.month(), wall.day(), wall.time())
 }
 
 /// Microseconds since 1970 as a UTC time, to the second.
