@@ -5,8 +5,7 @@ use std::sync::Arc;
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_merge::fold::StateFeed;
 
-use crate::catalog::SourceId;
-use crate::catalog::{Need, RollupPart, Schema, Sidecar};
+use crate::catalog::{Need, RollupPart, Schema, Sidecar, SourceId};
 use crate::engine::Engine;
 use crate::error::invalid;
 use crate::plan::Demand;

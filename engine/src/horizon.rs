@@ -128,8 +128,11 @@ impl TableState {
     /// The time whose horizon a purge of `source` takes. Raw rows outlast their retention by the window of an event key,
     /// so that every row which has not expired can be checked against all that it might repeat.
     pub fn purge_time(&self, source: SourceId, now: i64) -> i64 {
-        let key = self.schema.def().event_key.as_ref().filter(|_| source == SourceId::Raw);
-        self.purge_clock(source, now).saturating_sub(key.map_or(0, |key| micros_of(key.window)))
+        let clock = self.purge_clock(source, now);
+        match &self.schema.def().event_key {
+            Some(key) if source == SourceId::Raw => clock.saturating_sub(micros_of(key.window)),
+            _ => clock,
+        }
     }
 
     /// From when a source is complete once its rows before `horizon` are destroyed. It cannot lose rows that the table

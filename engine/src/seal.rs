@@ -7,8 +7,7 @@
 use furldb_codecs::filter::{Predicate, Spans};
 
 use crate::Result;
-use crate::catalog::Sidecar;
-use crate::catalog::SourceId;
+use crate::catalog::{Sidecar, SourceId};
 use crate::engine::Engine;
 use crate::storage::manifest::{Edit, Entry, TableState};
 

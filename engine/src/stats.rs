@@ -9,8 +9,7 @@ use furldb_codecs::sketch::BloomSet;
 use furldb_codecs::{ColumnId, ScanPlan, Scanner, Segment};
 use furldb_merge::State;
 
-use crate::catalog::SourceId;
-use crate::catalog::{Derived, HeldState, Sidecar};
+use crate::catalog::{Derived, HeldState, Sidecar, SourceId};
 use crate::storage::manifest::{Entry, TableState};
 use crate::{Database, Error, IndexKind, Result, Snapshot, SourceKind, Timestamp, jobs};
 
@@ -171,7 +170,8 @@ impl SourceStats {
     }
 
     fn add_sidecar(&mut self, table: &TableState, sidecar: Sidecar, entries: &[Arc<Entry>]) -> Result<()> {
-        let (covered, rows) = (live_rows(table.covered_by(sidecar.id)), live_rows(entries));
+        let covered = live_rows(table.covered_by(sidecar.id));
+        let rows = live_rows(entries);
         self.coverage = self.coverage.min(if table.raw().is_empty() {
             1.0
         } else {

@@ -12,8 +12,7 @@ use furldb_codecs::Shape;
 
 pub use self::repair::{Repair, RepairStep};
 pub use self::report::{CheckReport, Fault};
-use crate::catalog::Sidecar;
-use crate::catalog::SourceId;
+use crate::catalog::{Sidecar, SourceId};
 use crate::storage::manifest::{Entry, TableState};
 use crate::storage::{Folder, SegmentId, Store};
 use crate::{Access, Database, Error, Options, Result};

@@ -9,8 +9,7 @@ use furldb_codecs::{BLOCK_ROWS, ScanPlan, Shape};
 use roaring::RoaringBitmap;
 
 use super::{Part, describe, examine, read_anew, verify_entry};
-use crate::catalog::Sidecar;
-use crate::catalog::SourceId;
+use crate::catalog::{Sidecar, SourceId};
 use crate::engine::Engine;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};

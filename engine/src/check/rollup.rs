@@ -140,7 +140,8 @@ fn compare_groups(part: RollupPart, mut stored: Frame, mut expected: Frame) -> R
         let (stored, expected) = (stored.rows, expected.rows);
         return Err(Error::Damaged(format!("it holds {stored} groups where the raw rows give {expected}")));
     }
-    let (keys, mut next_scale) = (part.shape.order.len(), part.shape.columns.len());
+    let keys = part.shape.order.len();
+    let mut next_scale = part.shape.columns.len();
     // For each column of a rounded state: the state, the type of its values, its scale and the column's place in it.
     let mut rounding = vec![None; keys];
     for HeldState { need, columns } in part.states {

@@ -68,7 +68,8 @@ impl Pieces<'_> {
     pub fn by_slices(&self, axis: Axis, count: usize) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let (threads, column) = (self.pool.threads() + 1, self.aggregate.keys[axis.key].column);
         let slices = cut(&self.aggregate, column, axis.sample, count.max(1).next_multiple_of(threads))?;
-        let (count, held) = (slices.len(), parking_lot::Mutex::new(self.control.memory.reserve()));
+        let count = slices.len();
+        let held = parking_lot::Mutex::new(self.control.memory.reserve());
         let parts = in_parallel(threads, slices, |slice| {
             let narrow = |task: &Task| Task {
                 predicate: Predicate::all([(*task.predicate).clone(), slice.clone()]).into(),

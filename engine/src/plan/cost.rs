@@ -8,8 +8,7 @@ use furldb_merge::fold::{Feed, StateFeed};
 
 use super::Demand;
 use super::checks::{Admitted, SidecarRead};
-use crate::catalog::Need;
-use crate::catalog::SourceId;
+use crate::catalog::{Need, SourceId};
 use crate::storage::manifest::{Entry, TableState};
 
 /// Resolving a filter against a segment and folding its partial into the others.

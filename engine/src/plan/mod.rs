@@ -23,8 +23,7 @@ use self::cost::Estimate;
 pub use self::explain::{Check, Explanation, SourceKind, Step, Unused};
 pub(crate) use self::tasks::{Task, Tasks};
 use crate::Result;
-use crate::catalog::Need;
-use crate::catalog::SourceId;
+use crate::catalog::{Need, SourceId};
 use crate::storage::manifest::TableState;
 
 /// Which sources a query may read. The answer is the same with each, or an error where rows have expired.

@@ -77,13 +77,15 @@ impl Combiner {
 
     /// The result, with the query's order and limit. It must fit in the query's memory.
     pub fn finish(self) -> Result<RecordBatch> {
-        let (bound, control) = (self.split.bound.clone(), self.control.clone());
+        let bound = self.split.bound.clone();
+        let control = self.control.clone();
         self.groups()?.into_batch(&bound, &control)
     }
 
     /// The same result in batches, whatever its size.
     pub fn finish_in_batches(self) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send> {
-        let (bound, control) = (self.split.bound.clone(), self.control.clone());
+        let bound = self.split.bound.clone();
+        let control = self.control.clone();
         Ok(self.groups()?.into_result_batches(&bound, control))
     }
 

@@ -211,7 +211,8 @@ impl Snapshot {
         let origin = self.plan_on(&table, &query)?;
         let gathering = Gathering::new(self, &origin, &query);
         let (partial, reads) = gathering.partial()?;
-        let (agreed, own) = (Arc::new(split.clone()), origin.bound.clone());
+        let agreed = Arc::new(split.clone());
+        let own = origin.bound.clone();
         let empty = Frame::empty(own.demand.keys.len() + own.states().iter().flat_map(State::layouts).count());
         let finish = move |partial| Ok(columns_of(agreed.arrange(&own, partial), &agreed.layouts));
         let batches = partial.into_batches(names(&split.layouts), empty, gathering.control, finish);

@@ -82,7 +82,8 @@ impl RowStream {
     }
 
     pub(super) fn into_answer(mut self, memory: &Memory) -> Result<Answer> {
-        let (mut batches, mut held) = (Vec::new(), memory.reserve());
+        let mut batches = Vec::new();
+        let mut held = memory.reserve();
         while let Some(batch) = self.next().transpose()? {
             held.try_resize(held.bytes() + batch.get_array_memory_size())?;
             batches.push(batch);
@@ -165,7 +166,8 @@ impl Listing {
                 frame = frame.take(&(0..left as u32).collect::<Vec<_>>());
             }
             if frame.rows > 0 {
-                let (control, whole) = (&self.work.control, &open.prepared.texts);
+                let control = &self.work.control;
+                let whole = &open.prepared.texts;
                 let decode = || whole.get_or_init(|| Texts::all_of(&frame, control).map(Arc::new)).clone();
                 let texts = (frame.rows >= self.batch_rows || whole.get().is_some()).then(decode).transpose()?;
                 return self.origin.bound.columns(frame)?.into_batches(texts, control).map(Some);

@@ -102,7 +102,8 @@ fn bytes(mut column: Column, nulls: Option<NullBuffer>) -> Result<BinaryArray> {
         return Err(Words::Listed(strings).stray_ordinal().into());
     }
     let string = |row: usize| column.get(row).map_or(&[][..], |code| strings.get(code as usize));
-    let (total, most) = ((0..column.rows()).map(|row| string(row).len()).sum(), i32::MAX as usize);
+    let total: usize = (0..column.rows()).map(|row| string(row).len()).sum();
+    let most = i32::MAX as usize;
     if total > most {
         return Err(Error::OutOfMemory(most));
     }

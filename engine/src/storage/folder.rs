@@ -94,9 +94,9 @@ impl Folder {
         let is_missing =
             |path: &&Path| self.file_system.list(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
         for path in self.path.ancestors().take_while(is_missing).collect::<Vec<_>>().into_iter().rev() {
-            let created = match self.models[0].parent().filter(|_| path == self.path) {
-                Some(model) => self.file_system.create_folder_like(path, model),
-                None => self.file_system.create_folder(path),
+            let created = match self.models[0].parent() {
+                Some(model) if path == self.path => self.file_system.create_folder_like(path, model),
+                _ => self.file_system.create_folder(path),
             };
             match created {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {

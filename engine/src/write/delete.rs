@@ -10,8 +10,7 @@ use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{Column, ColumnId, ScanPlan};
 use furldb_merge::fold::GroupKey;
 
-use crate::catalog::SourceId;
-use crate::catalog::{Sidecar, cut_buckets, whole_buckets};
+use crate::catalog::{Sidecar, SourceId, cut_buckets, whole_buckets};
 use crate::engine::Engine;
 use crate::fold::Folding;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};

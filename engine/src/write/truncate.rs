@@ -38,7 +38,8 @@ impl Deletion<'_> {
         let table = self.table;
         let sealed = SourceId::Sealed(part.id);
         let sealed_from = table.source(sealed).complete_from;
-        let (start, next) = (part.rollup.timing.floor(end), part.rollup.timing.ceil(end));
+        let start = part.rollup.timing.floor(end);
+        let next = part.rollup.timing.ceil(end);
         if sealed_from <= start {
             return Ok(());
         }

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stored;
 use super::definition::Schema;
-use crate::catalog::SidecarId;
-use crate::catalog::SourceId;
+use crate::catalog::{SidecarId, SourceId};
 use crate::clock::Leap;
 use crate::error::invalid;
 use crate::storage::manifest::{self, Entry, TableId};
