@@ -102,8 +102,12 @@ impl ScanPlan {
         if self.filter.as_constant() == Some(false) {
             return Vec::new();
         }
+        let is_deleted = |block: u32| {
+            let first = block * BLOCK_ROWS as u32;
+            self.rows.deleted.as_ref().is_some_and(|rows| rows.contains_range(first..first + BLOCK_ROWS as u32))
+        };
         (0..self.rows.segment.blocks() as u32)
-            .filter(|&block| self.filter.verdict(block as usize) != Some(false))
+            .filter(|&block| self.filter.verdict(block as usize) != Some(false) && !is_deleted(block))
             .collect()
     }
 
@@ -120,8 +124,13 @@ impl ScanPlan {
 
     /// The numbers of all rows that pass.
     pub fn row_numbers(&self) -> Result<RoaringBitmap> {
+        self.row_numbers_in(&self.blocks())
+    }
+
+    /// The numbers of those that lie in some of its [blocks](Self::blocks).
+    pub fn row_numbers_in(&self, blocks: &[u32]) -> Result<RoaringBitmap> {
         let (mut scanner, mut rows) = (Scanner::default(), RoaringBitmap::new());
-        for block in self.blocks() {
+        for &block in blocks {
             if scanner.read(self, block)? > 0 {
                 let bytes = scanner.kept.0.map(u64::to_le_bytes);
                 rows |= RoaringBitmap::from_lsb0_bytes(block * BLOCK_ROWS as u32, bytes.as_flattened());

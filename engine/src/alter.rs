@@ -2,42 +2,40 @@
 
 use std::sync::Arc;
 
-use furldb_codecs::filter::{Predicate, Spans};
-use furldb_merge::fold::StateFeed;
+use furldb_codecs::filter::Spans;
 
 use crate::catalog::{Need, RollupPart, Schema, Sidecar, SourceId};
-use crate::engine::Engine;
+use crate::donor::{Donor, Recipient};
 use crate::error::invalid;
-use crate::plan::Demand;
-use crate::plan::checks;
+use crate::produce::Producer;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
-use crate::{Database, Error, Result, Routing, Table, TableDef};
+use crate::{Database, Error, Result, Table, TableDef, seal, stretches};
 
 impl Database {
-    /// Creates the table `declared`, or lets `reconcile` change the stored definition and list what still differs.
+    /// Creates the table `declared`, or lets `reconcile` change the stored definition and list what still differs. It
+    /// is also given the names of the columns that were dropped.
     pub(crate) fn define(
         &self,
         declared: &TableDef,
-        reconcile: impl Fn(&mut TableDef, &TableDef) -> Vec<String>,
+        reconcile: impl Fn(&mut TableDef, &[String]) -> Vec<String>,
     ) -> Result<Table> {
         let name = &declared.name;
-        let change = |def: &mut TableDef| match reconcile(def, declared) {
-            differences if differences.is_empty() => Ok(()),
-            differences => Err(Error::Mismatch { table: name.clone(), differences }),
-        };
         loop {
             // A declaration that changes nothing needs no write lock, and one that is invalid creates no database.
             let Ok(table) = self.snapshot()?.manifest.table(name).cloned() else {
                 self.create_unless_there(Schema::revise(None, declared.clone())?)?;
                 continue;
             };
+            let dropped = table.schema.numbered.dropped_columns.clone();
+            let change = |def: &mut TableDef| match reconcile(def, &dropped) {
+                differences if differences.is_empty() => Ok(()),
+                differences => Err(Error::Mismatch { table: name.clone(), differences }),
+            };
             let mut def = table.schema.def().clone();
             change(&mut def)?;
             let handle = Table::new(self.clone(), &table);
             if !table.schema.def().differences(&def).is_empty() {
-                let id = table.id;
                 drop(table);
-                self.finish_purges(id)?;
                 handle.alter(change)?;
             }
             return Ok(handle);
@@ -60,7 +58,7 @@ impl Database {
         let engine = self.engine();
         let new = Schema::revise(Some(&table.schema), def)?;
         let mut change = Redefinition {
-            engine,
+            producer: engine.producer(),
             table,
             new: &new,
             now,
@@ -94,7 +92,7 @@ impl Database {
 
 /// A change of definition that is being worked out.
 struct Redefinition<'a> {
-    engine: &'a Engine,
+    producer: Producer<'a>,
     table: &'a TableState,
     new: &'a Schema,
     now: i64,
@@ -103,20 +101,10 @@ struct Redefinition<'a> {
     edits: Vec<Edit>,
 }
 
-/// Part of a rollup that can give a new sidecar its rows.
-struct Donor<'a> {
-    sidecar: Sidecar<'a>,
-    /// The rows of it that count.
-    predicate: Predicate,
-    feeds: Vec<StateFeed>,
-    /// The time from which it is complete.
-    horizon: i64,
-}
-
 impl<'a> Redefinition<'a> {
     /// Says from when a new sidecar is complete. Where raw rows are gone and a rollup reaches further back, the new one
     /// takes that one's rows and coverage; otherwise the background fills it from the raw rows.
-    fn start_sidecar(&mut self, sidecar: Sidecar) -> Result<()> {
+    fn start_sidecar(&mut self, sidecar: Sidecar<'a>) -> Result<()> {
         let raw_from = self.table.raw_is_whole_from(self.now);
         let complete_from = match sidecar.part {
             Some(part) => self.start_part(part, raw_from)?,
@@ -133,26 +121,28 @@ impl<'a> Redefinition<'a> {
     }
 
     /// Returns the time from which it is complete. The raw rows could fill it from `raw_from`.
-    fn start_part(&mut self, part: RollupPart, raw_from: i64) -> Result<i64> {
-        match self.own_rollup(part).or_else(|| self.finer_rollup(part)) {
-            Some(donor) if donor.horizon < raw_from => self.take_rows(part, &donor),
+    fn start_part(&mut self, part: RollupPart<'a>, raw_from: i64) -> Result<i64> {
+        let to = Recipient { schema: self.new, part };
+        let furthest_back = || Donor::all(self.table, to, self.now).into_iter().min_by_key(|donor| donor.horizon);
+        match self.own_rollup(to).or_else(furthest_back) {
+            Some(donor) if donor.horizon < raw_from => self.take_rows(&donor),
             _ if self.table.schema.def().keep_raw => Ok(raw_from),
-            _ => Ok(self.start_without_raw_rows(part)),
+            _ => self.start_without_raw_rows(part),
         }
     }
 
     /// The part lacks every row so far. Those dated ahead of the clock cost it only their own buckets. Returns the time
     /// after the others.
-    fn start_without_raw_rows(&mut self, part: RollupPart) -> i64 {
+    fn start_without_raw_rows(&mut self, part: RollupPart) -> Result<i64> {
         let mut complete_from = i64::MIN;
-        for (first, last) in self.table.seen.ranges() {
+        for (first, last) in stretches::occupied(self.table, self.now)?.ranges() {
             if first <= self.now || !part.rollup.timing.has_time() {
                 complete_from = last.saturating_add(1);
             } else {
                 self.lack(part, first, last);
             }
         }
-        complete_from
+        Ok(complete_from)
     }
 
     fn lack(&mut self, part: RollupPart, first: i64, last: i64) {
@@ -161,11 +151,13 @@ impl<'a> Redefinition<'a> {
         self.edits.push(Edit::Lacks(self.table.id, SourceId::Sidecar(part.id), buckets));
     }
 
-    /// Gives `part` the rows and the coverage of `donor`, and returns the time from which it is then complete.
-    fn take_rows(&mut self, part: RollupPart, donor: &Donor) -> Result<i64> {
+    /// Gives the recipient the rows and the coverage of `donor`, and returns the time from which it is then complete.
+    fn take_rows(&mut self, donor: &Donor) -> Result<i64> {
         let table = self.table;
+        let part = donor.to.part;
         let donated = donor.sidecar.source();
-        self.copy(part, SourceId::Sidecar(part.id), donor, donated, Spans::constant(true))?;
+        let entries = donor.give(&self.producer, donated, Spans::constant(true))?;
+        self.edits.extend(entries.into_iter().map(|entry| entry.into_edit(table.id, SourceId::Sidecar(part.id))));
         for (entry, before) in self.raw.iter_mut().zip(table.raw()) {
             if before.is_covered_by(donor.sidecar.id) {
                 entry.covered_by.push(part.id);
@@ -175,76 +167,18 @@ impl<'a> Redefinition<'a> {
             self.lack(part, first, last);
         }
         if table.schema.def().keep_raw {
-            self.seal_like(part, donor)?;
+            self.edits.extend(seal::make_from(&self.producer, donor)?);
         }
-        Ok(if table.times.is_some_and(|(earliest, _)| earliest < donor.horizon) { donor.horizon } else { i64::MIN })
-    }
-
-    /// Makes the [sealed copy](crate::seal) of `part` from the donor's, and from the donor's earlier buckets.
-    fn seal_like(&mut self, part: RollupPart, donor: &Donor) -> Result<()> {
-        let table = self.table;
-        let sealed = SourceId::Sealed(part.id);
-        let donor_from = table.rebuildable_from(donor.sidecar);
-        let mut from = part.rollup.timing.floor(donor_from);
-        let earlier = Spans::range(from, donor_from);
-        // Those buckets must hold only purged rows, or a rebuild would count the others twice.
-        if table.covered_by(donor.sidecar.id).any(|entry| entry.touches(&earlier)) {
-            from = part.rollup.timing.ceil(table.source(SourceId::Raw).complete_from);
-        } else {
-            self.copy(part, sealed, donor, donor.sidecar.source(), earlier)?;
-            self.copy(part, sealed, donor, SourceId::Sealed(donor.sidecar.id), Spans::starting_at(donor_from))?;
-        }
-        self.edits.push(Edit::CompleteFrom(table.id, sealed, from));
-        Ok(())
-    }
-
-    /// Folds the rows that one of the donor's sources has at these `times` into one of the new part's.
-    fn copy(&mut self, part: RollupPart, to: SourceId, donor: &Donor, from: SourceId, times: Spans<i64>) -> Result<()> {
-        let table = self.table;
-        let inputs: Vec<_> = table.source(from).segments.iter().map(|entry| &**entry).collect();
-        let predicate = Predicate::all([donor.predicate.clone(), table.during(times)]);
-        let entries = self.engine.roll_up(self.new, part, &inputs, &predicate, &donor.feeds)?;
-        self.edits.extend(entries.into_iter().map(|entry| entry.into_edit(table.id, to)));
-        Ok(())
+        Ok(donor.is_whole_from())
     }
 
     /// For metrics of columns that are added with them, their own rollup: it has the groups, and no row so far has a value.
-    fn own_rollup(&self, part: RollupPart) -> Option<Donor<'a>> {
+    fn own_rollup(&self, to: Recipient<'a>) -> Option<Donor<'a>> {
         let old = &self.table.schema;
-        let sidecar = old.sidecar(part.rollup.first_part())?;
+        let sidecar = old.sidecar(to.part.rollup.first_part())?;
         let is_new = |column| !old.numbered.column_ids.contains(&column);
-        part.needs().all(|need| need.is_empty_without(&is_new)).then(|| Donor {
-            sidecar,
-            predicate: Predicate::TRUE,
-            feeds: part.needs().map(Need::unfed).collect(),
-            horizon: self.table.steady_horizon(sidecar.source(), self.now),
-        })
-    }
-
-    /// The rollup that reaches furthest back of those that can give `part` all it needs.
-    fn finer_rollup(&self, part: RollupPart) -> Option<Donor<'a>> {
-        let table = self.table;
-        let schema = &table.schema;
-        let demand = Demand {
-            predicate: part.rollup.filter.clone(),
-            keys: part.rollup.keys.clone(),
-            needs: part.needs().cloned().collect(),
-            listed: None,
-            in_full: true,
-            routing: Routing::Cheapest,
-        };
-        let admitted = (0..schema.derived.len()).filter_map(|place| checks::admit(schema, place, &demand).ok());
-        let donors = admitted.filter_map(|finer| {
-            let [read] = &finer.reads[..] else { return None };
-            let sidecar = schema.sidecar(read.sidecar).filter(|sidecar| sidecar.part.is_some())?;
-            let now = table.purge_clock(sidecar.source(), self.now);
-            let horizon = finer.horizon(table, now);
-            // One that serves nothing will still do if the table has no rows past its horizon.
-            let served = finer.servable(table, &demand, &Spans::constant(true), now).unwrap_or(Spans::constant(false));
-            let unserved = table.extent().and(&Spans::starting_at(horizon)).minus(&served).minus(&finer.lacks(table));
-            let donor = Donor { sidecar, predicate: finer.predicate.clone(), feeds: read.feeds.to_vec(), horizon };
-            unserved.is_empty().then_some(donor)
-        });
-        donors.min_by_key(|donor| donor.horizon)
+        let is_empty = to.part.needs().all(|need| need.is_empty_without(&is_new));
+        let feeds = || to.part.needs().map(Need::unfed).collect();
+        is_empty.then(|| Donor::of_same_rollup(self.table, sidecar, to, feeds(), self.now))
     }
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use furldb_merge::scheduler::Scheduler;
 
+use crate::clock::Clock;
 use crate::engine::Engine;
 use crate::jobs::EngineJobs;
 use crate::storage;
@@ -85,7 +86,7 @@ impl Database {
     ///
     /// Fails with [`Error::Mismatch`], which lists the differences, if it is there in another form.
     pub fn declare(&self, table: TableDef) -> Result<Table> {
-        self.define(&table, |stored, declared| stored.differences(declared))
+        self.define(&table, |stored, _| stored.differences(&table))
     }
 
     /// Creates a table, or adds to it the columns, rollups, metrics and indexes that `table` has and it lacks. Longer
@@ -94,9 +95,10 @@ impl Database {
     /// Nothing is ever dropped or shortened, so an older version of the service still starts after a rollback. Fails with
     /// [`Error::Mismatch`], and changes nothing, if `table` contradicts what is there.
     pub fn evolve(&self, table: TableDef) -> Result<Table> {
-        let handle = self.define(&table, |stored, declared| {
-            stored.absorb(declared);
-            stored.contradictions(declared)
+        let handle = self.define(&table, |stored, dropped| {
+            let declared = stored.restore_columns(&table, dropped);
+            stored.absorb(&declared);
+            stored.contradictions(&declared)
         })?;
         let engine = self.engine();
         let state = engine.store.current().table(&table.name)?.clone();
@@ -191,13 +193,15 @@ impl Database {
         self.engine().store.writer()?.checkpoint()
     }
 
-    /// Says that the clock is right. After it has leapt ahead by more than a table's shortest retention, the rows from
-    /// before are purged only once their retention has passed again. This lets them go at once.
+    /// Says that the clock is right. Purges go by a reading only some time after it, and after a leap of more than a
+    /// table's shortest retention only once that has passed again. This lets them catch up at once.
     pub fn confirm_clock(&self) -> Result<()> {
         let now = self.engine().options.now();
         let mut writer = self.writable()?.store.writer()?;
-        let confirm = |&table| [Edit::Clock(table, now), Edit::Leaps(table, Vec::new())];
-        let edits: Vec<_> = writer.manifest().tables.keys().flat_map(confirm).collect();
+        let manifest = writer.manifest();
+        let edits: Vec<_> =
+            manifest.tables.values().flat_map(|table| table.edits_for(Clock::trusted_at(now))).collect();
+        drop(manifest);
         writer.commit_as(&edits, true)
     }
 

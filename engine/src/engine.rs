@@ -2,31 +2,31 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
 use furldb_codecs::ColumnId;
 use parking_lot::Mutex;
 
+use crate::draft::Draft;
 use crate::execute::Pool;
 use crate::jobs::Board;
+use crate::produce::Producer;
 use crate::storage::manifest::{Edit, TableId, TableState};
 use crate::storage::{Folder, Store};
 use crate::turns::Turns;
-use crate::write::{Budget, CommitQueue};
-use crate::{Error, Options, Result, Timestamp};
+use crate::write::{Budget, Commits};
+use crate::{Options, Result, Timestamp, seal};
 
 pub(crate) struct Engine {
     pub options: Options,
     pub store: Store,
     pub budget: Budget,
-    pub commits: CommitQueue,
+    pub commits: Commits,
     pub board: Board,
     pub pool: Pool,
     pub turns: Turns,
     /// The columns of each table that this process has [declared](crate::Database::evolve), in the order declared.
     pub declared_columns: Mutex<HashMap<TableId, Vec<ColumnId>>>,
-    /// The bytes of the raw segments that commits have added.
-    pub committed_bytes: AtomicU64,
     pub is_closing: AtomicBool,
 }
 
@@ -35,12 +35,11 @@ impl Engine {
         Ok(Self {
             store: Store::open(Folder::new(options.file_system.clone(), path)?, options.access, options.lock_patience)?,
             budget: Budget::new(options.buffer_bytes()),
-            commits: CommitQueue::default(),
+            commits: Commits::default(),
             board: Board::default(),
             pool: Pool::new(options.threads - 1),
             turns: Turns::default(),
             declared_columns: Mutex::default(),
-            committed_bytes: 0.into(),
             is_closing: false.into(),
             options,
         })
@@ -49,27 +48,33 @@ impl Engine {
     /// The edits that record a reading of the clock for `table`. A leap is logged.
     pub fn clock_edits(&self, table: &TableState, now: i64) -> Vec<Edit> {
         let clock = table.clock_at(now);
-        let mut edits = Vec::new();
-        if clock.latest != table.clock.latest {
-            edits.push(Edit::Clock(table.id, clock.latest));
+        if let Some(leap) = clock.leaps.last()
+            && leap.is_forward()
+            && table.clock.leaps.last().is_none_or(|known| known.to != leap.to)
+            && leap.to == now
+        {
+            self.store.folder.warn(format!(
+                "the clock has leapt from {} to {}, so table {:?} purges the rows from before only once their \
+                 retention has passed again",
+                Timestamp::from_micros(leap.from),
+                Timestamp::from_micros(leap.to),
+                table.schema.def().name
+            ));
         }
-        if clock.leaps != table.clock.leaps {
-            if let Some(leap) = clock.leaps.last().filter(|leap| leap.is_forward() && leap.to == now) {
-                self.store.folder.warn(format!(
-                    "the clock has leapt from {} to {}, so table {:?} purges the rows from before only once their \
-                     retention has passed again",
-                    Timestamp::from_micros(leap.from),
-                    Timestamp::from_micros(leap.to),
-                    table.schema.def().name
-                ));
-            }
-            edits.push(Edit::Leaps(table.id, clock.leaps));
-        }
-        edits
+        table.edits_for(clock)
     }
 
-    /// Long work calls this between blocks, so that closing does not wait for it.
-    pub fn check_open(&self) -> Result<()> {
-        if self.is_closing.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    pub fn producer(&self) -> Producer<'_> {
+        Producer { store: &self.store, options: &self.options, is_closing: &self.is_closing, cancel: None }
+    }
+
+    /// Commits the sealed copies that a table [is missing](seal::missing). The caller has its turn.
+    pub fn make_sealed_copies(&self, producer: &Producer, table: TableId, now: i64) -> Result<()> {
+        let Some(mut draft) = self.store.current().tables.get(&table).map(Draft::of) else { return Ok(()) };
+        draft.apply(seal::make_missing(producer, draft.table(), now)?)?;
+        let mut writer = self.store.writer()?;
+        let edits = draft.edits_on(&writer.manifest());
+        // Unlike the copies that go with a purge, these make no room on a full disk.
+        if edits.is_empty() { Ok(()) } else { writer.commit_as(&edits, false) }
     }
 }

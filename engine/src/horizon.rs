@@ -5,18 +5,17 @@ use std::time::Duration;
 use furldb_codecs::filter::Spans;
 
 use crate::catalog::SourceId;
-use crate::clock::{Clock, Retentions};
-use crate::storage::manifest::TableState;
+use crate::clock::{Clock, Retentions, slack};
+use crate::storage::manifest::{Edit, TableState};
 use crate::timestamp::micros_of;
 
 const SECOND: i64 = 1_000_000;
-const DAY: i64 = 86_400 * SECOND;
 /// What raw rows expire by where the buckets of the rollups are too long.
 const STEPS: [i64; 4] = [3_600 * SECOND, 60 * SECOND, SECOND, 1_000];
 
-/// How long raw rows may outlast their retention.
+/// How long raw rows may be listed past their retention. The rest of the [`slack`] is for the lag of purges.
 pub(crate) fn raw_slack(retention: Duration) -> i64 {
-    DAY.min(micros_of(retention) / 10)
+    slack(micros_of(retention)) / 2
 }
 
 impl TableState {
@@ -106,18 +105,71 @@ impl TableState {
     pub fn clock_at(&self, now: i64) -> Clock {
         match self.retentions() {
             Some(retentions) => self.clock.advanced(now, retentions),
-            None => Clock { latest: now, leaps: Vec::new() },
+            None => Clock::trusted_at(now),
         }
+    }
+
+    /// The edits that make `clock` what it knows.
+    pub fn edits_for(&self, clock: Clock) -> Vec<Edit> {
+        let mut edits = Vec::new();
+        if clock.latest != self.clock.latest {
+            edits.push(Edit::Clock(self.id, clock.latest));
+        }
+        if clock.marks != self.clock.marks {
+            edits.push(Edit::Marks(self.id, clock.marks));
+        }
+        if clock.leaps != self.clock.leaps {
+            edits.push(Edit::Leaps(self.id, clock.leaps));
+        }
+        edits
+    }
+
+    /// How long the rows of `source` outlast their retention, so that every row which has not expired can be checked
+    /// against all that it might repeat.
+    fn key_window(&self, source: SourceId) -> i64 {
+        match &self.schema.def().event_key {
+            Some(key) if source == SourceId::Raw => micros_of(key.window),
+            _ => 0,
+        }
+    }
+
+    /// How long after a leap `source` believes it. `None` if its rows never expire.
+    fn wait_after_leap(&self, source: SourceId) -> Option<i64> {
+        self.retention(source).map(|retention| micros_of(retention).saturating_add(self.key_window(source)))
     }
 
     /// The time that anything which destroys rows of `source` goes by.
     pub fn purge_clock(&self, source: SourceId, now: i64) -> i64 {
-        self.retention(source).map_or(now, |retention| self.clock_at(now).steady(now, micros_of(retention)))
+        let Some(wait) = self.wait_after_leap(source) else { return now };
+        let clock = self.clock_at(now);
+        clock.without_leaps(clock.marks.settled, now, wait)
     }
 
     /// Whether the clock has leapt less than the shortest retention ago.
     pub fn purge_is_held(&self, now: i64) -> bool {
-        self.retentions().is_some_and(|retentions| self.clock_at(now).steady(now, retentions.shortest) < now)
+        self.retentions().is_some_and(|kept| self.clock_at(now).without_leaps(now, now, kept.shortest) < now)
+    }
+
+    /// Whether a segment will be purged whole as soon as `now` has settled.
+    pub fn awaits_purge(&self, now: i64) -> bool {
+        let clock = self.clock_at(now);
+        self.sources().any(|(id, source)| {
+            let Some(wait) = self.wait_after_leap(id) else { return false };
+            let horizon = self.horizon(id, clock.without_leaps(now, now, wait).saturating_sub(self.key_window(id)));
+            let mut expired = source.segments.iter().filter(|entry| entry.times.1 < horizon);
+            expired.any(|entry| id != SourceId::Raw || self.is_covered(entry))
+        })
+    }
+
+    /// The time before which a new row is too old for everything. While a step of the clock is in doubt, this leaves
+    /// out the rows that would be seen again if it were undone.
+    pub fn too_old_before(&self, now: i64) -> i64 {
+        let usual_lag = self.retentions().map_or(0, |kept| slack(kept.shortest));
+        let horizon = |source| match self.purge_clock(source, now) {
+            steady if now.saturating_sub(steady) > usual_lag => self.horizon(source, steady),
+            _ => self.horizon(source, now),
+        };
+        self.readable_sources().map(horizon).min().unwrap_or(i64::MIN)
     }
 
     /// The horizon by the clock that purges go by. Rows before it never come back, and those after it may.
@@ -125,14 +177,9 @@ impl TableState {
         self.horizon(source, self.purge_clock(source, now))
     }
 
-    /// The time whose horizon a purge of `source` takes. Raw rows outlast their retention by the window of an event key,
-    /// so that every row which has not expired can be checked against all that it might repeat.
+    /// The time whose horizon a purge of `source` takes.
     pub fn purge_time(&self, source: SourceId, now: i64) -> i64 {
-        let clock = self.purge_clock(source, now);
-        match &self.schema.def().event_key {
-            Some(key) if source == SourceId::Raw => clock.saturating_sub(micros_of(key.window)),
-            _ => clock,
-        }
+        self.purge_clock(source, now).saturating_sub(self.key_window(source))
     }
 
     /// From when a source is complete once its rows before `horizon` are destroyed. It cannot lose rows that the table

@@ -1,7 +1,7 @@
 //! Makes new segments: any one, and those that a sidecar derives from others.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::{LiveRows, ScanPlan, Scanner, SegmentWriter, Shape};
@@ -10,16 +10,31 @@ use furldb_merge::policy::Size;
 use furldb_merge::{Buffer, Collector, Frame, Merge, Sorter};
 
 use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
-use crate::engine::Engine;
+use crate::execute::Cancel;
 use crate::fold::{Folding, MOST_PARTIALS};
+use crate::options::Options;
 use crate::storage::manifest::Entry;
-use crate::storage::{SegmentId, SegmentSink};
+use crate::storage::{SegmentId, SegmentSink, Store};
 use crate::{Error, Result, limits};
 
 /// A segment of more rows gets a file even if it is small, since one commit may have very many such segments.
 const MOST_INLINE_ROWS: usize = 64 << 10;
 
-impl Engine {
+/// Where segments are written, and what stops that.
+pub(crate) struct Producer<'a> {
+    pub store: &'a Store,
+    pub options: &'a Options,
+    pub is_closing: &'a AtomicBool,
+    pub cancel: Option<&'a Cancel>,
+}
+
+impl Producer<'_> {
+    /// Long work calls this between blocks, so that neither closing nor a caller who has cancelled waits for it.
+    pub fn check_open(&self) -> Result<()> {
+        let is_stopped = self.is_closing.load(Relaxed) || self.cancel.is_some_and(Cancel::is_cancelled);
+        if is_stopped { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
     /// The segment of about `rows` that `fill` writes, unless that turns out empty. It is covered by nothing, and its
     /// file goes with it unless it is committed.
     pub fn write_segment(

@@ -247,7 +247,7 @@ impl Database {
     pub fn stats(&self) -> Result<Stats> {
         let (snapshot, engine) = (self.snapshot()?, self.engine());
         let (written_bytes, committed) =
-            (engine.store.folder.written_bytes.load(Relaxed), engine.committed_bytes.load(Relaxed));
+            (engine.store.folder.written_bytes.load(Relaxed), engine.commits.raw_bytes.load(Relaxed));
         let (failed_jobs, last_failure) = engine.board.failures();
         Ok(Stats {
             tables: snapshot

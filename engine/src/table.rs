@@ -149,7 +149,6 @@ impl Table {
     /// Where raw rows have expired, it is built at once from a finer rollup that can serve. If there is none, it is
     /// complete only from the first whole bucket of the raw rows that remain, and is never used before that.
     pub fn add_rollup(&self, rollup: Rollup) -> Result<()> {
-        self.database.finish_purges(self.id)?;
         self.add(|def| def.rollups.push(rollup))
     }
 
@@ -160,7 +159,6 @@ impl Table {
 
     /// Adds a metric to a rollup, which keeps its history. The metric is filled as [a new rollup](Self::add_rollup) is.
     pub fn add_metric(&self, rollup: &str, metric: Metric) -> Result<()> {
-        self.database.finish_purges(self.id)?;
         self.change_rollup(rollup, |rollup| rollup.metrics.push(metric))
     }
 
@@ -174,9 +172,17 @@ impl Table {
         self.change("index on column", column, |def| remove(&mut def.indexes, |index| index.column == column))
     }
 
-    /// Adds and drops any skipping indexes in one commit.
+    /// Adds and drops any skipping indexes in one commit. `change` runs under no lock, and what others add or drop
+    /// meanwhile stays so.
     pub fn change_indexes(&self, change: impl FnOnce(&mut Vec<SkippingIndex>)) -> Result<()> {
-        self.add(|def| change(&mut def.indexes))
+        let before = self.database.writable().and_then(|_| self.definition())?.indexes.clone();
+        let mut wanted = before.clone();
+        change(&mut wanted);
+        self.add(|def| {
+            wanted.retain(|index| def.indexes.contains(index) || !before.contains(index));
+            def.indexes.retain(|index| !before.contains(index) && !wanted.contains(index));
+            def.indexes.splice(..0, wanted);
+        })
     }
 
     /// Adds a covering index, which the background fills.

@@ -37,6 +37,8 @@ pub(crate) struct NumberedDef {
     pub next_id: u32,
     /// Goes up whenever a skipping index is added, which the segments from before may lack.
     pub index_revision: u32,
+    /// The names of the columns that were dropped last, which an older version of the service may still declare.
+    pub dropped_columns: Vec<String>,
 }
 
 /// A table's definition, ready for use.

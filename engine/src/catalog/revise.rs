@@ -33,8 +33,16 @@ impl Schema {
             }
             column_ids.push(known.map_or_else(|| ColumnId(fresh_id()), |(id, _)| id));
         }
-        let bare =
-            Self::new(NumberedDef { def: def.clone(), column_ids, sidecars: Vec::new(), next_id: 0, index_revision })?;
+        let dropped_columns = old.map_or_else(Vec::new, |old| old.dropped_columns_after(&def));
+        let sidecars = Vec::new();
+        let bare = Self::new(NumberedDef {
+            def: def.clone(),
+            column_ids,
+            sidecars,
+            next_id: 0,
+            index_revision,
+            dropped_columns,
+        })?;
         let is_new = |column: ColumnId| old.is_some_and(|old| !old.numbered.column_ids.contains(&column));
         let kept = |name: &str| {
             old.iter()
@@ -59,6 +67,16 @@ impl Schema {
             sidecars.push(kept(&index.name).pop().unwrap_or_else(new));
         }
         Self::new(NumberedDef { sidecars, next_id, ..bare.numbered })
+    }
+
+    /// What [`NumberedDef::dropped_columns`] is once the definition is `def`.
+    fn dropped_columns_after(&self, def: &TableDef) -> Vec<String> {
+        let mut names = self.numbered.dropped_columns.clone();
+        for old in self.def().columns.iter().filter(|old| def.find_column(&old.name).is_none()) {
+            names.retain(|name| *name != old.name);
+            names.push(old.name.clone());
+        }
+        names.split_off(names.len().saturating_sub(crate::limits::COLUMNS))
     }
 
     /// The sidecars for what `rollup` needs and its `family` does not hold. States that only new columns feed get one of

@@ -11,10 +11,11 @@ use roaring::RoaringBitmap;
 use super::{Part, describe, examine, read_anew, verify_entry};
 use crate::catalog::{Sidecar, SourceId};
 use crate::engine::Engine;
+use crate::produce::Producer;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::words::counted;
-use crate::{Database, Result, Timestamp};
+use crate::{Database, Result, Timestamp, seal};
 
 /// A plan to make a damaged database sound. Printing it says what it would do and what would be lost.
 #[must_use = "nothing is repaired until the plan is applied"]
@@ -97,7 +98,7 @@ fn rebuilt_from(table: &TableState, sidecar: Sidecar, damaged: &[Part]) -> i64 {
     let from = if damaged.iter().any(|part| matches!(*part, Part::Segment(source, _) if source == sealed)) {
         table.source(SourceId::Raw).complete_from
     } else {
-        table.rebuildable_from(sidecar)
+        seal::rebuildable_from(table, sidecar)
     };
     sidecar.timing().ceil(from.max(table.source(sidecar.source()).complete_from))
 }
@@ -174,11 +175,11 @@ impl Repair {
         for plan in &self.tables {
             let Some(table) = manifest.tables.get(&plan.id) else { continue };
             let mut mended = (*manifest).clone();
-            let replacements = plan.replace_segments(engine, table)?;
+            let replacements = plan.replace_segments(&engine.producer(), table)?;
             replacements.iter().try_for_each(|edit| mended.apply(edit))?;
             edits.extend(replacements);
             for sidecar in table.schema.sidecars().filter(|&sidecar| plan.rebuilt.contains(&sidecar.source())) {
-                rebuild(engine, &mended.tables[&plan.id], sidecar, &mut edits)?;
+                rebuild(&engine.producer(), &mended.tables[&plan.id], sidecar, &mut edits)?;
             }
         }
         let mut writer = engine.store.writer()?;
@@ -188,7 +189,7 @@ impl Repair {
 }
 
 impl TablePlan {
-    fn replace_segments(&self, engine: &Engine, table: &TableState) -> Result<Vec<Edit>> {
+    fn replace_segments(&self, producer: &Producer, table: &TableState) -> Result<Vec<Edit>> {
         let mut edits = Vec::new();
         for (source, id, unreadable) in &self.segments {
             // One that a merge has taken since the plan was made had no damage in its rows.
@@ -199,9 +200,8 @@ impl TablePlan {
             }
             entry.file.set_aside()?;
             edits.push(Edit::Remove(table.id, *source, *id));
-            if source.is_sealed() {
-                let purged_before = table.source(SourceId::Raw).complete_from;
-                edits.push(Edit::CompleteFrom(table.id, *source, table.ceil(*source, purged_before)));
+            if let SourceId::Sealed(part) = *source {
+                edits.push(seal::give_up(table, part, table.purged_before()));
                 continue;
             }
             let readable = entry.without(unreadable.clone());
@@ -209,7 +209,7 @@ impl TablePlan {
             if rows == 0 {
                 continue;
             }
-            let copy = engine.merge(&table.schema, *source, &[readable.rows()?], &Predicate::TRUE, rows)?;
+            let copy = producer.merge(&table.schema, *source, &[readable.rows()?], &Predicate::TRUE, rows)?;
             let copy = copy.map(|copy| Entry { covered_by: entry.covered_by.clone(), ..copy });
             edits.extend(copy.map(|copy| Edit::Put(table.id, *source, Arc::new(copy))));
         }
@@ -218,7 +218,7 @@ impl TablePlan {
 }
 
 /// Replaces those rows of a sidecar that the raw rows and its sealed copy can give.
-fn rebuild(engine: &Engine, table: &TableState, sidecar: Sidecar, edits: &mut Vec<Edit>) -> Result<()> {
+fn rebuild(producer: &Producer, table: &TableState, sidecar: Sidecar, edits: &mut Vec<Edit>) -> Result<()> {
     let source = sidecar.source();
     let from = rebuilt_from(table, sidecar, &[]);
     if from == i64::MAX {
@@ -229,8 +229,7 @@ fn rebuild(engine: &Engine, table: &TableState, sidecar: Sidecar, edits: &mut Ve
         let rows = ScanPlan::new(entry.rows()?, &times, false)?.row_numbers()?;
         edits.push(entry.without(rows).into_edit(table.id, source));
     }
-    let raw: Vec<_> = table.covered_by(sidecar.id).map(|entry| &**entry).collect();
-    let rebuilt = engine.rebuild(table, sidecar, &raw, &times)?;
+    let rebuilt = seal::rebuild(producer, table, sidecar, &times)?;
     edits.extend(rebuilt.into_iter().map(|entry| entry.into_edit(table.id, source)));
     Ok(())
 }

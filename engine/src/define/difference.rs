@@ -172,6 +172,26 @@ impl TableDef {
         self.accept_future = declared.accept_future.or(self.accept_future);
     }
 
+    /// Gives back those of the `dropped` columns that `declared` has, as an older version of the service does. Each is
+    /// nullable, and in its old place, which values without names rely on. Returns `declared` with the same nullable.
+    pub(crate) fn restore_columns(&mut self, declared: &Self, dropped: &[String]) -> Self {
+        let mut relaxed = declared.clone();
+        let mut place = 0;
+        for column in &mut relaxed.columns {
+            let was_dropped = dropped.contains(&column.name);
+            column.nullable |= was_dropped;
+            match self.columns.iter().position(|stored| stored.name == column.name) {
+                Some(at) => place = at + 1,
+                None if was_dropped => {
+                    self.columns.insert(place, column.clone());
+                    place += 1;
+                }
+                None => {}
+            }
+        }
+        relaxed
+    }
+
     /// Where `declared` contradicts this definition, which has [absorbed](Self::absorb) it.
     pub(crate) fn contradictions(&self, declared: &Self) -> Vec<String> {
         let mut completed = declared.clone();

@@ -9,12 +9,13 @@ use super::Memory;
 use crate::words::counted;
 use crate::{Error, Result};
 
-/// Cancels the queries that it was [given to](crate::Query::cancel_with), from any thread.
+/// Cancels the [queries](crate::Query::cancel_with) and [deletes](crate::Transaction::cancel_with) that it was given to,
+/// from any thread.
 #[derive(Clone, Debug, Default)]
 pub struct Cancel(Arc<AtomicBool>);
 
 impl Cancel {
-    /// Makes those queries fail with [`Error::Cancelled`], now or when they start.
+    /// Makes them fail with [`Error::Cancelled`], now or when they start.
     pub fn cancel(&self) {
         self.0.store(true, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! Rewrites that a caller waits for: full compaction, and the purge of raw rows that no longer count.
+//! Full compaction, which a caller waits for.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,7 +11,6 @@ use furldb_merge::scheduler::Jobs;
 use super::EngineJobs;
 use super::job::{Job, Work};
 use super::pick::{View, clock_of, lacks_index};
-use crate::catalog::SourceId;
 use crate::execute::in_parallel;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableId};
@@ -69,31 +68,14 @@ impl Database {
         let settle = || self.eager_scheduler()?.run_until_idle(Some(table));
         self.writable()?.board.discard_parked(table);
         settle()?;
-        self.rewrite(table, compaction, settle)?;
+        self.rewrite(table, settle)?;
         // The manifest file still has the bytes of the small segments that are gone.
         self.engine().store.writer()?.checkpoint()
     }
 
-    /// Destroys the raw rows from before an earlier purge that are still on disk: late ones, and those of segments that
-    /// the purge did not take. A rollup can then be [sealed](crate::seal) from another.
-    pub(crate) fn finish_purges(&self, table: TableId) -> Result<()> {
-        let leftovers = |view: &View, _| {
-            let purged_before = view.table.source(SourceId::Raw).complete_from;
-            let is_due = view.source == SourceId::Raw && view.table.schema.def().keep_raw;
-            let stale = view.free.iter().filter(|entry| is_due && entry.times.0 < purged_before);
-            stale.map(|&entry| Rewrite { inputs: vec![entry.clone()], outputs: 1 }).collect()
-        };
-        self.rewrite(table, leftovers, || Ok(()))
-    }
-
-    /// Runs the merges that `plan` gives for each source, round after round, until it gives none. It sees every segment
+    /// Runs the merges of a [`compaction`] for each source, round after round, until none is left. It sees every segment
     /// that the table has now, and those made from them; where another job has one that it wants, this waits.
-    fn rewrite(
-        &self,
-        table: TableId,
-        plan: impl Fn(&View, Round) -> Vec<Rewrite>,
-        after_round: impl Fn() -> Result<()>,
-    ) -> Result<()> {
+    fn rewrite(&self, table: TableId, after_round: impl Fn() -> Result<()>) -> Result<()> {
         let engine = self.writable()?;
         let now = engine.options.now();
         let newer = engine.store.next_id();
@@ -110,7 +92,7 @@ impl Database {
             let mut is_blocked = older.any(|(&id, _)| id != clock_of(table) && is_emptied(id));
             for (source, _) in state.sources() {
                 let view = View::new(engine, &state, source, now, is_included);
-                for Rewrite { inputs, outputs } in plan(&view, round) {
+                for Rewrite { inputs, outputs } in compaction(&view, round) {
                     if inputs.iter().any(|input| board.reserved.contains_key(&input.id)) {
                         is_blocked = true;
                     } else {

@@ -10,7 +10,7 @@ use super::board::BoardState;
 use super::pick::{self, Asker, View, clock_of};
 use crate::catalog::SourceId;
 use crate::engine::Engine;
-use crate::seal::forgo_sealing;
+use crate::seal;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::{Error, Result};
@@ -23,6 +23,8 @@ const TURN_PATIENCE: Duration = Duration::from_millis(10);
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Work {
     RecordClock,
+    /// Makes the sealed copies that are missing. It is all done in the table's turn.
+    Seal,
     /// Removes the inputs, which have expired.
     Expire,
     /// Gives the inputs' rows to the sidecars that lack them.
@@ -132,7 +134,7 @@ impl Job {
             )
         };
         let outputs = match self.work {
-            Work::RecordClock => return Ok(edits),
+            Work::RecordClock | Work::Seal => return Ok(edits),
             Work::Cover => {
                 self.feed_sidecars(None, &mut edits)?;
                 edits.extend(self.inputs.iter().map(|entry| covered(entry)));
@@ -158,9 +160,10 @@ impl Job {
         if self.source == SourceId::Raw && self.table.schema.def().keep_raw {
             if self.seals {
                 let inputs: Vec<_> = self.inputs.iter().map(|entry| &**entry).collect();
-                edits.extend(self.engine.seal(&self.table, &inputs, complete_from)?);
+                edits.extend(seal::on_purge(&self.engine.producer(), &self.table, &inputs, complete_from)?);
             } else {
-                edits.extend(forgo_sealing(&self.table, complete_from));
+                let parts = self.table.schema.rollup_parts();
+                edits.extend(parts.map(|part| seal::give_up(&self.table, part.id, complete_from)));
             }
         }
         Ok(edits)
@@ -173,14 +176,18 @@ impl Job {
             return Ok(());
         }
         let schema = &self.table.schema;
+        let producer = self.engine.producer();
         for sidecar in schema.sidecars() {
             let mut lacking: Vec<&Entry> =
                 self.inputs.iter().map(|entry| &**entry).filter(|entry| !entry.is_covered_by(sidecar.id)).collect();
             if let Some(merged) = merged.filter(|_| lacking.len() == self.inputs.len()) {
                 lacking = merged.iter().collect();
             }
-            let derived = self.engine.derive(schema, sidecar, &lacking, &Predicate::TRUE)?;
+            let derived = producer.derive(schema, sidecar, &lacking, &Predicate::TRUE)?;
             edits.extend(derived.into_iter().map(|entry| entry.into_edit(self.table.id, sidecar.source())));
+            if let Some(part) = sidecar.part {
+                edits.extend(seal::add_rows(&producer, &self.table, part, &lacking, self.table.sealed_times(part.id))?);
+            }
         }
         Ok(())
     }
@@ -193,7 +200,7 @@ impl Job {
         let mut merged = Vec::new();
         for (at, &start) in starts.iter().enumerate() {
             let keep = self.table.during(Spans::range(start, starts.get(at + 1).copied().unwrap_or(i64::MAX)));
-            merged.extend(self.engine.merge(&self.table.schema, self.source, &inputs, &keep, rows)?);
+            merged.extend(self.engine.producer().merge(&self.table.schema, self.source, &inputs, &keep, rows)?);
         }
         Ok(merged)
     }
@@ -235,23 +242,25 @@ impl Job {
             |edits: &[Edit]| edits.iter().filter_map(Edit::entry).try_for_each(|entry| entry.file.wait_for_sync());
         wait_for_sync(&edits)?;
         let mut now = engine.options.now();
-        let turn = engine.turns.of(self.table.id);
         let _turn = loop {
             if !self.is_background {
-                break turn.lock();
+                break engine.turns.take([self.table.id]);
             }
-            if let Some(guard) = turn.try_lock() {
-                break guard;
+            if let Some(turn) = engine.turns.take_within(self.table.id, Duration::ZERO) {
+                break turn;
             }
             // A long delete has the turn. There may be no other thread to merge the other tables meanwhile.
             if let Some(other) = pick::next(engine, Asker::WaitingBackground, now) {
                 // Its failure is on the board.
                 let _ = other.run();
-            } else if let Some(guard) = turn.try_lock_for(TURN_PATIENCE) {
-                break guard;
+            } else if let Some(turn) = engine.turns.take_within(self.table.id, TURN_PATIENCE) {
+                break turn;
             }
             now = engine.options.now();
         };
+        if matches!(self.work, Work::Seal) {
+            return engine.make_sealed_copies(&engine.producer(), self.table.id, now).map(|()| Some(Vec::new()));
+        }
         if overtaken == Overtaken::Redo && self.catch_up_with_deletes() {
             edits.clear();
             edits = self.edits()?;
@@ -265,8 +274,11 @@ impl Job {
         let mut leads_to_room = edits.iter().any(Edit::may_free);
         if table.retentions().is_some() {
             edits.extend(engine.clock_edits(table, now));
-            // Purges go on only some time after a leap is recorded.
-            leads_to_room |= edits.iter().any(|edit| matches!(edit, Edit::Leaps(..)));
+            // Purges go on only some time after a leap, or the reading that they go by, is recorded.
+            leads_to_room |= edits.iter().any(|edit| match edit {
+                Edit::Marks(..) => table.awaits_purge(now),
+                edit => matches!(edit, Edit::Leaps(..)),
+            });
         }
         writer.commit_as(&edits, leads_to_room)?;
         Ok(Some(edits.iter().filter_map(Edit::entry).map(|entry| entry.id).collect()))
@@ -287,7 +299,7 @@ impl Job {
     }
 
     fn has_same_definition(&self, table: &TableState) -> bool {
-        Arc::ptr_eq(&table.schema, &self.table.schema) && table.truncations == self.table.truncations
+        Arc::ptr_eq(&table.schema, &self.table.schema) && table.rewinds == self.table.rewinds
     }
 
     fn still_fits(&self, table: &TableState) -> bool {

@@ -13,6 +13,7 @@ use crate::Options;
 use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::horizon::raw_slack;
+use crate::seal;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableId, TableState};
 use crate::timestamp::micros_of;
@@ -23,7 +24,7 @@ const QUIET: Duration = Duration::from_secs(1);
 const URGENT_ROWS: u64 = 256 << 10;
 const URGENT_SEGMENTS: usize = 16;
 
-/// What the job that records a table's clock reserves. No segment has the id of a table.
+/// What a job with no inputs reserves, such as the one that records a table's clock. No segment has the id of a table.
 pub(super) fn clock_of(table: TableId) -> SegmentId {
     SegmentId(table.0)
 }
@@ -153,12 +154,15 @@ impl<'a> View<'a> {
     }
 }
 
-/// Whether the clock should be recorded: it has leapt or come back, or a table that stays idle would take the time
-/// since the last reading for a leap.
+/// Whether the clock should be recorded: it has leapt, settled or come back, or a table that stays idle would take the
+/// time since the last reading for a leap.
 fn is_clock_stale(table: &TableState, now: i64) -> bool {
     table.retentions().is_some_and(|retentions| {
         let step = (retentions.shortest / 1024).max(1_000_000).min(retentions.shortest / 4);
-        now.saturating_sub(table.clock.latest) > step || table.clock_at(now).leaps != table.clock.leaps
+        let clock = table.clock_at(now);
+        let is_recent = (0..=step).contains(&now.saturating_sub(table.clock.marks.pending));
+        let has_moved = clock.leaps != table.clock.leaps || (clock.marks != table.clock.marks && !is_recent);
+        has_moved || now.saturating_sub(table.clock.latest) > step
     })
 }
 
@@ -177,21 +181,27 @@ pub(super) fn next(engine: &Arc<Engine>, asker: Asker, now: i64) -> Option<Job> 
     };
     let is_quiet = engine.board.last_commit.lock().is_none_or(|last| instant.saturating_duration_since(last) >= QUIET);
     let tables = manifest.tables.values().filter(|table| match asker {
-        Asker::Background | Asker::Caller(None) => true,
-        Asker::WaitingBackground => !engine.turns.is_taken(table.id),
+        Asker::Background => !engine.turns.is_set_aside(table.id),
+        Asker::Caller(None) => true,
+        Asker::WaitingBackground => !engine.turns.is_claimed(table.id),
         Asker::Caller(Some(only)) => only == table.id,
     });
     let sources = tables.flat_map(|table| table.sources().map(move |(id, source)| (table, id, source)));
     let sources = sources.filter(|(_, id, source)| *id == SourceId::Raw || !source.segments.is_empty());
     let mut views: Vec<_> = sources.map(|(table, id, _)| View::new(engine, table, id, now, is_free)).collect();
     views.sort_by_key(|view| std::cmp::Reverse(view.free.len()));
-    let clock = |view: &View| {
-        (view.source == SourceId::Raw && is_free(clock_of(view.table.id)) && is_clock_stale(view.table, now))
-            .then(|| (Work::RecordClock, Vec::new()))
+    let upkeep = |view: &View| {
+        if view.source != SourceId::Raw || !is_free(clock_of(view.table.id)) {
+            None
+        } else if is_clock_stale(view.table, now) {
+            Some((Work::RecordClock, Vec::new()))
+        } else {
+            seal::missing(view.table).next().map(|_| (Work::Seal, Vec::new()))
+        }
     };
     let cover = |view: &View| view.cover(|entry| is_quiet || (eager && entry.id.0 < *eager_below));
     let finders: [&dyn Fn(&View) -> Found; 5] =
-        [&|view| view.expiry(), &clock, &|view| view.merge(), &cover, &|view| view.rewrite()];
+        [&|view| view.expiry(), &upkeep, &|view| view.merge(), &cover, &|view| view.rewrite()];
     let (view, (work, inputs)) =
         finders.iter().find_map(|finder| views.iter().find_map(|view| Some((view, finder(view)?))))?;
     let mut job = Job::reserve(engine, &mut board, view, work, inputs);

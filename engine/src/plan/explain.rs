@@ -9,6 +9,7 @@ use super::checks::{self, Refusal};
 use super::{Demand, Planner, Route};
 use crate::catalog::{BoundRollup, Derived};
 use crate::storage::manifest::TableState;
+use crate::way_out::WayOut;
 use crate::words::{counted, in_words};
 use crate::{Error, Reads, Timestamp};
 
@@ -232,13 +233,14 @@ pub(super) fn expired(planner: &Planner, route: &Route) -> Error {
     let def = planner.table.schema.def();
     let obstacles = obstacles(planner, route);
     let filter = working_filter(planner, route).map(|filter| format!("; add the filter {filter}")).unwrap_or_default();
+    let way_out = WayOut::if_purged_ahead(planner.table, planner.now).map(|it| format!("; {it}")).unwrap_or_default();
     Error::Expired(if def.keep_raw {
         let horizon = Timestamp::from_micros(planner.raw_horizon);
-        format!("the raw rows of table {:?} before {horizon} have expired{obstacles}{filter}", def.name)
+        format!("the raw rows of table {:?} before {horizon} have expired{obstacles}{filter}{way_out}", def.name)
     } else if filter.is_empty() {
-        format!("table {:?} keeps no raw rows{obstacles}", def.name)
+        format!("table {:?} keeps no raw rows{obstacles}{way_out}", def.name)
     } else {
-        format!("the raw rows of table {:?} are not kept{obstacles}{filter}", def.name)
+        format!("the raw rows of table {:?} are not kept{obstacles}{filter}{way_out}", def.name)
     })
 }
 

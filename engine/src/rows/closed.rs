@@ -8,19 +8,20 @@ use crate::Timestamp;
 use crate::catalog::SourceId;
 use crate::storage::manifest::TableState;
 use crate::timestamp::micros_of;
+use crate::way_out::WayOut;
 
 /// A row with one of these times is rejected, where it would be lost or counted twice in silence.
 #[derive(Clone, Default)]
 pub(crate) struct ClosedTimes(Vec<(Spans<i64>, Reason)>);
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Reason {
     /// What it might repeat has been purged. Rows from this time on can be checked.
     Unchecked { safe_from: i64 },
     /// The same for a row of the present, since a clock that was ahead has purged those of the last window.
     UncheckedAhead { safe_from: i64 },
-    /// A clock that was ahead has purged up to `until`. Deleting the rows from `open_from` on opens the table again.
-    PurgedAhead { until: i64, open_from: i64 },
+    /// A clock that was ahead has purged up to `until`.
+    PurgedAhead { until: i64, way_out: WayOut },
     /// A shorter retention has purged up to `until`.
     Purged { until: i64 },
 }
@@ -31,10 +32,13 @@ impl ClosedTimes {
         let kept_from = table.earliest_horizon(now);
         if table.schema.def().keep_raw {
             let from = table.horizon_by_clock(SourceId::Raw, now);
-            let until = table.source(SourceId::Raw).complete_from;
+            let until = table.purged_before();
             // Rows that a rollup still counts are taken, unless no new row at all would be listed.
             closed.push(if until > now {
-                (Spans::range(from, until), Reason::PurgedAhead { until, open_from: now })
+                (
+                    Spans::range(from, until),
+                    Reason::PurgedAhead { until, way_out: WayOut::by_deleting_from(table, now) },
+                )
             } else {
                 (Spans::range(from, kept_from), Reason::Purged { until: kept_from })
             });
@@ -43,7 +47,7 @@ impl ClosedTimes {
             let open_from = table.schema.rollups().map(|rollup| rollup.timing.floor(now)).min().unwrap_or(now);
             closed.push((
                 Spans::range(from.unwrap_or(now), kept_from),
-                Reason::PurgedAhead { until: kept_from, open_from },
+                Reason::PurgedAhead { until: kept_from, way_out: WayOut::by_deleting_from(table, open_from) },
             ));
         }
         let unchecked = table.unchecked_times(now);
@@ -57,8 +61,8 @@ impl ClosedTimes {
         Self(closed)
     }
 
-    pub fn reason(&self, time: i64) -> Option<Reason> {
-        self.0.iter().find(|(times, _)| times.contains(&time)).map(|&(_, reason)| reason)
+    pub fn reason(&self, time: i64) -> Option<&Reason> {
+        self.0.iter().find(|(times, _)| times.contains(&time)).map(|(_, reason)| reason)
     }
 
     /// Whether any time from `first` to `last` is closed.
@@ -70,11 +74,11 @@ impl ClosedTimes {
 impl TableState {
     /// The times of rows that a rollup would count, and that could repeat the event key of a row that has been purged.
     pub(crate) fn unchecked_times(&self, now: i64) -> Spans<i64> {
-        let purged_before = self.source(SourceId::Raw).complete_from;
+        let purged_before = self.purged_before();
         match (&self.schema.def().event_key, self.times) {
             (Some(key), Some((earliest, _))) if earliest < purged_before => {
                 let window = micros_of(key.window);
-                let from = earliest.saturating_sub(window).max(self.earliest_horizon(now));
+                let from = earliest.saturating_sub(window).max(self.too_old_before(now));
                 Spans::range(from, purged_before.min(self.end()).saturating_add(window))
             }
             _ => Spans::constant(false),
@@ -99,13 +103,9 @@ impl fmt::Display for Reason {
                  so write earlier ones to a new table",
                 time(safe_from)
             ),
-            Self::PurgedAhead { until, open_from } => write!(
-                f,
-                "is before {}, up to which the table was purged by a later clock; correct the clock or, if it is \
-                 right now, delete every row with a time >= '{}', which opens the table again",
-                time(until),
-                time(open_from)
-            ),
+            Self::PurgedAhead { until, ref way_out } => {
+                write!(f, "is before {}, up to which the table was purged by a later clock; {way_out}", time(until))
+            }
             Self::Purged { until } => write!(
                 f,
                 "is before {}, up to which the table was purged under a shorter retention or a later clock; leave \

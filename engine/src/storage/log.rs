@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use super::SegmentId;
 use super::folder::{COPY, Folder, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, OpenFile, UNFINISHED_BACKUP};
 use super::manifest::{Edit, Entry, Manifest};
-use super::record::{self, Encoded, FileHeader};
+use super::record::{self, FileHeader};
 use super::replay::{self, Extent, Found};
 use super::reserve::Reserve;
 use crate::{Error, Result};
 
-/// A checkpoint is due once the edits after the last take this many bytes in both files, and more than it does.
+/// A checkpoint is due once the edits after the last take this many bytes, and more than it does.
 const CHECKPOINT_BYTES: u64 = 4 << 20;
 /// The system has no lock that waits for a limited time, so a waiting process asks this often.
 const LOCK_POLL: Duration = Duration::from_millis(10);
@@ -49,30 +49,30 @@ pub(super) struct Files {
     /// `None` while it is behind, which the next checkpoint mends.
     copy: Option<OpenFile>,
     extent: Extent,
-    /// The bytes that the copy has after its checkpoint.
-    copied: u64,
-    /// Where the copy's checkpoint ends, if that is known.
-    copy_checkpoint_len: Option<u64>,
 }
 
 /// The whole of a manifest as one record, under a new salt.
 struct Checkpoint {
     header: FileHeader,
-    record: Encoded,
+    record: Vec<u8>,
 }
 
 impl Checkpoint {
     fn of(manifest: &Manifest) -> Result<Self> {
         let header = FileHeader { version: record::VERSION, identity: manifest.identity, salt: record::random() };
         let segments = manifest.entries().map(|entry| &**entry);
-        Ok(Self { header, record: Encoded::new(header.salt, manifest.next_id, &manifest.as_edits(), segments)? })
+        Ok(Self { header, record: record::encode(header.salt, manifest.next_id, &manifest.as_edits(), segments)? })
+    }
+
+    fn len(&self) -> u64 {
+        (record::FILE_HEADER_BYTES + self.record.len()) as u64
     }
 
     /// Replaces the file `name` in one durable step, by way of `next`.
-    fn install(&self, folder: &Arc<Folder>, name: &str, next: &str, record: &[u8]) -> Result<OpenFile> {
+    fn install(&self, folder: &Arc<Folder>, name: &str, next: &str) -> Result<OpenFile> {
         let mut file = folder.create_file(next)?;
         if let Err(error) =
-            file.write(&self.header.encode()).and_then(|()| file.write(record)).and_then(|()| file.sync())
+            file.write(&self.header.encode()).and_then(|()| file.write(&self.record)).and_then(|()| file.sync())
         {
             // What stays is removed with the next checkpoint.
             let _ = folder.remove(next);
@@ -84,15 +84,13 @@ impl Checkpoint {
     }
 
     fn install_manifest(&self, folder: &Arc<Folder>) -> Result<Files> {
-        let manifest = self.install(folder, MANIFEST, NEXT_MANIFEST, &self.record.bytes)?;
-        let len = (record::FILE_HEADER_BYTES + self.record.bytes.len()) as u64;
-        let extent = Extent { header: self.header, checkpoint_len: len, len };
-        let copy_checkpoint_len = Some((record::FILE_HEADER_BYTES + self.record.without_tail().len()) as u64);
-        Ok(Files { manifest, copy: None, extent, copied: 0, copy_checkpoint_len })
+        let manifest = self.install(folder, MANIFEST, NEXT_MANIFEST)?;
+        let extent = Extent { header: self.header, checkpoint_len: self.len(), len: self.len() };
+        Ok(Files { manifest, copy: None, extent })
     }
 
     fn install_copy(&self, folder: &Arc<Folder>) -> Result<OpenFile> {
-        self.install(folder, COPY, NEXT_COPY, self.record.without_tail())
+        self.install(folder, COPY, NEXT_COPY)
     }
 }
 
@@ -118,7 +116,7 @@ fn recover(folder: &Arc<Folder>, found: &Found) -> Result<Files> {
     manifest.truncate(extent.len)?;
     manifest.sync()?;
     let copy = if found.copy_is_in_step { Some(folder.append(COPY)?) } else { None };
-    Ok(Files { manifest, copy, extent, copied: 0, copy_checkpoint_len: found.copy_checkpoint_len })
+    Ok(Files { manifest, copy, extent })
 }
 
 /// Replaces both files. A copy that was needed to read the manifest is replaced only once that can do without it.
@@ -217,7 +215,7 @@ impl Log {
             if !effects.is_urgent {
                 log.reserve.hold(before)?;
             }
-            let record = Encoded::new(log.files.extent.header.salt, next_id, edits, added.iter().copied())?;
+            let record = record::encode(log.files.extent.header.salt, next_id, edits, added.iter().copied())?;
             log.append(&record, effects.syncs_copy)
         };
         match attempt(self) {
@@ -241,18 +239,17 @@ impl Log {
         Ok(())
     }
 
-    fn append(&mut self, record: &Encoded, syncs_copy: bool) -> Result<()> {
-        let Files { manifest, copy, extent, copied, .. } = &mut self.files;
-        if let Err(error) = manifest.write(&record.bytes) {
+    fn append(&mut self, record: &[u8], syncs_copy: bool) -> Result<()> {
+        let Files { manifest, copy, extent } = &mut self.files;
+        if let Err(error) = manifest.write(record) {
             // A failure here refuses later writes by itself, and the first error says more.
             let _ = manifest.truncate(extent.len).and_then(|()| manifest.sync());
             return Err(error);
         }
         manifest.sync()?;
-        extent.len += record.bytes.len() as u64;
-        *copied += record.without_tail().len() as u64;
+        extent.len += record.len() as u64;
         // The commit is durable, so a copy that cannot take it only falls behind.
-        copy.take_if(|copy| copy.write(record.without_tail()).is_err());
+        copy.take_if(|copy| copy.write(record).is_err());
         match copy {
             Some(copy) if syncs_copy => copy.sync(),
             _ => Ok(()),
@@ -266,7 +263,7 @@ impl Log {
 
     pub fn is_checkpoint_due(&self) -> bool {
         let Extent { checkpoint_len, len, .. } = self.files.extent;
-        len - checkpoint_len + self.files.copied > CHECKPOINT_BYTES.max(checkpoint_len) || self.files.copy.is_none()
+        len - checkpoint_len > CHECKPOINT_BYTES.max(checkpoint_len) || self.files.copy.is_none()
     }
 
     pub fn checkpoint(&mut self, manifest: &Manifest) -> Result<()> {
@@ -287,9 +284,9 @@ impl Log {
     /// Gives up the copy's records after its checkpoint, if that makes room for a new one. Returns whether it did.
     fn cut_copy_for(&mut self, checkpoint: &Checkpoint) -> Result<bool> {
         self.folder.check_healthy()?;
-        let Some(kept) = self.files.copy_checkpoint_len else { return Ok(false) };
+        let kept = self.files.extent.checkpoint_len;
         let Ok(copy) = self.folder.on("read", COPY, |disk, path| disk.version(path)) else { return Ok(false) };
-        if copy.len.saturating_sub(kept) < (record::FILE_HEADER_BYTES + checkpoint.record.bytes.len()) as u64 {
+        if copy.len.saturating_sub(kept) < checkpoint.len() {
             return Ok(false);
         }
         self.files.copy = None;

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use furldb_codecs::LiveRows;
-use furldb_codecs::filter::Spans;
+use furldb_codecs::filter::{Predicate, Spans};
 use furldb_merge::policy::{Candidate, Size};
 use roaring::RoaringBitmap;
 
 use super::{Positions, SegmentFile, SegmentId};
 use crate::catalog::{NumberedDef, Schema, SidecarId, SourceId};
-use crate::clock::{Clock, Leap};
+use crate::clock::{Clock, Leap, Marks};
 use crate::{Error, Result};
 
 /// The stretches of time with rows that a table tells apart. Past this, the gap that is narrowest for its distance
@@ -44,8 +44,8 @@ pub(crate) struct TableState {
     /// The earliest and latest of those.
     pub times: Option<(i64, i64)>,
     pub clock: Clock,
-    /// How often [`Edit::Truncate`] has moved its horizons back since the manifest was read.
-    pub truncations: u64,
+    /// How often [`Edit::Truncate`] or [`Edit::Seal`] has moved its horizons back since the manifest was read.
+    pub rewinds: u64,
 }
 
 #[derive(Clone)]
@@ -56,10 +56,16 @@ pub(crate) struct Source {
     pub complete_from: i64,
     /// The buckets of rows that were dated ahead of the clock, and were gone before this source was made.
     pub lacks: Spans<i64>,
+    /// For a sealed copy, the end of its [`TableState::sealed_times`].
+    pub holds_until: i64,
 }
 
-static NO_SOURCE: LazyLock<Source> =
-    LazyLock::new(|| Source { segments: Vec::new(), complete_from: i64::MIN, lacks: Spans::constant(false) });
+static NO_SOURCE: LazyLock<Source> = LazyLock::new(|| Source {
+    segments: Vec::new(),
+    complete_from: i64::MIN,
+    lacks: Spans::constant(false),
+    holds_until: i64::MIN,
+});
 
 impl Source {
     fn place_of(&self, id: SegmentId) -> Result<usize, usize> {
@@ -106,11 +112,15 @@ pub(crate) enum Edit {
     Lacks(TableId, SourceId, (i64, i64)),
     /// Rows with these times were committed.
     Seen(TableId, (i64, i64)),
-    /// No row from this time on is left in any source, so each is complete from there. A sealed copy is so from the
-    /// start of that time's bucket.
+    /// No row from this time on is left in any source, so each is complete from there.
     Truncate(TableId, i64),
+    /// Empties a sealed copy, for the segments that follow. It is complete from the start of the range, and the range is
+    /// its [`TableState::sealed_times`].
+    Seal(TableId, SidecarId, Range<i64>),
     /// Sets the [latest reading](Clock::latest) of the clock.
     Clock(TableId, i64),
+    /// Replaces the [marks](Clock::marks) of the clock.
+    Marks(TableId, Marks),
     /// Replaces the [leaps](Clock::leaps) of the clock.
     Leaps(TableId, Vec<Leap>),
     /// These positions of a caller's source are stored.
@@ -125,7 +135,7 @@ impl Edit {
 
     /// Whether it can leave a segment unused.
     pub fn may_free(&self) -> bool {
-        matches!(self, Self::Remove(..) | Self::Drop(_) | Self::Define(..))
+        matches!(self, Self::Remove(..) | Self::Drop(_) | Self::Define(..) | Self::Seal(..))
     }
 }
 
@@ -166,6 +176,13 @@ impl Entry {
         }
     }
 
+    /// The same segment with no rows but these.
+    pub fn only(&self, rows: &RoaringBitmap) -> Self {
+        let mut others = RoaringBitmap::new();
+        others.insert_range(0..self.size.rows as u32);
+        self.without(others - rows)
+    }
+
     /// The same segment without these further rows.
     pub fn without(&self, rows: RoaringBitmap) -> Self {
         let deleted = self.deleted.iter().fold(rows, |rows, before| rows | &**before);
@@ -183,7 +200,7 @@ impl TableState {
             seen: Spans::constant(false),
             times: None,
             clock: Clock::default(),
-            truncations: 0,
+            rewinds: 0,
         };
         table.define(schema);
         table
@@ -209,6 +226,23 @@ impl TableState {
     /// The raw segments that `sidecar` holds the rows of.
     pub fn covered_by(&self, sidecar: SidecarId) -> impl Iterator<Item = &Arc<Entry>> {
         self.raw().iter().filter(move |entry| entry.is_covered_by(sidecar))
+    }
+
+    /// The raw rows before this time may have been purged.
+    pub fn purged_before(&self) -> i64 {
+        self.source(SourceId::Raw).complete_from
+    }
+
+    /// The times at which the sealed copy of `sidecar` holds every row that the sidecar does, purged or not.
+    pub fn sealed_times(&self, sidecar: SidecarId) -> Spans<i64> {
+        let sealed = self.source(SourceId::Sealed(sidecar));
+        Spans::range(sealed.complete_from, sealed.holds_until)
+    }
+
+    /// The condition that a row's time is one of `times`. A rollup with no grain has no time column, so its rows pass no
+    /// test of the time, not even one for all times.
+    pub fn during(&self, times: Spans<i64>) -> Predicate {
+        if times.as_constant() == Some(true) { Predicate::TRUE } else { Predicate::codes(self.schema.time, times) }
     }
 
     /// The first time at or after `time` at which a row of `source` can start.
@@ -257,12 +291,12 @@ impl TableState {
 
     fn truncate(&mut self, end: i64) {
         self.set_seen(self.seen.minus(&Spans::starting_at(end)));
-        self.truncations += 1;
+        self.rewinds += 1;
         for (&id, source) in &mut self.sources {
             let empty_from = self.schema.timing_of(id).ceil(end);
             let source = Arc::make_mut(source);
-            let complete_from = if id.is_sealed() { self.schema.timing_of(id).floor(end) } else { empty_from };
-            source.complete_from = source.complete_from.min(complete_from);
+            source.complete_from = source.complete_from.min(empty_from);
+            source.holds_until = source.holds_until.min(end);
             source.lacks = source.lacks.minus(&Spans::starting_at(empty_from));
         }
     }
@@ -334,7 +368,13 @@ impl Manifest {
                 table.set_seen(table.seen.or(&spans_of(*times)));
             }
             Edit::Truncate(table, end) => self.table_mut(*table)?.truncate(*end),
-            Edit::Clock(table, time) => self.table_mut(*table)?.clock.latest = *time,
+            Edit::Seal(table, sidecar, times) => {
+                *self.source_mut(*table, SourceId::Sealed(*sidecar))? =
+                    Source { complete_from: times.start, holds_until: times.end, ..NO_SOURCE.clone() };
+                self.table_mut(*table)?.rewinds += 1;
+            }
+            Edit::Clock(table, time) => self.table_mut(*table)?.clock.set_latest(*time),
+            Edit::Marks(table, marks) => self.table_mut(*table)?.clock.marks = *marks,
             Edit::Leaps(table, leaps) => self.table_mut(*table)?.clock.leaps = leaps.clone(),
             Edit::Position(name, range) => self.positions.add(name, range),
         }
@@ -346,12 +386,17 @@ impl Manifest {
         let mut edits: Vec<_> = self.positions.iter().map(|(name, range)| Edit::Position(name.into(), range)).collect();
         for (&id, table) in &self.tables {
             edits.extend([Edit::Define(id, table.schema.numbered.clone()), Edit::Clock(id, table.clock.latest)]);
+            edits.push(Edit::Marks(id, table.clock.marks));
             if !table.clock.leaps.is_empty() {
                 edits.push(Edit::Leaps(id, table.clock.leaps.clone()));
             }
             edits.extend(table.seen.ranges().map(|times| Edit::Seen(id, times)));
             for (source_id, source) in table.sources() {
-                if source.complete_from > i64::MIN {
+                if let SourceId::Sealed(sidecar) = source_id
+                    && source.holds_until > source.complete_from
+                {
+                    edits.push(Edit::Seal(id, sidecar, source.complete_from..source.holds_until));
+                } else if source.complete_from > i64::MIN {
                     edits.push(Edit::CompleteFrom(id, source_id, source.complete_from));
                 }
                 edits.extend(source.lacks.ranges().map(|times| Edit::Lacks(id, source_id, times)));

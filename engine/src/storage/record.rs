@@ -11,8 +11,7 @@
 //! The first record is a checkpoint. The salt is drawn anew for each file, so that no stored value can pose as a record.
 //! The tail's CRC only tells a torn record from a whole one: its segments have their own, and fail one by one.
 //!
-//! The copy has the same bytes without the tails. So it says where each record of the manifest lies, and can stand in
-//! for any head.
+//! The copy has the same bytes, so it can stand in for any head or tail.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -65,34 +64,27 @@ impl FileHeader {
     }
 }
 
-/// A record that is ready to be written.
-pub(super) struct Encoded {
-    pub bytes: Vec<u8>,
-    tail_len: usize,
-}
-
-impl Encoded {
-    /// A record of `edits` that carries the bytes of those `segments` that live in the manifest.
-    pub fn new<'a>(salt: u64, next_id: u64, edits: &[Edit], segments: impl Iterator<Item = &'a Entry>) -> Result<Self> {
-        let segments: Vec<_> = segments.filter_map(|entry| Some((entry.id, entry.file.inline()?))).collect();
-        let mut record = vec![0; RECORD_HEADER_BYTES];
-        encode_head(next_id, edits, segments.iter().map(|(id, bytes)| (*id, bytes.len())), &mut record)?;
-        let head_len = record.len() - RECORD_HEADER_BYTES;
-        for (_, bytes) in segments {
-            record.extend_from_slice(bytes);
-        }
-        let (header, body) = record.split_at_mut(RECORD_HEADER_BYTES);
-        let (head, tail) = body.split_at(head_len);
-        let numbers = [salt, head.len() as u64, tail.len() as u64].map(u64::to_le_bytes);
-        let crcs = [head, tail].map(|part| crc32fast::hash(part).to_le_bytes());
-        header.copy_from_slice(&with_crc([numbers.as_flattened(), crcs.as_flattened()].concat()));
-        Ok(Self { tail_len: tail.len(), bytes: record })
+/// A record of `edits` that carries the bytes of those `segments` that live in the manifest.
+pub(super) fn encode<'a>(
+    salt: u64,
+    next_id: u64,
+    edits: &[Edit],
+    segments: impl Iterator<Item = &'a Entry>,
+) -> Result<Vec<u8>> {
+    let segments: Vec<_> = segments.filter_map(|entry| Some((entry.id, entry.file.inline()?))).collect();
+    let mut record = vec![0; RECORD_HEADER_BYTES];
+    encode_head(next_id, edits, segments.iter().map(|(id, bytes)| (*id, bytes.len())), &mut record)?;
+    let head_len = record.len() - RECORD_HEADER_BYTES;
+    record.reserve_exact(segments.iter().map(|(_, bytes)| bytes.len()).sum());
+    for (_, bytes) in segments {
+        record.extend_from_slice(bytes);
     }
-
-    /// What the copy gets.
-    pub fn without_tail(&self) -> &[u8] {
-        &self.bytes[..self.bytes.len() - self.tail_len]
-    }
+    let (header, body) = record.split_at_mut(RECORD_HEADER_BYTES);
+    let (head, tail) = body.split_at(head_len);
+    let numbers = [salt, head.len() as u64, tail.len() as u64].map(u64::to_le_bytes);
+    let crcs = [head, tail].map(|part| crc32fast::hash(part).to_le_bytes());
+    header.copy_from_slice(&with_crc([numbers.as_flattened(), crcs.as_flattened()].concat()));
+    Ok(record)
 }
 
 /// The record header at the start of `bytes`, if one is there.
@@ -128,7 +120,7 @@ impl<'a> Front<'a> {
         RECORD_HEADER_BYTES + self.head.len()
     }
 
-    /// What a manifest file has of the tail, if the record starts `at` this place.
+    /// What a file has of the tail, if the record starts `at` this place.
     pub fn tail<'f>(&self, file: &'f [u8], at: usize) -> &'f [u8] {
         let rest = file.get(at.saturating_add(self.len())..).unwrap_or_default();
         &rest[..self.tail_len.min(rest.len())]

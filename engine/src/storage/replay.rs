@@ -31,8 +31,6 @@ pub(super) struct Found {
     pub needed_copy: bool,
     /// Whether the copy has the same records, and nothing else.
     pub copy_is_in_step: bool,
-    /// Where the copy's checkpoint ends, if it has the manifest's.
-    pub copy_checkpoint_len: Option<u64>,
 }
 
 fn damaged(what: impl std::fmt::Display) -> Error {
@@ -89,6 +87,9 @@ fn decode(folder: &Arc<Folder>, known: &Manifest, file: Option<&[u8]>, copy: Opt
     let mut replay = Replay { folder, known, manifest };
     let mut found = replay.records(header, file.unwrap_or_default(), copy)?;
     found.needed_copy |= own_header.is_none();
+    for table in found.manifest.tables.values_mut() {
+        Arc::make_mut(table).clock.was_closed = true;
+    }
     if header.version == 1 {
         migrate_format_1(&mut found.manifest)?;
     }
@@ -99,7 +100,7 @@ fn decode(folder: &Arc<Folder>, known: &Manifest, file: Option<&[u8]>, copy: Opt
 fn migrate_format_1(manifest: &mut Manifest) -> Result<()> {
     let mut edits = Vec::new();
     for table in manifest.tables.values() {
-        let purged_before = table.source(SourceId::Raw).complete_from;
+        let purged_before = table.purged_before();
         for sealed in table.schema.rollup_parts().map(|part| SourceId::Sealed(part.id)) {
             edits.push(Edit::CompleteFrom(table.id, sealed, table.ceil(sealed, purged_before)));
         }
@@ -146,13 +147,11 @@ impl Replay<'_> {
     /// Applies all records. `copy` is empty unless it has the same `header`.
     fn records(&mut self, header: FileHeader, file: &[u8], copy: &[u8]) -> Result<Found> {
         let mut at = FILE_HEADER_BYTES;
-        let mut copy_at = FILE_HEADER_BYTES;
         let mut checkpoint_len = None;
         let mut needed_copy = false;
-        let mut all_are_copied = true;
         loop {
             let own = Front::read(file, at, header.salt);
-            let copied = Front::read(copy, copy_at, header.salt);
+            let copied = Front::read(copy, at, header.salt);
             let Some(front) = own.or(copied) else { break };
             let tail = front.tail(file, at);
             let end = at.saturating_add(front.len()).saturating_add(front.tail_len);
@@ -168,14 +167,14 @@ impl Replay<'_> {
                 self.note_flaw(format!(
                     "{MANIFEST} is damaged: the segments of the record at byte {at} fail their checksum"
                 ));
-            } else if checkpoint_len.is_none() && copied.is_none() && !copy.is_empty() {
+            } else if checkpoint_len.is_none() && !copy.is_empty() && copy.get(at..end) != file.get(at..end) {
                 self.note_flaw(format!("{COPY} is damaged: its checkpoint fails its checksum"));
             }
-            needed_copy |= own.is_none() || end > file.len();
-            all_are_copied &= copied.is_some();
-            self.apply(front.head, tail, at)?;
+            let copied_tail = front.tail(copy, at);
+            let takes_copied_tail = !is_whole && (front.is_whole(copied_tail) || copied_tail.len() > tail.len());
+            needed_copy |= own.is_none() || end > file.len() || takes_copied_tail;
+            self.apply(front.head, if takes_copied_tail { copied_tail } else { tail }, at)?;
             at = end;
-            copy_at += front.len();
             checkpoint_len.get_or_insert(at as u64);
         }
         // A record is synced before the next is begun, so only the last can be torn.
@@ -192,10 +191,7 @@ impl Replay<'_> {
         }
         drop(ids);
         let extent = Extent { header, checkpoint_len, len: at as u64 };
-        let copy_is_in_step = all_are_copied && copy_at == copy.len();
-        let copy_checkpoint = Front::read(copy, FILE_HEADER_BYTES, header.salt);
-        let copy_checkpoint_len = copy_checkpoint.map(|front| (FILE_HEADER_BYTES + front.len()) as u64);
-        Ok(Found { manifest, extent, needed_copy, copy_is_in_step, copy_checkpoint_len })
+        Ok(Found { manifest, extent, needed_copy, copy_is_in_step: file.get(..at) == Some(copy) })
     }
 
     /// Applies the record that starts `at` this byte. `tail` may be cut short.

@@ -11,7 +11,7 @@ impl Database {
     /// Commits each of `requests`. If one deletes, it is the only one.
     pub(super) fn commit_all(&self, requests: Vec<Request>) -> Vec<Ended> {
         let engine = self.engine();
-        let ended = engine.commit(requests);
+        let ended = engine.commits.make(engine, requests);
         engine.board.note_commit();
         if let Ok(scheduler) = self.scheduler() {
             scheduler.wake();

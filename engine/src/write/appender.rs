@@ -1,6 +1,6 @@
 //! Rows that are committed on an interval, for callers that do not wait for each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -26,7 +26,7 @@ const RETRY_PAUSE_FACTOR: u32 = 4;
 /// Takes rows from any number of threads, and commits them on an interval. See [`Database::appender`].
 ///
 /// A row is not durable, and no query sees it, until the next commit. If that fails, as on a full disk, the rows are
-/// kept for the one after. Once they fill the memory budget, new rows are refused with the same error. Dropping the
+/// kept for the one after. Once they would fill the memory budget, new rows are refused with the same error. Dropping the
 /// appender commits the rest, but can only log a failure: [`Self::close`] returns it.
 ///
 /// Adding a row never waits for a commit, and runs none of the caller's code under a lock, so a `tracing` layer can
@@ -54,6 +54,8 @@ struct State {
     next_ticket: u64,
     /// Why rows that fill the budget cannot be written. No more are taken meanwhile.
     stalled: Option<Error>,
+    /// The same for each table whose rows can be spilled but not committed, and would fill the budget by themselves.
+    stalled_tables: HashMap<String, Error>,
     /// The rows that were given up since the caller was last told.
     lost: Option<Loss>,
     totals: Commit,
@@ -90,6 +92,7 @@ impl Database {
             spilled: Vec::new(),
             next_ticket: 0,
             stalled: None,
+            stalled_tables: HashMap::new(),
             lost: None,
             totals: Commit::default(),
         };
@@ -140,10 +143,10 @@ fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 impl Shared {
-    /// Adds rows with `push`, which is given the open transaction and must run none of the caller's code.
-    fn add(&self, push: impl FnOnce(&mut Transaction) -> Result<()>) -> Result<()> {
+    /// Adds rows of `table` with `push`, which is given the open transaction and must run none of the caller's code.
+    fn add(&self, table: &str, push: impl FnOnce(&mut Transaction) -> Result<()>) -> Result<()> {
         let mut state = self.state.lock();
-        if let Some(error) = &state.stalled {
+        if let Some(error) = state.stalled.as_ref().or_else(|| state.stalled_tables.get(table)) {
             return Err(error.clone());
         }
         push(&mut state.open)?;
@@ -172,15 +175,18 @@ impl Shared {
         drop(state);
         let mut transaction = newest.fork();
         spilled.into_iter().chain([newest]).for_each(|part| transaction.absorb(part));
-        let kept = self.commit_or_keep(transaction);
+        let mut stalled_tables = HashMap::new();
+        let kept = self.commit_or_keep(transaction, &mut stalled_tables);
         let mut state = self.state.lock();
+        state.stalled_tables = stalled_tables;
         let is_full = kept.is_err() && state.open.must_spill();
         state.stalled = kept.clone().err().filter(|_| is_full);
         kept
     }
 
-    /// If the tables cannot be committed together, each is tried alone.
-    fn commit_or_keep(&self, mut transaction: Transaction) -> Result<()> {
+    /// If the tables cannot be committed together, each is tried alone. Those whose kept rows would fill the
+    /// budget go into `stalled_tables`.
+    fn commit_or_keep(&self, mut transaction: Transaction, stalled_tables: &mut HashMap<String, Error>) -> Result<()> {
         let rows = transaction.request.rows();
         if rows == 0 {
             return Ok(());
@@ -198,10 +204,14 @@ impl Shared {
             for pending in std::mem::take(&mut transaction.request.tables) {
                 let mut alone = transaction.fork();
                 alone.request.tables.push(pending);
-                outcome = outcome.and(self.commit_or_keep(alone));
+                outcome = outcome.and(self.commit_or_keep(alone, stalled_tables));
             }
             outcome
         } else if may_pass && !matches!(error, Error::NotFound(_) | Error::Invalid(_)) {
+            let budget = self.database.engine().options.buffer_bytes();
+            for pending in transaction.request.tables.iter().filter(|pending| pending.bytes_with_spills() > budget) {
+                stalled_tables.insert(pending.schema.def().name.clone(), error.clone());
+            }
             self.state.lock().open.absorb(transaction);
             Err(error)
         } else {
@@ -224,14 +234,14 @@ impl Appender {
         if batch.num_rows() > SLICE_ROWS {
             // It may have to spill on its way in.
             let mut own = self.shared.database.transaction();
-            own.append(table, batch)?;
-            return self.shared.add(|open| {
+            own.append(&table, batch)?;
+            return self.shared.add(table.as_ref(), |open| {
                 open.absorb(own);
                 Ok(())
             });
         }
         let (table, now) = self.find(table.as_ref())?;
-        self.shared.add(|open| {
+        self.shared.add(&table.schema.def().name, |open| {
             let at = open.pending_for(&table, now)?;
             let pending = &mut open.request.tables[at];
             let mut incoming = Incoming::new(&pending.schema, batch, now, &pending.closed)?;
@@ -258,7 +268,7 @@ impl Appender {
     }
 
     fn push(&self, table: &TableState, values: &[Value], now: i64) -> Result<()> {
-        self.shared.add(|open| {
+        self.shared.add(&table.schema.def().name, |open| {
             let at = open.pending_for(table, now)?;
             open.push_values(at, values, now)
         })

@@ -1,26 +1,19 @@
 //! Turns the commits of one group into the edits of one record.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use furldb_codecs::filter::Predicate;
-use furldb_codecs::{ScanPlan, Scanner};
 use furldb_merge::Buffer;
 
-use super::commit::{Commit, check_accepts_rows};
 use super::delete::Deletes;
 use super::event_key::{Sieve, Sifted};
-use super::pending::{Flushed, Pending};
+use super::pending::{Flushed, Pending, check_accepts_rows};
 use super::request::Request;
-use super::{DropReason, DroppedRow};
+use super::{Commit, DropReason, DroppedRow};
 use crate::catalog::{Schema, SourceId};
 use crate::engine::Engine;
 use crate::error::invalid;
-use crate::storage::manifest::{Edit, Entry, Manifest, TableId, TableState};
-use crate::{Error, Result};
-
-/// Rows that are no further ahead of the clock than this are not told apart from the others.
-const STRETCH: i64 = 3_600_000_000;
+use crate::storage::manifest::{Edit, Manifest, TableId};
+use crate::{Error, Result, stretches};
 
 /// What one commit does, provided that the record is written.
 #[derive(Default)]
@@ -31,14 +24,22 @@ pub(super) struct Report {
     is_watched: bool,
 }
 
+/// The edits of a group, and what each of its commits does once they are written.
+#[derive(Default)]
+pub(super) struct Record {
+    pub edits: Vec<Edit>,
+    pub reports: Vec<Result<Report>>,
+    /// The bytes of the raw segments that it adds.
+    pub raw_bytes: u64,
+}
+
 pub(super) struct Batch<'a> {
     engine: &'a Engine,
     now: i64,
     /// The state that the commits edit, with all that a later one must see of an earlier one.
     manifest: Manifest,
-    edits: Vec<Edit>,
     shares: Vec<Share>,
-    reports: Vec<Result<Report>>,
+    record: Record,
 }
 
 /// The rows of several commits for one table. An *owner* is a commit's place in the group.
@@ -55,7 +56,7 @@ struct Share {
 impl<'a> Batch<'a> {
     pub fn new(engine: &'a Engine, now: i64) -> Self {
         let manifest = (*engine.store.current()).clone();
-        Self { engine, now, manifest, edits: Vec::new(), shares: Vec::new(), reports: Vec::new() }
+        Self { engine, now, manifest, shares: Vec::new(), record: Record::default() }
     }
 
     /// Takes a commit into the group, unless it is a repeat or is refused. An error spoils the whole batch.
@@ -69,9 +70,10 @@ impl<'a> Batch<'a> {
         if let Ok(Some(deletes)) = verdict {
             report.commit.deleted = deletes.rows;
             report.commit.too_old = request.tables.iter().map(|pending| pending.too_old).sum();
+            report.commit.in_doubt = request.tables.iter().map(|pending| pending.in_doubt).sum();
             self.admit(request, deletes)?;
         }
-        self.reports.push(verdict.map(|_| report));
+        self.record.reports.push(verdict.map(|_| report));
         Ok(())
     }
 
@@ -94,14 +96,9 @@ impl<'a> Batch<'a> {
             self.apply(Edit::Define(table.id, table.schema.numbered.clone()))?;
             self.apply(Edit::Clock(table.id, table.clock.latest))?;
         }
-        for edit in &deletes.edits {
-            self.apply(edit.clone())?;
-        }
-        for planned in &deletes.truncated {
-            // Rows that were committed while the delete was being worked out are still there.
-            let current = self.manifest.tables[&planned.id].clone();
-            for entry in current.raw().iter().filter(|entry| planned.source(SourceId::Raw).find(entry.id).is_none()) {
-                self.apply(Edit::Seen(planned.id, entry.times))?;
+        for draft in &deletes.drafts {
+            for edit in draft.edits_on(&self.manifest) {
+                self.apply(edit)?;
             }
         }
         for (source, range) in &request.positions {
@@ -112,11 +109,11 @@ impl<'a> Batch<'a> {
     }
 
     fn apply(&mut self, edit: Edit) -> Result<()> {
-        self.manifest.apply(&edit).map(|()| self.edits.push(edit))
+        self.manifest.apply(&edit).map(|()| self.record.edits.push(edit))
     }
 
     fn share(&mut self, pending: &Pending) {
-        let owner = self.reports.len();
+        let owner = self.record.reports.len();
         let is_alike = |share: &Share| share.table == pending.table && Arc::ptr_eq(&share.schema, &pending.schema);
         let at = self.shares.iter().position(is_alike).unwrap_or_else(|| {
             self.shares.push(Share {
@@ -135,8 +132,8 @@ impl<'a> Batch<'a> {
         share.row_owners.resize(share.buffer.rows(), owner);
     }
 
-    /// Drops the repeats of event keys and writes the shared segments. Returns all edits, and what each commit does.
-    pub fn finish(mut self) -> Result<(Vec<Edit>, Vec<Result<Report>>)> {
+    /// Drops the repeats of event keys and writes the shared segments.
+    pub fn finish(mut self) -> Result<Record> {
         for mut share in std::mem::take(&mut self.shares) {
             let table = &self.manifest.tables[&share.table];
             if table.retentions().is_some() {
@@ -157,17 +154,17 @@ impl<'a> Batch<'a> {
                 let sifted = sieve.sift_buffer(&mut share.buffer, &self.manifest.tables[&share.table])?;
                 self.report(sieve, sifted, |row| share.row_owners[row])?;
             }
-            if let Some(raw) = self.engine.write_buffer(&share.schema, &mut share.buffer)? {
+            if let Some(raw) = self.engine.producer().write_buffer(&share.schema, &mut share.buffer)? {
                 self.put(share.table, Flushed { raw, derived: Vec::new() })?;
             }
         }
-        Ok((self.edits, self.reports))
+        Ok(self.record)
     }
 
     /// Tells the owner of each row that was dropped.
     fn report(&mut self, sieve: &Sieve, mut sifted: Sifted, owner_of: impl Fn(usize) -> usize) -> Result<()> {
         for (row, reason) in std::mem::take(&mut sifted.reasons) {
-            let Ok(report) = &mut self.reports[owner_of(row as usize)] else { continue };
+            let Ok(report) = &mut self.record.reports[owner_of(row as usize)] else { continue };
             match reason {
                 DropReason::Repeat => report.commit.duplicates += 1,
                 DropReason::Unchecked => report.commit.unchecked += 1,
@@ -183,49 +180,25 @@ impl<'a> Batch<'a> {
         if raw.live_rows() == 0 {
             return Ok(());
         }
-        // Sidecars may have been dropped since the segments were made. Those added since do not cover them.
+        // Sidecars may have been dropped since the segments were made. Those added since do not cover them, and nor do
+        // those whose sealed copies need some of the rows too: a job gives them to both.
         let table = &self.manifest.tables[&id];
-        raw.covered_by.retain(|&sidecar| table.schema.sidecar(sidecar).is_some());
-        derived.retain(|&(sidecar, _)| table.schema.sidecar(sidecar).is_some());
+        let covers = |sidecar| table.schema.sidecar(sidecar).is_some() && !raw.touches(&table.sealed_times(sidecar));
+        raw.covered_by = raw.covered_by.iter().copied().filter(|&sidecar| covers(sidecar)).collect();
+        derived.retain(|&(sidecar, _)| raw.is_covered_by(sidecar));
         let is_keyed = table.schema.def().event_key.is_some();
-        self.engine.committed_bytes.fetch_add(raw.bytes, Relaxed);
-        self.edits.extend(stretches(table, &raw, self.now)?.into_iter().map(|times| Edit::Seen(id, times)));
-        self.edits.extend(derived.into_iter().map(|(sidecar, entry)| entry.into_edit(id, SourceId::Sidecar(sidecar))));
+        self.record.raw_bytes += raw.bytes;
+        self.record
+            .edits
+            .extend(stretches::of_segment(table, &raw, self.now)?.into_iter().map(|times| Edit::Seen(id, times)));
+        self.record
+            .edits
+            .extend(derived.into_iter().map(|(sidecar, entry)| entry.into_edit(id, SourceId::Sidecar(sidecar))));
         let put = raw.into_edit(id, SourceId::Raw);
         if is_keyed {
             self.manifest.apply(&put)?;
         }
-        self.edits.push(put);
+        self.record.edits.push(put);
         Ok(())
     }
-}
-
-/// The first and last time of each stretch of a new segment's rows. Its rows are read only if some may be dated by a
-/// wrong clock, since those must not make the time before them count as having rows.
-fn stretches(table: &TableState, raw: &Entry, now: i64) -> Result<Vec<(i64, i64)>> {
-    let (first, last) = raw.times;
-    let spans_leap = table.clock.leaps.iter().any(|leap| first < leap.to && leap.to <= last);
-    let trusted_until = match table.clock.leaps.last() {
-        Some(leap) if spans_leap => leap.from.min(now),
-        _ => now,
-    };
-    if last.saturating_sub(trusted_until.max(first)) <= STRETCH {
-        return Ok(vec![raw.times]);
-    }
-    let mut plan = ScanPlan::new(raw.rows_once()?, &Predicate::TRUE, false)?;
-    let lane = plan.output(table.schema.time)?;
-    // The trusted rows, and the others by how many binary digits their hours ahead have.
-    let mut parts: [Option<(i64, i64)>; 64] = [None; 64];
-    let mut scanner = Scanner::default();
-    for block in plan.blocks() {
-        let rows = scanner.read(&plan, block)?;
-        for &time in scanner.lanes()[lane].codes().iter().take(rows) {
-            let hours_ahead = time.saturating_sub(trusted_until).max(0) / STRETCH;
-            let part = (i64::BITS - hours_ahead.leading_zeros()) as usize;
-            let (least, greatest) = parts[part].get_or_insert((time, time));
-            *least = time.min(*least);
-            *greatest = time.max(*greatest);
-        }
-    }
-    Ok(parts.into_iter().flatten().collect())
 }

@@ -8,7 +8,8 @@ use furldb_codecs::filter::Predicate;
 use furldb_merge::Buffer;
 
 use crate::catalog::{Schema, SidecarId};
-use crate::engine::Engine;
+use crate::error::invalid;
+use crate::produce::Producer;
 use crate::rows::closed::ClosedTimes;
 use crate::rows::import::{Incoming, KnownStrings};
 use crate::rows::rules::{Cell, Rules};
@@ -31,6 +32,8 @@ pub(super) struct Pending {
     pub schema: Arc<Schema>,
     /// Nothing keeps rows before this time.
     pub horizon: i64,
+    /// No query sees rows before this time, by the present reading of the clock.
+    seen_from: i64,
     pub closed: ClosedTimes,
     /// The places of the columns that this process has [declared](crate::Database::evolve), in the order declared.
     pub declared: Vec<usize>,
@@ -39,6 +42,18 @@ pub(super) struct Pending {
     pub flushed: Vec<Flushed>,
     pub rows: u64,
     pub too_old: u64,
+    pub in_doubt: u64,
+}
+
+pub(super) fn check_accepts_rows(table: &TableState) -> Result<()> {
+    let def = table.schema.def();
+    if !def.keep_raw && def.rollups.is_empty() {
+        invalid!(
+            "table {:?} keeps no raw rows and has no rollup, so it would keep nothing; add a rollup first",
+            def.name
+        );
+    }
+    Ok(())
 }
 
 impl Pending {
@@ -47,7 +62,8 @@ impl Pending {
         Self {
             table: table.id,
             schema: table.schema.clone(),
-            horizon: table.earliest_horizon(now),
+            horizon: table.too_old_before(now),
+            seen_from: table.earliest_horizon(now),
             closed: ClosedTimes::of(table, now),
             declared: declared.iter().filter_map(place_of).collect(),
             buffer: Buffer::new(table.schema.shape.columns.len()),
@@ -55,6 +71,7 @@ impl Pending {
             flushed: Vec::new(),
             rows: 0,
             too_old: 0,
+            in_doubt: 0,
         }
     }
 
@@ -69,6 +86,7 @@ impl Pending {
             flushed: Vec::new(),
             rows: 0,
             too_old: 0,
+            in_doubt: 0,
             ..*self
         }
     }
@@ -94,12 +112,20 @@ impl Pending {
         self.flushed.append(&mut other.flushed);
         self.rows += other.rows;
         self.too_old += other.too_old;
+        self.in_doubt += other.in_doubt;
         self.horizon = self.horizon.max(other.horizon);
     }
 
     /// The memory that the rows in the buffer need until they are written.
     pub fn bytes(&self) -> usize {
         self.buffer.rows() * Buffer::row_bytes(self.buffer.columns.len()) + self.buffer.string_bytes()
+    }
+
+    /// The same, and what the rows that were spilled needed.
+    pub fn bytes_with_spills(&self) -> usize {
+        let row_bytes = Buffer::row_bytes(self.buffer.columns.len()) as u64;
+        let sizes = self.flushed.iter().map(|flushed| flushed.raw.size);
+        self.bytes() + sizes.map(|size| size.rows * row_bytes + size.string_bytes).sum::<u64>() as usize
     }
 
     /// `budget` is the most memory that the buffer could get.
@@ -134,9 +160,13 @@ impl Pending {
 
     fn count_last(&mut self, rows: usize) {
         self.rows += rows as u64;
-        if let Some(&time) = self.schema.shape.order.last().filter(|_| self.horizon > i64::MIN) {
+        if let Some(&time) = self.schema.shape.order.last().filter(|_| self.seen_from > i64::MIN) {
             let times = &self.buffer.columns[time].values.codes;
-            self.too_old += times[times.len() - rows..].iter().filter(|&&time| time < self.horizon).count() as u64;
+            let before = |end: i64| times[times.len() - rows..].iter().filter(|&&time| time < end).count() as u64;
+            let unseen = before(self.seen_from.max(self.horizon));
+            let too_old = if unseen > 0 { before(self.horizon) } else { 0 };
+            self.too_old += too_old;
+            self.in_doubt += unseen - too_old;
         }
     }
 
@@ -152,18 +182,18 @@ impl Pending {
 
     /// Turns the rows in the buffer into a segment. Unless `keep_memory` is set, the buffer's memory is freed. After a
     /// failure, every row is still in one or the other.
-    pub fn flush(&mut self, engine: &Engine, keep_memory: bool) -> Result<()> {
+    pub fn flush(&mut self, producer: &Producer, keep_memory: bool) -> Result<()> {
         let schema = &*self.schema;
         let rows = self.buffer.rows();
         self.known = KnownStrings::default();
-        let Some(raw) = engine.write_buffer(schema, &mut self.buffer)? else { return Ok(()) };
+        let Some(raw) = producer.write_buffer(schema, &mut self.buffer)? else { return Ok(()) };
         if !keep_memory {
             self.buffer = Buffer::new(self.buffer.columns.len());
         }
         let mut flushed = Flushed { raw, derived: Vec::new() };
         // With an event key, it is not known before the commit which rows count.
         let rolls_up = rows >= ROLL_UP_ROWS && schema.def().event_key.is_none();
-        let rolled_up = if rolls_up { flushed.roll_up(engine, schema) } else { Ok(()) };
+        let rolled_up = if rolls_up { flushed.roll_up(producer, schema) } else { Ok(()) };
         // One flush at a time is left syncing, so a slow disk holds the writer back.
         let synced = self.wait_for_sync();
         self.flushed.push(flushed);
@@ -172,9 +202,9 @@ impl Pending {
 }
 
 impl Flushed {
-    fn roll_up(&mut self, engine: &Engine, schema: &Schema) -> Result<()> {
+    fn roll_up(&mut self, producer: &Producer, schema: &Schema) -> Result<()> {
         for sidecar in schema.sidecars() {
-            let entries = engine.derive(schema, sidecar, &[&self.raw], &Predicate::TRUE)?;
+            let entries = producer.derive(schema, sidecar, &[&self.raw], &Predicate::TRUE)?;
             self.derived.extend(entries.into_iter().map(|entry| (sidecar.id, entry)));
             self.raw.covered_by.push(sidecar.id);
         }

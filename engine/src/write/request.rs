@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::DroppedRows;
 use super::pending::Pending;
-use crate::Filter;
 use crate::storage::manifest::{TableId, TableState};
+use crate::{Cancel, Filter};
 
 /// The contents of a transaction. A commit only reads it, so one that fails can be tried again.
 #[derive(Default)]
@@ -18,6 +18,7 @@ pub(crate) struct Request {
     pub(super) deletes: Vec<(TableId, Filter)>,
     pub(super) positions: Vec<(String, Range<u64>)>,
     pub(super) watchers: Vec<DroppedRows>,
+    pub(super) cancel: Option<Cancel>,
 }
 
 impl Request {
@@ -49,6 +50,7 @@ impl Request {
             }
         }
         self.deletes.extend(other.deletes);
+        self.cancel = self.cancel.take().or(other.cancel);
         self.positions.extend(other.positions);
         for watcher in other.watchers {
             if !self.watchers.iter().any(|known| known.is_same_as(&watcher)) {

@@ -9,15 +9,14 @@ use arrow_array::RecordBatch;
 use serde::Serialize;
 
 use super::budget::Lease;
-use super::commit::check_accepts_rows;
-use super::pending::Pending;
+use super::pending::{Pending, check_accepts_rows};
 use super::request::Request;
 use crate::catalog::{Schema, check_name};
 use crate::error::invalid;
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
 use crate::storage::manifest::{TableId, TableState};
-use crate::{Commit, Database, DroppedRows, Error, Filter, Rejection, Result, TableDef, Value};
+use crate::{Cancel, Commit, Database, DroppedRows, Error, Filter, Rejection, Result, TableDef, Value};
 
 /// A batch is copied in slices of no more than this many rows, with a look at the budget after each.
 pub(super) const SLICE_ROWS: usize = 8192;
@@ -105,7 +104,7 @@ impl Transaction {
             invalid!("there is a table {name:?} already");
         }
         let mut table = TableState::new(TableId(engine.store.fresh_id()), schema);
-        table.clock.latest = engine.options.now();
+        table.clock.set_latest(engine.options.now());
         self.request.created.push(Arc::new(table));
         Ok(())
     }
@@ -218,7 +217,7 @@ impl Transaction {
         for pending in self.request.tables.iter_mut().filter(|pending| pending.buffer.rows() > above) {
             let rows = pending.buffer.rows();
             let _span = tracing::debug_span!("flush", table = pending.schema.def().name, rows).entered();
-            pending.flush(self.database.engine(), keep_memory)?;
+            pending.flush(&self.database.engine().producer(), keep_memory)?;
         }
         if !keep_memory {
             self.lease.release();
@@ -229,7 +228,10 @@ impl Transaction {
 
     /// As [`Self::spill`], with no span, for a caller that a subscriber could make wait for itself.
     pub(super) fn spill_untraced(&mut self) -> Result<()> {
-        self.request.tables.iter_mut().try_for_each(|pending| pending.flush(self.database.engine(), false))?;
+        self.request
+            .tables
+            .iter_mut()
+            .try_for_each(|pending| pending.flush(&self.database.engine().producer(), false))?;
         self.lease.release();
         Ok(())
     }
@@ -245,6 +247,12 @@ impl Transaction {
         table.schema.bind_filter(Some(&filter))?;
         self.request.deletes.push((table.id, filter));
         Ok(())
+    }
+
+    /// Lets `cancel` stop the next commit while it waits for its deletes or works them out. It then fails with
+    /// [`Error::Cancelled`] and changes nothing. Once it has begun to write its record, it goes through.
+    pub fn cancel_with(&mut self, cancel: &Cancel) {
+        self.request.cancel = Some(cancel.clone());
     }
 
     /// Says that this transaction holds the `positions` of a source, such as offsets of a Kafka partition. They are

@@ -57,7 +57,12 @@ pub(super) async fn delete(context: &Context<'_>, local: Local, table: &FurlTabl
         }
         match failure.get() {
             Some(error) => Err(DataFusionError::Shared(error.clone()).into()),
-            None => Ok(local.database.table(&name)?.delete(filter)?.deleted),
+            None => {
+                let mut transaction = local.database.transaction();
+                transaction.cancel_with(&cancel);
+                transaction.delete(&name, filter)?;
+                Ok(transaction.commit()?.deleted)
+            }
         }
     })
     .await?
@@ -96,7 +101,12 @@ fn by_value(
     let (condition, properties) = (unnormalize_col(condition.clone()), context.state.execution_props());
     let evaluator =
         create_physical_expr(&condition, &named, properties, &Default::default()).map_err(|_| unsuitable())?;
+    let cancel = context.signal.cancel.clone();
     let passes = move |value: &Value| {
+        // The engine looks only between blocks, and a whole dictionary is tested before the first.
+        if cancel.is_cancelled() {
+            return false;
+        }
         let truth = scalar(value, &data_type).and_then(|value| {
             let row = RecordBatch::try_new(schema.clone(), vec![value.to_array()?])?;
             ScalarValue::try_from_array(&evaluator.evaluate(&row)?.into_array(1)?, 0)

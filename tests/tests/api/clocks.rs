@@ -157,3 +157,132 @@ fn many_rows_dated_ahead_leave_the_present_to_a_later_metric() {
         assert_eq!(scene.rows(&all().time_range(day(1)..day(2)).metric(Metric::min("v"))), ["5"]);
     }
 }
+
+#[test]
+fn a_brief_step_of_any_size_costs_no_row() {
+    let wild = ["2036-02-07", "2038-01-19", "2044-01-01", "2080-01-06", "2106-02-07", "2262-04-11"].map(at);
+    let runs = [vec![day(8)], vec![day(13), day(13) + HOUR * 4], vec![day(13), wild[0]], wild.into()];
+    for (readings, restarts) in runs.iter().flat_map(|run| [(run, false), (run, true)]) {
+        let (mut scene, events) = Scene::with_history(t().retention(DAY * 7).rollup(daily().retention(DAY * 8)), 7);
+        for &wrong in readings {
+            scene.set_clock(wrong);
+            if restarts {
+                scene = scene.reopen();
+            }
+            scene.compact().unwrap();
+        }
+        scene.set_clock(day(7));
+        assert_eq!(listed(&scene), events.len(), "{readings:?}");
+        assert_eq!(scene.rows_from("daily", &totals()), totals_of(&events, |_| true));
+    }
+}
+
+#[test]
+fn a_step_that_lasts_is_purged_by_within_the_slack() {
+    let (mut scene, _) = Scene::with_history(t().retention(DAY * 7).rollup(daily()), 7);
+    for now in [day(13), day(13) + HOUR * 5] {
+        scene.set_clock(now);
+        scene = scene.reopen();
+        scene.wait_for_merges().unwrap();
+    }
+    assert_eq!(scene.raw_stats().rows, 432);
+}
+
+#[test]
+fn a_job_that_runs_each_quarter_stays_bounded() {
+    let mut scene = Scene::new(t().retention(DAY * 7));
+    for run in 1..=20 {
+        scene.set_clock(day(91 * run));
+        scene = scene.reopen();
+        scene.write(&[event(day(91 * run), "a", 1)]);
+        scene.wait_for_merges().unwrap();
+        assert!(scene.raw_stats().rows <= 6, "run {run}");
+    }
+}
+
+#[test]
+fn a_row_that_only_a_doubted_clock_has_expired_is_stored_once_and_said_to_be() {
+    for wrong in [day(9), at("2040-01-01")] {
+        let scene = Scene::new(t().retention(DAY * 7).event_key(["k"], HOUR));
+        scene.set_clock(wrong);
+        let commit = scene.write(&[event(START, "a", 1), event(START, "a", 1), event(START - DAY * 30, "b", 1)]);
+        assert_eq!((commit.stored(), commit.duplicates, commit.too_old), (1, 1, 1));
+        assert!(commit.omissions().iter().any(|line| line.contains("unless the clock is set back")));
+        scene.compact().unwrap();
+        scene.set_clock(START + HOUR);
+        assert_eq!(listed(&scene), 1);
+    }
+}
+
+/// The clock is set to 2040 and runs there for two days, with a row at its start. Returns the right time after that.
+fn run_two_days_in_2040(scene: &Scene, from: Timestamp) -> Timestamp {
+    scene.set_clock(at("2040-01-01"));
+    scene.write(&[event(at("2040-01-01"), "a", 7)]);
+    for hours in 0..=48 {
+        scene.set_clock(at("2040-01-01") + HOUR * hours);
+        scene.wait_for_merges().unwrap();
+    }
+    scene.set_clock(from + DAY * 2);
+    from + DAY * 2
+}
+
+#[test]
+fn the_way_out_names_a_rollup_that_stands_in_it() {
+    let ever = Rollup::new("ever").metrics(daily().metrics);
+    let (scene, mut events) = Scene::with_history(t().retention(DAY).rollup(daily()).rollup(ever.clone()), 1);
+    let now = run_two_days_in_2040(&scene, day(1));
+    events.push(event(now, "a", 1));
+    let fresh = &events[events.len() - 1..];
+    let words = ["time >= '2024-05-09T00:00:00Z'", r#"rollup "ever" cannot tell"#, "dropped first", "new table"];
+    refused(scene.t().append(&batch_of(fresh)), &words);
+
+    scene.t().drop_rollup("ever").unwrap();
+    scene.t().delete(col("ts").ge(now)).unwrap();
+    scene.t().add_rollup(ever).unwrap();
+    scene.write(fresh);
+    scene.wait_for_merges().unwrap();
+    assert_eq!(scene.rows_from("ever", &totals()), totals_of(&events, |_| true));
+}
+
+#[test]
+fn a_table_with_an_event_key_takes_the_present_once_a_wrong_clock_is_put_right() {
+    for (window, has_purged) in [(HOUR * 2, true), (HOUR * 40, false)] {
+        let scene = Scene::new(t().retention(HOUR * 41).event_key(["v"], window).rollup(daily()));
+        // Were this one purged before its window has passed, no row of the present could be checked against it.
+        scene.write(&[event(START + HOUR * 20, "a", 1)]);
+        let now = run_two_days_in_2040(&scene, START);
+        if has_purged {
+            refused(scene.t().append(&batch_of(&[event(now, "a", 2)])), &["delete every row"]);
+            scene.t().delete(col("ts").ge(now)).unwrap();
+        }
+        let commit = scene.write(&[event(now, "a", 2), event(now, "a", 3)]);
+        assert_eq!(commit.stored(), 2);
+    }
+}
+
+#[test]
+fn a_short_rollup_that_a_wrong_clock_has_purged_names_the_way_out() {
+    let table = t().keep_raw(false).rollup(hourly().retention(DAY)).rollup(daily());
+    let (scene, _) = Scene::with_history(table, 1);
+    let now = run_two_days_in_2040(&scene, day(1));
+    let by_hour = all().time_range(now..now + DAY).bucket(Grain::HOUR).metric(Metric::count());
+    refused(scene.query(&by_hour), &["correct the clock", "delete every row with a time >= '2024-05-09T00:00:00Z'"]);
+    scene.t().delete(col("ts").ge(now)).unwrap();
+    scene.write(&[event(now, "a", 1)]);
+    assert_eq!(scene.query(&by_hour).unwrap().row_count(), 1);
+}
+
+#[test]
+fn a_row_dated_ahead_is_found_where_only_the_first_and_last_time_are_known() {
+    let scene = Scene::new(t().keep_raw(false).rollup(daily()));
+    // A table that trusts the time of a commit's last row keeps one range for it, as format 1 did for all.
+    scene.set_clock(at("2098-01-02"));
+    scene.write(&[event(START, "a", 1), event(at("2098-01-01T10:00:00Z"), "broken", 2)]);
+    scene.set_clock(START + HOUR);
+    scene.compact().unwrap();
+    scene.t().add_metric("daily", Metric::min("v")).unwrap();
+    scene.write(&[event(day(1), "a", 5)]);
+    let lowest = |end: Timestamp| all().time_range(day(1)..end).metric(Metric::min("v"));
+    assert_eq!(scene.rows(&lowest(at("2098-01-01"))), ["5"]);
+    refused(scene.query(&lowest(Timestamp::MAX)), &["add the filter ts < '2098-01-01T00:00:00Z'"]);
+}

@@ -1,6 +1,9 @@
 //! Deletes reach every rollup and index, or change nothing.
 
-use furldb::{CoveringIndex, Filter, IndexKind, Metric, Routing, col};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Once};
+
+use furldb::{Cancel, CoveringIndex, Error, Filter, IndexKind, Metric, Routing, SkippingIndex, Value, col};
 
 use crate::scene::*;
 
@@ -112,4 +115,71 @@ fn after_compaction_an_erased_value_is_in_no_file() {
         assert!(!is_on_disk(&scene));
         assert_eq!(scene.rows(&totals()), totals_of(&events, |_| true));
     }
+}
+
+#[test]
+fn a_callers_function_may_use_the_table_that_it_is_run_for() {
+    let (scene, mut events) = Scene::with_history(t().rollup(hourly()), 2);
+    let late = event(day(1), "b", 500);
+    let table = scene.t();
+    let batch = batch_of(std::slice::from_ref(&late));
+    let once = Once::new();
+    let is_b = move |value: &Value| {
+        once.call_once(|| {
+            table.append(&batch).and_then(|_| table.delete(col("v").lt(10))).unwrap();
+            table.add_rollup(daily()).and_then(|()| table.compact()).unwrap();
+        });
+        *value == Value::from("b")
+    };
+    events.push(late);
+    events.retain(|event| event.v >= 10);
+    let deleted = events.extract_if(.., |event| event.k == "b").count();
+    assert_eq!(scene.t().delete(col("k").satisfies(is_b)).unwrap().deleted, deleted as u64);
+    for name in ["hourly", "daily"] {
+        assert_eq!(scene.rows_from(name, &totals()), totals_of(&events, |_| true));
+    }
+
+    let table = scene.t();
+    let change = |indexes: &mut Vec<SkippingIndex>| {
+        table.add_index("v", IndexKind::INVERTED).unwrap();
+        indexes.push(SkippingIndex { column: "x".into(), kind: IndexKind::VALUE_SET });
+    };
+    table.change_indexes(change).unwrap();
+    assert_eq!(table.definition().unwrap().indexes.len(), 2);
+    assert!(scene.check().unwrap().is_sound());
+}
+
+#[test]
+fn a_function_that_never_catches_up_with_its_table_fails_and_changes_nothing() {
+    let scene = Scene::new(t());
+    scene.write(&[event(START, "a", 1)]);
+    let table = scene.t();
+    let rewrites = move |_: &Value| {
+        table.append(&batch_of(&[event(START, "a", 1)])).and_then(|_| table.compact()).unwrap();
+        true
+    };
+    assert!(matches!(scene.t().delete(col("k").satisfies(rewrites)), Err(Error::Busy(_))));
+    assert_eq!(scene.rows(&all().metric(Metric::count())), ["101"]);
+}
+
+#[test]
+fn a_cancelled_delete_stops_early_and_changes_nothing() {
+    let (scene, events) = Scene::with_history(t().rollup(hourly()), 100);
+    let cancel = Cancel::default();
+    let calls = Arc::new(AtomicUsize::new(0));
+    let mut transaction = scene.transaction();
+    transaction.cancel_with(&cancel);
+    let counted = calls.clone();
+    let cancels = move |_: &Value| {
+        counted.fetch_add(1, SeqCst);
+        cancel.cancel();
+        true
+    };
+    transaction.delete("t", col("ts").satisfies(cancels)).unwrap();
+    assert!(matches!(transaction.try_commit(), Err(Error::Cancelled)));
+    assert!(calls.load(SeqCst) < events.len() / 4);
+    assert_eq!(scene.rows(&totals()), totals_of(&events, |_| true));
+
+    transaction.cancel_with(&Cancel::default());
+    assert_eq!(transaction.commit().unwrap().deleted, events.len() as u64);
 }

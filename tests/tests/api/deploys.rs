@@ -133,3 +133,25 @@ fn a_backup_is_no_more_open_than_the_database() {
     scene.backup(&target).unwrap();
     assert_eq!(target.metadata().unwrap().mode() & 0o777, 0o710);
 }
+
+#[test]
+fn an_older_version_starts_after_its_required_column_was_dropped() {
+    let sales = || furldb::TableDef::new("sales", "ts");
+    let old = sales().required_column("region", ColumnType::String).column("sku", ColumnType::String);
+    let new = sales().column("sku", ColumnType::String);
+    let mut scene = Scene::new(old.clone());
+    scene.table("sales").unwrap().drop_column("region").unwrap();
+    for _ in 0..2 {
+        for (version, values) in [(&new, &["new"][..]), (&old, &["eu", "old"])] {
+            scene = scene.reopen();
+            scene.evolve(version.clone()).unwrap();
+            let row: Vec<Value> = [START.into()].into_iter().chain(values.iter().map(|&it| it.into())).collect();
+            let mut transaction = scene.transaction();
+            transaction.insert_values("sales", &row).unwrap();
+            transaction.commit().unwrap();
+        }
+    }
+    let groups = furldb::Query::on("sales").group_by("sku").group_by("region").metric(Metric::count());
+    assert_eq!(scene.rows(&groups), [r#""new" NULL 2"#, r#""old" "eu" 2"#]);
+    refused(scene.evolve(old.required_column("price", ColumnType::Int64)), &["price"]);
+}

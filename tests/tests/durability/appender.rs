@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
-use furldb::{Appender, Database, Error, Result, Routing, Value};
+use furldb::{Appender, Database, Error, FileSystem, Result, Routing, Value};
 
 use crate::disk::SimulatedDisk;
 use crate::support::*;
@@ -144,4 +144,27 @@ fn a_tracing_layer_can_feed_the_appender_through_spills_commits_and_merges() {
     appender.flush().unwrap();
     assert!(events.load(SeqCst) > 15_000);
     assert_holds(&database, (0..15_000 + events.load(SeqCst)).map(|_| 1));
+}
+
+#[test]
+fn a_damaged_table_takes_no_more_than_the_budget_and_holds_up_no_other() {
+    let disk = SimulatedDisk::default();
+    let database = open(&disk);
+    database.declare(events_table().event_key(["id"], hours(100))).unwrap();
+    add_ballast(&database);
+    commit(&database, 0..1).and(commit(&database, 1_000_000..1_000_001)).unwrap();
+    drop(database);
+    segment_files(&disk).iter().for_each(|name| disk.remove(&path_of(name)).unwrap());
+    let database = open(&disk);
+    let appender = database.appender(hours(24)).unwrap();
+    let is_refused = |&round: &i64| {
+        let sent = send(&appender, round * 2_000..(round + 1) * 2_000);
+        assert!(matches!(appender.flush(), Err(Error::Damaged(_))));
+        sent.is_err()
+    };
+    let rounds = (0..30).find(is_refused).expect("a megabyte holds fewer rows");
+    assert!(rounds > 1);
+    appender.insert_values("ballast", &[Value::Timestamp(0), Value::Null]).unwrap();
+    assert!(matches!(appender.close(), Err(Error::Lost { rows, .. }) if rows == rounds as u64 * 2_000));
+    assert_eq!(database.table("ballast").unwrap().stats().unwrap().raw.rows, 2);
 }

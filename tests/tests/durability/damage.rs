@@ -62,42 +62,39 @@ fn assert_contained(disk: &SimulatedDisk, file: &str, kept: Range<i64>) {
     }
 }
 
-/// Each file, with the events that do not lie in it and the place where the others begin.
-fn files(disk: &SimulatedDisk) -> [(String, Range<i64>, usize); 4] {
+/// Each file, with the events that another file has.
+fn files(disk: &SimulatedDisk) -> [(String, Range<i64>); 4] {
     let [raw, rollup] = segment_files(disk).try_into().unwrap();
-    let manifest = disk.read(&path_of(MANIFEST)).unwrap();
-    let segment = manifest.windows(8).position(|window| window == b"furl.seg").unwrap();
-    [(raw, 15..20, 0), (rollup, 0..20, 0), (MANIFEST.into(), 0..15, segment), (COPY.into(), 0..20, 0)]
+    [(raw, 15..20), (rollup, 0..20), (MANIFEST.into(), 0..20), (COPY.into(), 0..20)]
 }
 
-/// `damage` changes a file at a place. Unless it `reaches_end`, it changes only that byte.
-fn damage_each_file(damage: impl Fn(&mut Vec<u8>, usize), reaches_end: bool) {
+/// `damage` changes a file at a place.
+fn damage_each_file(damage: impl Fn(&mut Vec<u8>, usize)) {
     let disk = small_database();
-    for (name, elsewhere, rows_start) in files(&disk) {
+    for (name, elsewhere) in files(&disk) {
         let sound = disk.read(&path_of(&name)).unwrap();
         for at in 0..sound.len() {
             let mut bytes = sound.clone();
             damage(&mut bytes, at);
-            let kept = if reaches_end || at >= rows_start { elsewhere.clone() } else { 0..20 };
-            assert_contained(&with_file(&disk, &name, bytes), &name, kept);
+            assert_contained(&with_file(&disk, &name, bytes), &name, elsewhere.clone());
         }
     }
 }
 
 #[test]
 fn every_flipped_byte_is_found_and_costs_only_its_own_rows() {
-    damage_each_file(|bytes, at| bytes[at] ^= 1 << (at % 8), false);
+    damage_each_file(|bytes, at| bytes[at] ^= 1 << (at % 8));
 }
 
 #[test]
 fn every_shortened_file_is_found_and_costs_only_its_own_rows() {
-    damage_each_file(Vec::truncate, true);
+    damage_each_file(Vec::truncate);
 }
 
 #[test]
 fn every_missing_file_is_found_and_costs_only_its_own_rows() {
     let disk = small_database();
-    for (name, elsewhere, _) in files(&disk) {
+    for (name, elsewhere) in files(&disk) {
         let copy = disk.after_kill();
         copy.remove(&path_of(&name)).unwrap();
         assert_contained(&copy, &name, elsewhere);
@@ -132,9 +129,12 @@ fn after_a_crash_no_flipped_bit_passes_for_a_torn_write() {
     for at in records[1].start..sound.len() {
         let mut bytes = sound.clone();
         bytes[at] ^= 1 << (at % 8);
-        let outcome = totals(&open(&with_file(&live, MANIFEST, bytes)), Routing::ForbidRollups);
-        assert_right_or_refused(outcome, totals_of(0..22), MANIFEST);
+        let database = open(&with_file(&live, MANIFEST, bytes));
+        assert_eq!(totals(&database, Routing::ForbidRollups).unwrap(), totals_of(0..22));
     }
+    let disk = live.after_kill();
+    disk.remove(&path_of(MANIFEST)).unwrap();
+    assert_eq!(totals(&open(&disk), Routing::ForbidRollups).unwrap(), totals_of(0..22));
 }
 
 #[test]

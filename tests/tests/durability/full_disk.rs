@@ -66,6 +66,8 @@ fn a_shorter_retention_can_be_set() {
     clock.set(3 * HOUR);
     database.table("events").unwrap().set_retention(Some(hours(1))).unwrap();
     assert_full(&database);
+    // Purges go by a reading once the clock has run on from it.
+    clock.set(3 * HOUR + 100);
     database.wait_for_merges().unwrap();
     commit(&database, 10_000..10_001).unwrap();
     assert!(disk.used_bytes() < used);

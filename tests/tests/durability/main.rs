@@ -19,6 +19,7 @@ mod processes;
 mod races;
 mod reading;
 mod repair;
+mod sealing;
 mod specimen;
 mod support;
 mod workload;

@@ -157,13 +157,15 @@ fn rollup_rows_whose_raw_rows_have_expired_are_named_as_lost() {
 }
 
 #[test]
-fn a_damaged_segment_inside_the_manifest_costs_no_other() {
+fn a_segment_that_is_damaged_in_the_manifest_and_its_copy_costs_no_other() {
     let disk = SimulatedDisk::default();
     let database = open(&disk);
     database.declare(events_table()).unwrap();
     [0..10, 10..13].into_iter().for_each(|ids| _ = commit(&database, ids).unwrap());
     database.close().unwrap();
-    change(&disk, MANIFEST, |bytes| *bytes.last_mut().unwrap() ^= 1);
+    for file in [MANIFEST, COPY] {
+        change(&disk, file, |bytes| *bytes.last_mut().unwrap() ^= 1);
+    }
     let database = open(&disk);
     assert_eq!(repair(&database), 3);
     assert_holds(&database, 0..10);

@@ -9,11 +9,14 @@ use crate::world::World;
 const TEN_YEARS: i64 = 3650 * DAY;
 
 impl World<'_> {
-    /// The clock is ten years out for a while, which must destroy nothing.
+    /// The clock is briefly ahead, by a little and then by years, which must destroy nothing.
     pub fn leap(&mut self) {
-        step!("compact with the clock ten years ahead");
-        self.set_clock(self.era.now + TEN_YEARS);
-        self.database().compact().unwrap();
+        let little = self.dice.between(1, 25 * self.era.unit);
+        for ahead in (0..=self.dice.between(0, 5)).map(|leaps| little + leaps * TEN_YEARS) {
+            step!("compact with the clock {ahead} ahead");
+            self.set_clock(self.era.now + ahead);
+            self.database().compact().unwrap();
+        }
         self.set_clock(self.era.now);
         self.database().wait_for_merges().unwrap();
         self.audit();
@@ -38,8 +41,12 @@ impl World<'_> {
         self.discard_jobs();
         self.era.now += retention + 1;
         self.set_clock(self.era.now);
-        self.run_for(retention);
         let window = self.model.key.as_ref().map_or(0, |key| key.window);
+        self.run_for(retention + window);
+        // Purges go by the last step once the clock has run on from it.
+        self.era.now += self.model.slack() / 4;
+        self.set_clock(self.era.now);
+        self.database().wait_for_merges().unwrap();
         let overdue = Timestamp::from_micros(self.era.now - retention - self.model.slack() - window);
         let stats = self.table().stats().unwrap();
         assert!(stats.raw.segments.iter().all(|segment| *segment.times.start() >= overdue), "{stats:?}");

@@ -234,7 +234,7 @@ impl Model {
     }
 
     /// Where the clock alone may put the horizon of the raw rows: on a whole bucket of the finest rollup, if one starts
-    /// within the slack.
+    /// within half the slack.
     pub fn raw_horizon(&self, now: i64) -> RangeInclusive<i64> {
         let Some(retention) = self.retention else {
             return if self.keep_raw { i64::MIN..=i64::MIN } else { i64::MAX..=i64::MAX };
@@ -242,7 +242,7 @@ impl Model {
         let allowed = now - retention - self.slack()..=now - retention;
         let finest = self.rollups.iter().filter_map(|rollup| rollup.bucket).min_by_key(|bucket| bucket.length());
         match finest.map(|bucket| bucket.floor(now - retention)) {
-            Some(start) if allowed.contains(&start) => start..=start,
+            Some(start) if (0..=self.slack() / 2).contains(&(now - retention - start)) => start..=start,
             _ => allowed,
         }
     }

@@ -134,11 +134,11 @@ impl<'a> World<'a> {
             88..91 => self.merge(true),
             91..94 => self.open(dice.one_in(2)),
             94 => self.move_to_backup(),
-            95 => self.leap(),
+            95 | 97 => self.leap(),
             96 if dice.one_in(3) => self.start_again(),
             100..106 => self.commit_with_positions(),
             106..111 => self.append_through_appender(),
-            111 if dice.one_in(2) => self.stop_for_long(),
+            98 | 111 => self.stop_for_long(),
             _ => self.look_back(),
         }
     }

@@ -195,7 +195,7 @@ impl World<'_> {
         let segments_before = self.table().stats().unwrap().raw.segments.len();
         let commit = self.finish(draft).unwrap();
         if !self.has_threads {
-            assert_eq!(commit.too_old, too_old);
+            assert_eq!(commit.too_old + commit.in_doubt, too_old);
             self.tally
                 .count("commits that spill", self.table().stats().unwrap().raw.segments.len() > segments_before + 1);
         }

@@ -15,6 +15,8 @@ stored_struct! {
         next_id: u32,
         #[serde(default = "index_revision_of_format_1")]
         index_revision: u32,
+        #[serde(default)]
+        dropped_columns: Vec<String>,
     }
 }
 

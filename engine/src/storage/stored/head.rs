@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Stored;
 use super::definition::Schema;
 use crate::catalog::{SidecarId, SourceId};
-use crate::clock::Leap;
+use crate::clock::{Leap, Marks};
 use crate::error::invalid;
 use crate::storage::manifest::{self, Entry, TableId};
 use crate::storage::{SegmentFile, SegmentId};
@@ -33,8 +33,10 @@ enum Edit {
     Lacks(u64, Option<Source>, (i64, i64)),
     Seen(u64, (i64, i64)),
     Truncate(u64, i64),
+    Seal(u64, u32, i64, i64),
     Clock(u64, i64),
-    Leaps(u64, Vec<(i64, i64)>),
+    Marks(u64, i64, i64),
+    Leaps(u64, Vec<(i64, i64, bool)>),
     Position(String, Positions),
 }
 
@@ -168,8 +170,12 @@ impl Edit {
             Live::Lacks(table, source, times) => Self::Lacks(table.0, Stored::store(source)?, *times),
             Live::Seen(table, times) => Self::Seen(table.0, *times),
             Live::Truncate(table, end) => Self::Truncate(table.0, *end),
+            Live::Seal(table, sidecar, times) => Self::Seal(table.0, sidecar.0, times.start, times.end),
             Live::Clock(table, time) => Self::Clock(table.0, *time),
-            Live::Leaps(table, leaps) => Self::Leaps(table.0, leaps.iter().map(|leap| (leap.from, leap.to)).collect()),
+            Live::Marks(table, marks) => Self::Marks(table.0, marks.settled, marks.pending),
+            Live::Leaps(table, leaps) => {
+                Self::Leaps(table.0, leaps.iter().map(|leap| (leap.from, leap.to, leap.was_closed)).collect())
+            }
             Live::Position(name, range) => {
                 Self::Position(name.clone(), Positions { start: range.start, end: range.end })
             }
@@ -196,9 +202,12 @@ impl Unloaded {
             Edit::Lacks(table, source, times) => Live::Lacks(TableId(table), source.load()?, times),
             Edit::Seen(table, times) => Live::Seen(TableId(table), times),
             Edit::Truncate(table, end) => Live::Truncate(TableId(table), end),
+            Edit::Seal(table, sidecar, start, end) => Live::Seal(TableId(table), SidecarId(sidecar), start..end),
             Edit::Clock(table, time) => Live::Clock(TableId(table), time),
+            Edit::Marks(table, settled, pending) => Live::Marks(TableId(table), Marks { settled, pending }),
             Edit::Leaps(table, leaps) => {
-                Live::Leaps(TableId(table), leaps.into_iter().map(|(from, to)| Leap { from, to }).collect())
+                let leaps = leaps.into_iter().map(|(from, to, was_closed)| Leap { from, to, was_closed });
+                Live::Leaps(TableId(table), leaps.collect())
             }
             Edit::Position(name, Positions { start, end }) => Live::Position(name, start..end),
         })
