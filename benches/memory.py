@@ -5,6 +5,7 @@ It needs Linux, whose /proc it reads every millisecond, and the program's path i
 """
 
 import argparse
+import math
 import os
 import subprocess
 import tempfile
@@ -41,6 +42,11 @@ class Run:
 
 def cases(lines: int, numbers: int, large: int) -> list[Case]:
     groups = "SELECT count(*) FROM (SELECT count(*) AS n FROM {} GROUP BY {}) WHERE n = 1"
+    repeated = "SELECT a.different, b.id FROM (SELECT id, different FROM large WHERE id = 0) a {} large b {}"
+    # The arrays of so many rows have as many bytes in all as the large values.
+    items = math.isqrt(large * LARGE_BYTES // 4)
+    running = f"SELECT array_agg(id) OVER (ORDER BY id) AS a FROM lines WHERE id < {items}"
+    whole = "SELECT string_agg(line, '') OVER () AS a FROM lines WHERE id < 20000"
     return [
         Case("Sort strings", "SELECT line, id FROM lines ORDER BY line", lines, is_listing=True),
         Case("Sort by an expression", "SELECT line, id FROM lines ORDER BY reverse(line)", lines, is_listing=True),
@@ -55,6 +61,11 @@ def cases(lines: int, numbers: int, large: int) -> list[Case]:
         Case("Longest of 1 MB values", "SELECT max(length(different)) FROM large", LARGE_BYTES),
         Case("List repeated 1 MB values", "SELECT repeated FROM large WHERE id % 9 < id", large - 9, is_listing=True),
         Case("Sort 1 MB values", "SELECT different FROM large ORDER BY id % 7, id", large, is_listing=True),
+        Case("Cross join with a 1 MB value", repeated.format("CROSS JOIN", ""), large, is_listing=True),
+        Case("Join with a 1 MB value", repeated.format("JOIN", "ON a.id = b.id * 0"), large, is_listing=True),
+        Case("Running array", f"SELECT max(cardinality(a)) FROM ({running})", items),
+        Case("Length of a repeat", f"SELECT max(length(repeat(line, 4000))) FROM lines WHERE id < {large}", 896_000),
+        Case("Window of long texts, which fails", f"SELECT max(length(a)) FROM ({whole})", None),
         Case("Join, which fails", "SELECT max(a.line || b.line) FROM lines a JOIN lines b USING (id)", None),
         Case("Window, which fails", "SELECT line, count(*) OVER () FROM lines", None),
     ]

@@ -1,5 +1,7 @@
 //! Cancels a statement from another thread.
 
+use std::cell::RefCell;
+use std::pin::pin;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,7 +12,37 @@ use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::error::from_engine;
 use crate::{Error, Outcome, Result, Rows};
+
+thread_local! {
+    /// That of the statement which this thread is planning. DataFusion gives rules and functions no other way to it.
+    static PLANNING: RefCell<Option<Cancel>> = const { RefCell::new(None) };
+}
+
+/// Fails if this thread is planning a statement that has been stopped. Whatever planning calls very often asks.
+pub(crate) fn check_planning() -> Result<(), DataFusionError> {
+    let is_stopped = PLANNING.with_borrow(|cancel| cancel.as_ref().is_some_and(Cancel::is_cancelled));
+    if is_stopped { Err(from_engine(furldb::Error::Cancelled)) } else { Ok(()) }
+}
+
+/// Awaits `planning`, in which [`check_planning`] goes by `cancel`. Since some steps pass over errors, what comes of it
+/// is worthless once that is cancelled.
+pub(crate) async fn stoppably<T>(cancel: Cancel, planning: impl Future<Output = T>) -> Result<T> {
+    struct Restore(Option<Cancel>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            PLANNING.set(self.0.take());
+        }
+    }
+    let mut planning = pin!(planning);
+    let poll = std::future::poll_fn(|context| {
+        let _restore = Restore(PLANNING.replace(Some(cancel.clone())));
+        planning.as_mut().poll(context)
+    });
+    let planned = poll.await;
+    if cancel.is_cancelled() { Err(furldb::Error::Cancelled.into()) } else { Ok(planned) }
+}
 
 /// Cancels whichever statement its [`Session`](crate::Session) is running. It is `Send + Sync` and cheap to clone.
 #[derive(Clone, Debug, Default)]

@@ -55,6 +55,7 @@ pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<usize> {
         relations.read(token, previous, outer.len());
         relations.count +=
             usize::from(is_join || matches!(keyword, SELECT | JOIN | UNION | INTERSECT | EXCEPT | MINUS));
+        let starts_clause = matches!((previous, keyword), (GROUP | ORDER, BY) | (NoKeyword, WHERE | HAVING));
         (previous, follows_symbol) = (if is_join { JOIN } else { keyword }, false);
         match (token, keyword) {
             (Token::LParen | Token::LBracket | Token::LBrace, _) | (_, CASE) => {
@@ -66,7 +67,7 @@ pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<usize> {
                     level = Level { inner: around.inner.max(level.depth), ..around };
                 }
             }
-            (Token::Comma, _) | (_, WHEN | SELECT | JOIN) => {
+            _ if starts_clause || *token == Token::Comma || matches!(keyword, WHEN | SELECT | JOIN) => {
                 (level.connectives, level.operators, level.most_operators, level.inner) = (0, 0, 0, 0)
             }
             (_, AND | OR) => (level.connectives, level.operators) = (level.connectives + 1, 0),

@@ -17,11 +17,12 @@ use crate::{FurlSchema, Interrupt, Local, Outcome, Result, Source, external, wit
 
 /// Runs SQL on a database. It needs a Tokio runtime, and starts in about a millisecond.
 ///
-/// A query that the engine answers whole runs on the calling thread, which hands its other tasks over meanwhile if the
-/// runtime has more threads. Everything else that blocks runs on the runtime's blocking threads.
+/// A small query is planned on the calling thread. One that the engine answers whole also runs there, and the thread
+/// hands its other tasks over meanwhile if the runtime has more threads. Everything else that blocks runs on the
+/// runtime's blocking threads.
 pub struct Session {
     database: Option<Database>,
-    state: SessionState,
+    state: Arc<SessionState>,
     catalog: Arc<MemoryCatalogProvider>,
     interrupt: Interrupt,
     has_written: bool,
@@ -65,7 +66,7 @@ impl Session {
     /// A session from a builder that has been through [`with_furl`]. With no database, it can only
     /// [run on another source](Self::execute_on).
     pub fn build(database: Option<Database>, builder: SessionStateBuilder) -> Self {
-        let (state, catalog) = (builder.build(), Arc::new(MemoryCatalogProvider::new()));
+        let (state, catalog) = (Arc::new(builder.build()), Arc::new(MemoryCatalogProvider::new()));
         state.catalog_list().register_catalog(state.config_options().catalog.default_catalog.clone(), catalog.clone());
         Self { database, state, catalog, interrupt: Interrupt::default(), has_written: false, notices: Vec::new() }
     }
@@ -109,7 +110,7 @@ impl Session {
         let tables = InZone { tables: FurlSchema::pinned(source.clone()), zone: zone::of(&self.state) };
         self.catalog.register_schema(&schema, Arc::new(tables))?;
         let _registered = Registered(&self.catalog, &schema);
-        self.state.mark_start_execution();
+        Arc::make_mut(&mut self.state).mark_start_execution();
         let mut has_written = false;
         let outcome = statement(Context {
             source,
@@ -136,7 +137,7 @@ impl Session {
 
     /// Has `observer` told, from any thread, how far each refresh of an index over files has come.
     pub fn on_progress(&mut self, observer: impl Fn(external::Progress) + Send + Sync + 'static) {
-        self.state.config_mut().set_extension(Arc::new(external::Observer(Box::new(observer))));
+        Arc::make_mut(&mut self.state).config_mut().set_extension(Arc::new(external::Observer(Box::new(observer))));
     }
 
     /// Makes later statements run on another database, or with none lets go of the present one. Settings stay.

@@ -11,7 +11,9 @@ use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 use crate::budget::{MemoryLimit, Timeout};
 use crate::functions;
 use crate::rules::scalar::MeetZones;
-use crate::rules::{BindScans, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, mend_rules};
+use crate::rules::{
+    BindScans, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, make_stoppable, mend_rules,
+};
 
 extensions_options! {
     /// The settings that `SET furl.<name> = ...` changes.
@@ -66,5 +68,6 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let place = rules.iter().position(|rule| rule.name() == "push_down_filter").map_or(rules.len(), |at| at + 1);
     rules.insert(place, Arc::new(PushDownQueries));
     crate::rules::scalar::install(&mut builder);
+    make_stoppable(&mut builder);
     builder
 }

@@ -107,7 +107,7 @@ fn a_hangup_leaves_nothing_unless_it_is_ignored() {
         let status = std::fs::read_to_string(format!("/proc/{}/status", program.id())).unwrap();
         let kill = format!("kill -{} {}", if is_ignored { "TERM" } else { "HUP" }, program.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        assert!(!program.wait().unwrap().success());
+        assert_eq!(program.wait().unwrap().code(), Some(128 + if is_ignored { 15 } else { 1 }));
         assert_eq!(folder.names(), [""; 0]);
         let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
         assert_eq!(u128::from_str_radix(ignored.trim(), 16).unwrap() & 1 == 1, is_ignored);

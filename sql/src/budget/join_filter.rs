@@ -1,10 +1,8 @@
 //! Lets a join stop while its condition refuses pair after pair, which it can do for hours without a look outside.
 
-use std::cell::Cell;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
@@ -16,21 +14,6 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 
 use super::Budget;
-use crate::provider::in_place;
-
-/// A thread that has not been back to its runtime for this long hands its other tasks to another.
-const HOGGING: Duration = Duration::from_millis(100);
-/// How long it then waits for that one to take them, which it would otherwise take back.
-const HANDOVER: Duration = Duration::from_millis(1);
-
-thread_local! {
-    static BUSY_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
-}
-
-/// Notes that this thread is at a place where it can go back to its runtime.
-pub(super) fn mark_free() {
-    BUSY_SINCE.set(None);
-}
 
 /// The same node; if it is a join with a condition, one that stops with `budget`.
 pub(super) fn stoppable(node: Arc<dyn ExecutionPlan>, budget: &Arc<Budget>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -85,16 +68,7 @@ impl PhysicalExpr for Checked {
     }
 
     fn evaluate(&self, pairs: &RecordBatch) -> Result<ColumnarValue> {
-        self.budget.check()?;
-        // One of those tasks may be the one that hears that the statement should stop.
-        match BUSY_SINCE.get() {
-            Some(start) if start.elapsed() < HOGGING => {}
-            Some(_) => {
-                in_place(|| std::thread::sleep(HANDOVER));
-                mark_free();
-            }
-            None => BUSY_SINCE.set(Some(Instant::now())),
-        }
+        self.budget.look_outside()?;
         self.condition.evaluate(pairs)
     }
 

@@ -7,6 +7,11 @@ mod pace;
 mod paced_rows;
 mod pool;
 mod quantities;
+mod repeats;
+mod swelling;
+mod turns;
+mod widths;
+pub(crate) mod windows;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -22,6 +27,8 @@ use self::pool::Pool;
 pub(crate) use self::pool::is_exhausted;
 pub use self::quantities::MemoryLimit;
 pub(crate) use self::quantities::Timeout;
+pub(crate) use self::swelling::can_swell;
+pub(crate) use self::widths::{has_any_size, value_bytes};
 use crate::error::from_engine;
 
 /// The spilled runs that DataFusion merges at once. It holds about four batches for each.
@@ -83,6 +90,11 @@ impl Budget {
     /// The size that batches should keep to, so that all partitions can merge in half of the memory.
     fn batch_bytes(&self) -> usize {
         (self.memory.limit() / (2 * 4 * FAN_IN * self.partitions)).max(256 << 10)
+    }
+
+    /// The size past which a batch that should keep to `aim` is an error. That is larger once it would be a final one.
+    fn tolerated(&self, aim: usize) -> usize {
+        if self.has_delivered() { aim.max(self.memory.limit() / 4) } else { aim }
     }
 
     fn check(&self) -> Result<()> {

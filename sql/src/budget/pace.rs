@@ -7,7 +7,6 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -25,7 +24,11 @@ use datafusion::physical_plan::{
 
 use super::Budget;
 use super::join_filter::stoppable;
-use super::paced_rows::{Gauge, PacedRows, Reader};
+use super::paced_rows::{Gauge, PacedRows, Reader, Watch};
+use super::repeats::{Repeats, makes_pairs};
+use super::swelling::Swelling;
+use super::widths::has_any_size;
+use super::windows::{Meter, calls_of};
 use crate::stack;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -34,7 +37,8 @@ impl Budget {
     /// `plan`, made to keep to this budget. It looks and explains as before. The inputs of nodes that are
     /// `run_elsewhere` are left as they are.
     pub fn pace(self: &Arc<Self>, plan: Plan, run_elsewhere: fn(&Plan) -> bool) -> Result<Plan> {
-        Pacer { budget: self, run_elsewhere }.pace(plan, Reader::Passes)
+        Pacer { budget: self, run_elsewhere }
+            .pace(plan, Watch { reader: Reader::Passes, repeats: None, swelling: Swelling::default() })
     }
 }
 
@@ -44,13 +48,16 @@ struct Pacer<'a> {
 }
 
 impl Pacer<'_> {
-    fn pace(&self, mut node: Plan, reader: Reader) -> Result<Plan> {
+    fn pace(&self, mut node: Plan, watch: Watch) -> Result<Plan> {
         let mut gauges: Arc<[Gauge]> =
             (0..node.output_partitioning().partition_count()).map(|_| Gauge::default()).collect();
         if !node.children().is_empty() && !(self.run_elsewhere)(&node) {
             node = without_gathering(stoppable(node, self.budget)?)?;
+            let repeats = Repeats::of_inputs(&node);
             let pace = |(at, input): (usize, &Plan)| {
-                stack::with_room(|| self.pace(input.clone(), reader_of(&node, at, &gauges)))
+                let reader = reader_of(&node, at, &gauges);
+                let watch = Watch { reader, repeats: repeats.get(at).cloned(), swelling: Swelling::of(&node)? };
+                stack::with_room(|| self.pace(input.clone(), watch))
             };
             let inputs = node.children().into_iter().enumerate().map(pace).collect::<Result<_>>()?;
             node = node.replace_children(inputs, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep))?;
@@ -58,12 +65,8 @@ impl Pacer<'_> {
         if Arc::strong_count(&gauges) == 1 {
             gauges = Arc::default();
         }
-        Ok(Arc::new(Paced { node, reader, gauges, budget: self.budget.clone() }))
+        Ok(Arc::new(Paced { node, watch, gauges, budget: self.budget.clone() }))
     }
-}
-
-fn has_any_size(of: &DataType) -> bool {
-    !of.is_primitive() && !matches!(of, DataType::Boolean | DataType::Null)
 }
 
 /// A filter holds rows back until it has a batch of them, however large they are.
@@ -90,11 +93,13 @@ fn reader_of(node: &Plan, at: usize, gauges: &Arc<[Gauge]>) -> Reader {
     if let Some(join) = node.downcast_ref::<HashJoinExec>()
         && at == 1
     {
-        let gives_pairs = join.join_type().is_outer() || *join.join_type() == datafusion::common::JoinType::Inner;
-        return if gives_pairs || join.filter().is_some() { Reader::Gathers } else { Reader::Probes };
+        return if makes_pairs(join) { Reader::Gathers } else { Reader::Probes };
+    }
+    if let Some(calls) = calls_of(node) {
+        let can_swell = calls.iter().any(|call| call.field().is_ok_and(|field| has_any_size(field.data_type())));
+        return Reader::Windows { gauges: gauges.clone(), can_swell };
     }
     match node.name() {
-        "WindowAggExec" | "BoundedWindowAggExec" => Reader::Windows(gauges.clone()),
         name if name.starts_with("Sort") || name.contains("Join") => Reader::Keeps,
         "RepartitionExec" | "UnnestExec" => Reader::Gathers,
         _ => Reader::Passes,
@@ -105,7 +110,7 @@ fn reader_of(node: &Plan, at: usize, gauges: &Arc<[Gauge]>) -> Reader {
 #[derive(Clone)]
 struct Paced {
     node: Plan,
-    reader: Reader,
+    watch: Watch,
     /// One for each partition of `node`, or none if the watch on its input has no use for them.
     gauges: Arc<[Gauge]>,
     budget: Arc<Budget>,
@@ -176,7 +181,9 @@ impl ExecutionPlan for Paced {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let batch_rows = context.session_config().batch_size();
         let input = stack::with_room(|| self.node.execute(partition, context))?;
-        let (budget, gauges) = (self.budget.clone(), self.gauges.clone());
-        Ok(Box::pin(PacedRows::new(input, self.reader.clone(), budget, gauges, partition, batch_rows)))
+        let meter = |calls| Arc::new(Meter::new(calls, self.budget.clone(), self.gauges.clone(), partition));
+        let rows =
+            PacedRows::new(input, self.watch.clone(), self.budget.clone(), self.gauges.clone(), partition, batch_rows);
+        Ok(Box::pin(rows.with_meter(calls_of(&self.node).map(meter))))
     }
 }

@@ -15,18 +15,28 @@ use furldb::Reservation;
 use futures::{Stream, StreamExt};
 
 use super::Budget;
-use super::join_filter::mark_free;
 use super::pool::exhausted;
+use super::repeats::{Forecast, Repeats};
+use super::swelling::Swelling;
+use super::turns::mark_free;
+use super::widths::{own_bytes, width};
+use super::windows::{Meter, WINDOW_BYTES};
 use crate::stack;
 
 /// A task lets the others of its thread run after this long. A slice that takes less is followed by a larger one.
 const TURN: Duration = Duration::from_millis(20);
 /// The rows of a first slice, before anything is known of what they cost.
 const FIRST_SLICE: usize = 16;
-/// The bytes that a window uses for each byte of the rows that it has not answered yet.
-const WINDOW_BYTES: usize = 3;
 /// Ends the error for rows that are too wide, before the number of them that a batch can have.
 const ADVICE: &str = "SET datafusion.execution.batch_size = ";
+
+/// All that is known of the node above.
+#[derive(Clone)]
+pub(super) struct Watch {
+    pub reader: Reader,
+    pub repeats: Option<Repeats>,
+    pub swelling: Swelling,
+}
 
 /// What the node above does with the rows. Gauges are those of that node's own rows.
 #[derive(Clone)]
@@ -41,8 +51,8 @@ pub(super) enum Reader {
     Keeps,
     /// May take very long over one batch, and give nothing meanwhile.
     Probes,
-    /// Keeps rows until it has answered them, and does not count them.
-    Windows(Arc<[Gauge]>),
+    /// Keeps rows until it has answered them, and does not count them. Answers that `can_swell` may grow with each row.
+    Windows { gauges: Arc<[Gauge]>, can_swell: bool },
 }
 
 /// What one partition of a node has given.
@@ -51,6 +61,8 @@ pub(super) struct Gauge {
     rows: AtomicUsize,
     /// The bytes of a row of its latest batch; 0 before the first.
     width: AtomicUsize,
+    /// The most rows that it has kept for the frames of a window.
+    pub kept: AtomicUsize,
 }
 
 /// The rows that batches should have, if `error` says that the present ones are too large.
@@ -60,14 +72,12 @@ pub(crate) fn smaller_batches(error: &DataFusionError) -> Option<usize> {
     advice.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// The bytes of an array's own rows, which may be a small part of the memory that it points into.
-fn own_bytes(array: &ArrayRef) -> usize {
-    let all = array.get_buffer_memory_size();
-    array.to_data().get_slice_memory_size().map_or(all, |own| own.min(all))
-}
-
-fn width(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(own_bytes).sum::<usize>() / batch.num_rows().max(1) + 1
+/// The error for batches of so many `rows` of this `width`, which should be of about `aim` bytes.
+pub(super) fn too_wide(width: usize, rows: usize, aim: usize) -> DataFusionError {
+    DataFusionError::Execution(format!(
+        "rows of about {width} bytes cannot be handled {rows} at a time within the memory limit; first {ADVICE}{}",
+        (aim / width).max(1)
+    ))
 }
 
 /// The same rows, with copies of those columns that are small parts of large arrays.
@@ -88,6 +98,12 @@ fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
 pub(super) struct PacedRows {
     input: SendableRecordBatchStream,
     reader: Reader,
+    forecast: Option<Forecast>,
+    swelling: Swelling,
+    /// The bytes that `swelling` makes of a row of the latest batch.
+    swollen_width: usize,
+    /// That of the node below, if it is a window.
+    meter: Option<Arc<Meter>>,
     budget: Arc<Budget>,
     /// Those of the node below.
     gauges: Arc<[Gauge]>,
@@ -96,7 +112,8 @@ pub(super) struct PacedRows {
     /// What is left of a batch that goes out in slices.
     rest: Option<RecordBatch>,
     slice_rows: usize,
-    turn_start: Instant,
+    /// When the first rows since the last pause came. Pauses without rows between them would starve a deep plan.
+    turn_start: Option<Instant>,
     last_given: Instant,
     rows_given: usize,
     bytes_given: usize,
@@ -107,7 +124,7 @@ pub(super) struct PacedRows {
 impl PacedRows {
     pub fn new(
         input: SendableRecordBatchStream,
-        reader: Reader,
+        watch: Watch,
         budget: Arc<Budget>,
         gauges: Arc<[Gauge]>,
         partition: usize,
@@ -119,21 +136,46 @@ impl PacedRows {
         Self {
             held: budget.memory.reserve(),
             input,
-            reader,
+            reader: watch.reader,
+            forecast: watch.repeats.map(|repeats| Forecast::new(repeats, batch_rows)),
+            swelling: watch.swelling,
+            swollen_width: 0,
+            meter: None,
             budget,
             gauges,
             partition,
             batch_rows,
             rest: None,
             slice_rows: FIRST_SLICE,
-            turn_start: Instant::now(),
+            turn_start: None,
             last_given: Instant::now(),
             rows_given: 0,
             bytes_given: 0,
         }
     }
 
-    fn measure(&self, batch: &RecordBatch) -> Result<()> {
+    pub fn with_meter(self, meter: Option<Arc<Meter>>) -> Self {
+        Self { meter, ..self }
+    }
+
+    fn poll_input(&mut self, context: &mut Context) -> Poll<Option<Result<RecordBatch>>> {
+        let mut poll = || stack::with_room(|| self.input.poll_next_unpin(context));
+        // What lies below a window must not find its meter.
+        if self.meter.is_some() || matches!(self.reader, Reader::Windows { .. }) {
+            Meter::lend(self.meter.clone(), poll)
+        } else {
+            poll()
+        }
+    }
+
+    fn measure(&mut self, batch: &RecordBatch) -> Result<()> {
+        if let Some(meter) = &self.meter {
+            meter.settle(batch.columns().iter().map(own_bytes).sum());
+        }
+        if let Some(forecast) = &mut self.forecast {
+            forecast.check(batch, &self.budget)?;
+        }
+        self.swollen_width = self.swelling.width(batch);
         if let Some(gauge) = self.gauges.get(self.partition).filter(|_| batch.num_rows() > 0) {
             gauge.rows.fetch_add(batch.num_rows(), Relaxed);
             gauge.width.store(width(batch), Relaxed);
@@ -144,24 +186,30 @@ impl PacedRows {
             return Ok(());
         }
         let width = width(batch);
-        let most = if self.budget.has_delivered() { aim.max(self.budget.memory.limit() / 4) } else { aim };
+        let most = self.budget.tolerated(aim);
         if width * batch.num_rows() < aim / 4 || width.saturating_mul(self.batch_rows) <= most || self.batch_rows == 1 {
             return Ok(());
         }
-        Err(DataFusionError::Execution(format!(
-            "rows of about {width} bytes cannot be handled {} at a time within the memory limit; first {ADVICE}{}",
-            self.batch_rows,
-            (aim / 2 / width).max(1)
-        )))
+        Err(too_wide(width, self.batch_rows, aim / 2))
+    }
+
+    /// The rows of this `width` that make a batch.
+    fn rows_of(&self, width: usize) -> usize {
+        (self.budget.batch_bytes() / 2 / width.max(1)).max(1)
     }
 
     /// The most rows that the reader should get next.
     fn next_rows(&mut self) -> usize {
+        let made_width = |gauges: &[Gauge]| gauges.get(self.partition).map_or(0, |gauge| gauge.width.load(Relaxed));
         match &self.reader {
-            Reader::Swells(gauges) => match gauges.get(self.partition).map_or(0, |gauge| gauge.width.load(Relaxed)) {
+            Reader::Swells(gauges) => match made_width(gauges) {
                 0 => FIRST_SLICE,
-                width => (self.budget.batch_bytes() / 2 / width).max(1),
+                width => self.rows_of(width),
             },
+            // Where an answer grows with the rows before it, it then at most doubles in one slice.
+            Reader::Windows { gauges, can_swell: true } => {
+                self.rows_of(made_width(gauges)).min(self.rows_given.max(FIRST_SLICE))
+            }
             Reader::Probes if self.rows_given > 0 => {
                 let elapsed = self.last_given.elapsed();
                 if elapsed < TURN {
@@ -172,13 +220,17 @@ impl PacedRows {
                 self.slice_rows
             }
             Reader::Probes => self.slice_rows,
+            // A join without keys copies a row of its other side for all of these at once.
+            Reader::Keeps if matches!(self.forecast, Some(Forecast { repeats: Repeats::AtMost(_), .. })) => {
+                self.batch_rows
+            }
             // A window over whole partitions gives all its rows as one batch.
             _ => self.batch_rows.max(16 << 10),
         }
     }
 
     fn give(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
-        let rows = self.next_rows();
+        let rows = self.next_rows().min(self.rows_of(self.swollen_width));
         if batch.num_rows() > rows {
             self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
             batch = batch.slice(0, rows);
@@ -187,10 +239,12 @@ impl PacedRows {
         match &self.reader {
             Reader::Keeps => return compacted(batch),
             Reader::Probes => self.last_given = Instant::now(),
-            Reader::Windows(gauges) => {
+            Reader::Windows { gauges, .. } => {
                 self.bytes_given += width(&batch) * batch.num_rows();
-                let answered = gauges.get(self.partition).map_or(0, |gauge| gauge.rows.load(Relaxed));
-                let kept = self.rows_given.saturating_sub(answered) * (self.bytes_given / self.rows_given.max(1));
+                let kept_rows = gauges.get(self.partition).map_or(self.rows_given, |gauge| {
+                    self.rows_given.saturating_sub(gauge.rows.load(Relaxed)).max(gauge.kept.load(Relaxed))
+                });
+                let kept = kept_rows * (self.bytes_given / self.rows_given.max(1));
                 self.held.try_resize(kept * WINDOW_BYTES).map_err(|_| exhausted(&self.budget.memory))?;
             }
             Reader::Passes | Reader::Swells(_) | Reader::Gathers => {}
@@ -204,8 +258,7 @@ impl Stream for PacedRows {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
         self.budget.check()?;
-        if self.turn_start.elapsed() > TURN {
-            self.turn_start = Instant::now();
+        if self.turn_start.take_if(|start| start.elapsed() > TURN).is_some() {
             mark_free();
             // The first poll asks to be woken once the runtime has seen to its other tasks, timers and sockets.
             ready!(pin!(tokio::task::yield_now()).poll(context));
@@ -213,13 +266,14 @@ impl Stream for PacedRows {
         let batch = match self.rest.take() {
             Some(rest) => rest,
             None => {
-                let Some(batch) = ready!(stack::with_room(|| self.input.poll_next_unpin(context))?) else {
+                let Some(batch) = ready!(self.poll_input(context)?) else {
                     return Poll::Ready(None);
                 };
                 self.measure(&batch)?;
                 batch
             }
         };
+        self.turn_start.get_or_insert_with(Instant::now);
         Poll::Ready(Some(self.give(batch)))
     }
 }

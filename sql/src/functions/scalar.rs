@@ -1,6 +1,5 @@
 //! A scalar function as a table of plain functions.
 
-use std::fmt::Write;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -16,6 +15,7 @@ use datafusion::scalar::ScalarValue;
 use super::INTERNAL;
 use super::operator_of;
 use crate::error::refuse;
+use crate::interrupt::check_planning;
 use crate::value::types::{Kind, instant_in, type_name, zone_of};
 
 #[derive(Debug)]
@@ -29,6 +29,9 @@ pub(crate) struct Scalar {
     pub(super) returns: fn(&[DataType]) -> DataType,
     pub(super) run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
 }
+
+/// The links of a chain of operators that are named afresh each time.
+const LONG_CHAIN: usize = 16;
 
 /// The other names of functions.
 const ALIASES: &[(&str, &[&str])] = &[
@@ -47,17 +50,34 @@ impl Scalar {
 
     /// The function for a session in `zone`. An instant that it makes of anything but another instant is shown there.
     pub(super) fn udf_in(&'static self, zone: &str) -> ScalarUDF {
+        ScalarUDF::new_from_impl(self.function_in(zone))
+    }
+
+    fn function_in(&'static self, zone: &str) -> Function {
         let aliases = ALIASES.iter().filter(|(name, _)| *name == self.name).flat_map(|(_, aliases)| *aliases);
-        ScalarUDF::new_from_impl(Function {
+        Function {
             scalar: self,
             signature: Signature::user_defined(Volatility::Immutable),
             aliases: aliases.map(ToString::to_string).collect(),
             instant: instant_in(zone),
-        })
+            call_name: CallName(None),
+        }
     }
 
     pub fn call(&'static self, arguments: Vec<Expr>) -> Expr {
         self.udf().call(arguments)
+    }
+
+    /// A call of an operator's function. DataFusion names every link of a chain whenever it asks for a type, which it
+    /// does for every link. So in a long chain each is named once, here.
+    pub fn link(&'static self, left: Expr, right: Expr) -> Expr {
+        let mut function = self.function_in("UTC");
+        if let Some(operator) = operator_of(self.name)
+            && links_of(&left).nth(LONG_CHAIN).is_some()
+        {
+            function.call_name = CallName(Some(Link { left: &left, operator, right: &right }.name()));
+        }
+        ScalarUDF::new_from_impl(function).call(vec![left, right])
     }
 
     /// The arguments of an expression that is a call of this function.
@@ -172,6 +192,23 @@ struct Function {
     aliases: Vec<String>,
     /// The type of the session's instants. A worker's copy has UTC, so `run` goes by the types of its call.
     instant: DataType,
+    call_name: CallName,
+}
+
+/// The name of the one call that a function was made for. It has no bearing on what the function does.
+#[derive(Debug)]
+struct CallName(Option<String>);
+
+impl PartialEq for CallName {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for CallName {}
+
+impl Hash for CallName {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl Function {
@@ -204,20 +241,28 @@ impl Function {
     }
 }
 
-/// `((a + b) * c)`. DataFusion asks for it whenever it asks for a type, so a long chain is named in one pass.
-fn chain_name<'a>(mut first: &'a Expr, operator: Operator, last: &'a Expr) -> String {
-    let mut steps = vec![(operator, last)];
-    while let Expr::ScalarFunction(call) = first
-        && let (Some(operator), [left, right]) = (operator_of(call.name()), &call.args[..])
-    {
-        steps.push((operator, right));
-        first = left;
+/// One operation of a chain such as `a + b - c`.
+pub(super) struct Link<'a> {
+    pub left: &'a Expr,
+    operator: Operator,
+    pub right: &'a Expr,
+}
+
+/// From the last to the first.
+pub(super) fn links_of(chain: &Expr) -> impl Iterator<Item = Link<'_>> {
+    std::iter::successors(as_link(chain), |link| as_link(link.left))
+}
+
+fn as_link(expr: &Expr) -> Option<Link<'_>> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let [left, right] = &call.args[..] else { return None };
+    Some(Link { left, operator: operator_of(call.name())?, right })
+}
+
+impl Link<'_> {
+    fn name(&self) -> String {
+        format!("({} {} {})", self.left.schema_name(), self.operator, self.right.schema_name())
     }
-    let mut name = format!("{}{}", "(".repeat(steps.len()), first.schema_name());
-    for (operator, operand) in steps.into_iter().rev() {
-        _ = write!(name, " {operator} {})", operand.schema_name());
-    }
-    name
 }
 
 impl ScalarUDFImpl for Function {
@@ -231,8 +276,11 @@ impl ScalarUDFImpl for Function {
 
     /// A rewrite must not rename the column that it is in, so its functions leave no trace.
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        if let CallName(Some(name)) = &self.call_name {
+            return Ok(name.clone());
+        }
         if let (Some(operator), [left, right]) = (operator_of(self.name()), arguments) {
-            return Ok(chain_name(left, operator, right));
+            return Ok(Link { left, operator, right }.name());
         }
         let mut names: Vec<_> = arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
         if [super::CAST.name, super::CANONICAL.name].contains(&self.name()) && !names.is_empty() {
@@ -255,6 +303,7 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        check_planning()?;
         let types: Vec<_> = call.arg_fields.iter().map(|field| field.data_type().clone()).collect();
         let nullable = !self.name().starts_with(INTERNAL) || call.arg_fields.iter().any(|field| field.is_nullable());
         Ok(Field::new(self.name(), self.result_type(&types, call.scalar_arguments)?, nullable).into())

@@ -21,6 +21,7 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::scalar::ScalarValue;
 
 use super::sliding::Recomputed;
+use crate::budget::windows::{metered_aggregate, metered_function};
 use crate::error::refuse;
 
 pub(crate) fn unreversed(function: Arc<WindowUDF>) -> Arc<WindowUDF> {
@@ -71,7 +72,7 @@ impl WindowUDFImpl for Unreversed {
                 refuse!("nth_value counts rows from 1, not from 0");
             }
         }
-        self.0.partition_evaluator_factory(call)
+        metered_function(self.0.partition_evaluator_factory(call)?)
     }
 
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
@@ -124,7 +125,8 @@ impl AggregateUDFImpl for Framed {
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.0.accumulator(call)
+        let name = call.name;
+        metered_aggregate(self.0.accumulator(call)?, name, false)
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
@@ -141,10 +143,10 @@ impl AggregateUDFImpl for Framed {
         if self.name() == "count" || !(call.is_distinct || self.name() == "bit_xor") {
             let own = self.0.create_sliding_accumulator(call.clone())?;
             if own.supports_retract_batch() {
-                return Ok(own);
+                return metered_aggregate(own, call.name, true);
             }
         }
-        Ok(Box::new(Recomputed::new(self.0.clone(), &call)))
+        metered_aggregate(Box::new(Recomputed::new(self.0.clone(), &call)), call.name, true)
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {

@@ -10,12 +10,14 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::util::display::{
     ArrayFormatter, ArrayFormatterFactory, DisplayIndex, FormatOptions, FormatResult,
 };
+use jiff::civil::Time;
 use jiff::fmt::StdFmtWrite;
 use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Result;
+use crate::value::clock::Day;
 
 /// Prints the values of one array.
 pub struct Values<'a> {
@@ -129,14 +131,13 @@ fn print_time(since_epoch: SignedDuration, offset: Option<Offset>, out: &mut dyn
     }
 }
 
-/// Prints a reading beyond the calendar's years, by way of the same day in another of its cycles of 400 years.
+/// Prints a reading beyond the years of jiff's calendar.
 fn print_distant(since_epoch: SignedDuration, out: &mut dyn Write) -> fmt::Result {
-    const CYCLE_SECONDS: i64 = 146_097 * 86_400;
-    let cycles = since_epoch.as_secs() / CYCLE_SECONDS;
-    let rest = since_epoch - SignedDuration::from_secs(cycles * CYCLE_SECONDS);
-    let wall = furldb::calendar::EPOCH.checked_add(rest).map_err(|_| fmt::Error)?;
-    let year = i64::from(wall.year()) + 400 * cycles;
-    write!(out, "{year}-{:02}-{:02}T{}", wall.month(), wall.day(), wall.time())
+    const DAY_NANOS: i128 = 86_400 * 1_000_000_000;
+    let nanos = since_epoch.as_nanos();
+    let day = Day::after_epoch(nanos.div_euclid(DAY_NANOS) as i64);
+    let time = Time::midnight().wrapping_add(SignedDuration::from_nanos(nanos.rem_euclid(DAY_NANOS) as i64));
+    write!(out, "{}-{:02}-{:02}T{time}", day.year(), day.near.month(), day.near.day())
 }
 
 /// Microseconds since 1970 as a UTC time, to the second.

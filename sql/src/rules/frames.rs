@@ -16,6 +16,8 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::scalar::ScalarValue;
 
+use crate::budget::has_any_size;
+use crate::budget::windows::is_whole_partition;
 use crate::error::refuse;
 
 #[derive(Debug)]
@@ -44,6 +46,11 @@ fn mend_window(window: &Window) -> Result<Option<LogicalPlan>> {
         let Expr::WindowFunction(mut call) = original.clone().unalias() else { return Ok(None) };
         if ends_before_start(&call.params.window_frame) {
             empty_frame(&mut call, window.input.schema())?;
+            is_changed = true;
+        } else if copies_unseen(&call.params) && has_any_size(&original.get_type(window.input.schema())?) {
+            let start = WindowFrameBound::Preceding(ScalarValue::UInt64(None));
+            let end = WindowFrameBound::Following(ScalarValue::from(u64::from(u32::MAX)));
+            call.params.window_frame = WindowFrame::new_bounds(WindowFrameUnits::Rows, start, end);
             is_changed = true;
         } else {
             is_changed |= mend_range(&mut call.params, window.input.schema())?;
@@ -77,6 +84,12 @@ fn mend_window(window: &Window) -> Result<Option<LogicalPlan>> {
         rows = Arc::new(LogicalPlan::Window(Window::try_new(calls, rows)?));
     }
     Ok(Some(LogicalPlan::Projection(Projection::try_new(window.schema.iter().map(Expr::from).collect(), rows)?)))
+}
+
+/// Whether DataFusion would copy the call's one value for rows that the function never sees, and so cannot count. With
+/// a frame that ends beyond any partition, it asks for each copy.
+fn copies_unseen(call: &WindowFunctionParams) -> bool {
+    call.filter.is_some() && is_whole_partition(&call.window_frame, !call.order_by.is_empty())
 }
 
 fn key_name(place: usize) -> String {

@@ -2,7 +2,8 @@
 //!
 //! DataFusion finds a filter's columns below a projection by their names, and after a join two columns can have one
 //! name. A filter on `a.k` then tests `b.k`. The logical plan's filters are already as low as they can be, so nothing is
-//! lost if the rule sees only the parts of a plan that have no join.
+//! lost if the rule sees only the parts of a plan that have no join. The same goes wrong for the dynamic filters that
+//! sorts and joins make as they run, and which only DataFusion's own scans of files take.
 
 use std::sync::Arc;
 

@@ -15,6 +15,7 @@ mod push_down;
 pub(crate) mod scalar;
 mod scan_names;
 mod sorts;
+mod stoppable;
 mod subqueries;
 
 pub(crate) use self::bind_scans::BindScans;
@@ -25,4 +26,5 @@ pub(crate) use self::frames::Frames;
 pub(crate) use self::optimizer::mend_rules;
 pub(crate) use self::push_down::PushDownQueries;
 pub(crate) use self::scan_names::scan_name;
+pub(crate) use self::stoppable::make_stoppable;
 pub(crate) use self::subqueries::{JoinSubqueries, RECURSIVE_STEP};

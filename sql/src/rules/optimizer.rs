@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Aggregate, BinaryExpr, Distinct, Expr, Filter, Join, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Distinct, DistinctOn, Expr, Filter, Join, LogicalPlan, Operator, Projection, ident, lit,
+};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::dependencies::ForgetDependencies;
@@ -23,6 +25,9 @@ type Guard = fn(LogicalPlan, &dyn OptimizerRule, &dyn OptimizerConfig) -> Result
 /// Physical rules that lose rows: the first those of NULL and tied groups, the second those that a frame looks ahead to.
 const UNSOUND: [&str; 2] = ["LimitAggregation", "LimitPushPastWindows"];
 
+/// More inner joins than this take long to put in order.
+const MANY_JOINS: usize = 32;
+
 /// Removes or guards each of the builder's rules that is unsound.
 pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
@@ -30,7 +35,7 @@ pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
     for rule in physical.iter_mut() {
         match rule.name() {
             "EnsureRequirements" => *rule = Arc::new(MindingOffsets(rule.clone())),
-            "FilterPushdown" => *rule = Arc::new(BelowJoins(rule.clone())),
+            "FilterPushdown" | "FilterPushdown(Post)" => *rule = Arc::new(BelowJoins(rule.clone())),
             _ => {}
         }
     }
@@ -119,8 +124,26 @@ fn replace_distinct(
             let groups = input.schema().iter().map(Expr::from).collect();
             Ok(Transformed::yes(LogicalPlan::Aggregate(Aggregate::try_new(input, groups, Vec::new())?)))
         }
+        LogicalPlan::Distinct(Distinct::On(on)) if on.on_expr.iter().any(|key| !matches!(key, Expr::Column(_))) => {
+            rule.rewrite(LogicalPlan::Distinct(Distinct::On(with_named_keys(on)?)), config)
+        }
         other => rule.rewrite(other, config),
     }
+}
+
+/// The keys become columns of the input, since a cast would have the name of the column that it casts.
+fn with_named_keys(mut on: DistinctOn) -> Result<DistinctOn> {
+    let mut columns: Vec<_> = on.input.schema().iter().map(Expr::from).collect();
+    for (at, key) in on.on_expr.iter_mut().enumerate() {
+        let name = format!("#distinct_key{at}");
+        columns.push(std::mem::replace(key, ident(&name)).unalias().alias(name));
+    }
+    // The order starts with the keys.
+    for (sorted, key) in on.sort_expr.iter_mut().flatten().zip(&on.on_expr) {
+        sorted.expr = key.clone();
+    }
+    on.input = Arc::new(LogicalPlan::Projection(Projection::try_new(columns, on.input)?));
+    Ok(on)
 }
 
 /// The rule drops the sort keys that come after what it believes to be a key.
@@ -158,6 +181,9 @@ fn reorder_joins(
     rule: &dyn OptimizerRule,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
+    if !is_worth_reordering(&plan)? {
+        return Ok(Transformed::no(plan));
+    }
     let is_at_risk = |join: &Join| {
         let is_compound = |key: &Expr| key.column_refs().len() > 1;
         join.null_equality == NullEquality::NullEqualsNull
@@ -170,6 +196,20 @@ fn reorder_joins(
         other => Ok(Transformed::no(other)),
     })?;
     plan.transform_data(|plan| rule.rewrite(plan, config))
+}
+
+/// The rule's time grows with the fourth power of the joins. Where there are many, it runs only if one has no key.
+fn is_worth_reordering(plan: &LogicalPlan) -> Result<bool> {
+    let mut joins = 0;
+    let mut lacks_key = false;
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::Join(join @ Join { join_type: JoinType::Inner, .. }) = node {
+            joins += 1;
+            lacks_key |= join.on.is_empty();
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(lacks_key || (1..=MANY_JOINS).contains(&joins))
 }
 
 /// The rule moves a condition without columns under an aggregate, which gives a row even for no rows, and moves one

@@ -19,7 +19,8 @@ use crate::{Local, Result, Rows, Source};
 pub(crate) struct Context<'a> {
     /// The one snapshot that the statement reads.
     pub source: Arc<dyn Source>,
-    pub state: &'a mut SessionState,
+    /// Shared with the rows of earlier statements for as long as those are read.
+    pub state: &'a mut Arc<SessionState>,
     pub signal: Arc<Signal>,
     pub has_written: &'a mut bool,
     pub notices: &'a mut Vec<String>,
@@ -54,7 +55,7 @@ impl Context<'_> {
     pub fn simplified(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| ())?;
         let simplify = Optimizer::with_rules(vec![Arc::new(Simplify)]);
-        Ok(simplify.optimize(plan, &*self.state, |_, _| ())?)
+        Ok(simplify.optimize(plan, &**self.state, |_, _| ())?)
     }
 
     /// The value of an expression without columns. Floats are left to coercion, which decides how they compare.

@@ -1,4 +1,5 @@
 //! Has DataFusion plan and run a query on other threads, so that this one is free to end the statement at any time.
+//! Only the [slightest](super::effort) stay on this one.
 
 use std::sync::Arc;
 
@@ -8,27 +9,31 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionConfig;
 use furldb::Cancel;
 use futures::StreamExt;
 use tokio::runtime::Handle;
 
+use super::effort::{is_constant, is_slight};
 use crate::budget::{Budget, distinct_counts, is_exhausted, smaller_batches};
-use crate::interrupt::Signal;
+use crate::functions::with_flat_chains;
+use crate::interrupt::{Signal, stoppably};
 use crate::provider::unblock;
 use crate::{Result, Rows, stack};
 
-/// Plans on another thread, which is left to finish alone if the statement is stopped.
+/// Plans on another thread, which gives up a little later if the statement is stopped.
 pub(super) async fn aside<T: Send + 'static>(
     signal: &Signal,
     planning: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
     // Views can make a plan deeper than its statement.
-    Ok(signal.guard(unblock(move || Handle::current().block_on(stack::for_depth(usize::MAX, planning)))).await??)
+    let planning = stack::for_depth(usize::MAX, stoppably(signal.cancel.clone(), planning));
+    signal.guard(unblock(move || Handle::current().block_on(planning))).await??
 }
 
 /// A query and what it needs to be planned, again if need be.
 pub(super) struct Job {
-    pub state: SessionState,
+    pub state: Arc<SessionState>,
     pub plan: LogicalPlan,
     pub signal: Arc<Signal>,
     /// Whether all of it runs in this process. Otherwise it is the source's planner that paces the part that does.
@@ -41,6 +46,10 @@ pub(super) struct Job {
 struct Attempt {
     job: Job,
     budget: Arc<Budget>,
+    /// The session's, with the budget.
+    config: SessionConfig,
+    /// Whether it was planned on this thread, and needs no copy of the session's functions.
+    is_slight: bool,
     plan: Arc<dyn ExecutionPlan>,
     /// `None` until the first rows are asked for.
     batches: Option<SendableRecordBatchStream>,
@@ -65,7 +74,7 @@ impl Job {
 
     /// Changes the job so that it may get past `error`, and says whether it could.
     fn economise(&mut self, error: &DataFusionError) -> Result<bool> {
-        let config = self.state.config_mut();
+        let config = Arc::make_mut(&mut self.state).config_mut();
         if let Some(rows) = smaller_batches(error).filter(|&rows| rows < config.batch_size()) {
             config.options_mut().set("datafusion.execution.batch_size", &rows.to_string())?;
             return Ok(true);
@@ -77,7 +86,12 @@ impl Job {
 
     async fn plan(mut self) -> Result<Attempt> {
         let (signal, stop) = (self.signal.clone(), Stop::default());
-        let budget = Budget::install(self.state.config_mut(), vec![signal.cancel.clone(), stop.0.clone()]);
+        let mut config = self.state.config().clone();
+        let budget = Budget::install(&mut config, vec![signal.cancel.clone(), stop.0.clone()]);
+        if !self.is_local {
+            *Arc::make_mut(&mut self.state).config_mut() = config.clone();
+        }
+        let is_slight = self.is_local && is_slight(&self.plan);
         let pacing = budget.clone();
         let planning = async move {
             super::written_out::check(&self.plan)?;
@@ -85,12 +99,15 @@ impl Job {
             if self.counts_by_groups {
                 logical = distinct_counts::by_groups(logical)?;
             }
-            let plan = self.state.query_planner().create_physical_plan(&logical, &self.state).await?;
+            if !is_slight {
+                logical = with_flat_chains(logical)?;
+            }
+            let plan = self.state.query_planner().create_physical_plan(&logical, &*self.state).await?;
             let plan = if self.is_local { pacing.pace(plan, |_| false)? } else { plan };
             Ok::<_, DataFusionError>((self, plan))
         };
-        let (job, plan) = aside(&signal, planning).await??;
-        Ok(Attempt { job, budget, plan, batches: None, _stop: stop })
+        let (job, plan) = if is_slight { signal.guard(planning).await?? } else { aside(&signal, planning).await?? };
+        Ok(Attempt { job, budget, config, is_slight, plan, batches: None, _stop: stop })
     }
 }
 
@@ -119,8 +136,20 @@ impl Attempt {
 
     fn execute(&self) -> Result<SendableRecordBatchStream> {
         let state = &self.job.state;
-        let context = Arc::new(TaskContext::from(state).with_runtime(self.budget.runtime(state.runtime_env())?));
+        let context = if self.is_slight {
+            let runtime = self.budget.runtime(state.runtime_env())?;
+            let (scalar, higher_order, aggregate, window) = Default::default();
+            let session = state.session_id().into();
+            TaskContext::new(None, session, self.config.clone(), scalar, higher_order, aggregate, window, runtime)
+        } else {
+            let context = TaskContext::from(&**state).with_session_config(self.config.clone());
+            context.with_runtime(self.budget.runtime(state.runtime_env())?)
+        };
+        let context = Arc::new(context);
         let plan = self.plan.clone();
+        if self.is_slight && is_constant(&plan) {
+            return Ok(execute_stream(plan, context)?);
+        }
         let mut stream = RecordBatchReceiverStreamBuilder::new(plan.schema(), 1);
         let sender = stream.tx();
         stream.spawn(async move {

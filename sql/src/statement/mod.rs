@@ -6,6 +6,7 @@ mod clauses;
 mod context;
 mod copy;
 mod delete;
+mod effort;
 mod execution;
 mod grammar;
 mod index;

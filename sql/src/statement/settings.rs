@@ -1,5 +1,7 @@
 //! `SET`, `RESET` and `SHOW`. A setting that furl would not honour is refused.
 
+use std::sync::Arc;
+
 use datafusion::config::ConfigOptions;
 use datafusion::sql::parser::DFParser;
 use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator, Value};
@@ -65,12 +67,12 @@ fn immediate(run: impl FnOnce(Context) -> Result<Outcome> + Send + 'static) -> C
 fn assign(name: String, value: Option<String>) -> Command {
     immediate(move |context| {
         if name == ZONE {
-            *context.state = zone::changed(context.state, value.as_deref().unwrap_or("UTC"));
+            *context.state = Arc::new(zone::changed(context.state, value.as_deref().unwrap_or("UTC")));
             return Ok(Outcome::Done);
         }
         let first = value_in(Session::builder().config().get_or_insert_default().options(), &name)?;
         let value = value.unwrap_or(first.clone());
-        match context.state.config_mut().options_mut().set(&name, &value) {
+        match Arc::make_mut(context.state).config_mut().options_mut().set(&name, &value) {
             Ok(()) => Ok(Outcome::Done),
             Err(error) if name.starts_with("furl.") && first.parse::<bool>().is_err() => Err(error.into()),
             Err(_) => refuse!("{name} cannot be {value:?}; write a value such as {first}"),

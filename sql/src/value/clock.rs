@@ -61,7 +61,11 @@ impl Day {
     }
 
     pub fn of(reading: i64) -> Self {
-        let days = reading.div_euclid(DAY);
+        Self::after_epoch(reading.div_euclid(DAY))
+    }
+
+    /// The one so many days after 1970-01-01.
+    pub fn after_epoch(days: i64) -> Self {
         let near = EPOCH.date().saturating_add(SignedDuration::from_hours(24 * days.rem_euclid(CYCLE_DAYS)));
         Self { near, cycles: days.div_euclid(CYCLE_DAYS) }
     }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::collect;
+use datafusion::prelude::SessionContext;
 use furldb::{Access, Database, Options};
-use furldb_sql::{Error, Local, Outcome, Session, first_statement, statements};
+use furldb_sql::{Error, Local, Outcome, Session, first_statement, statements, with_furl};
 use futures::StreamExt;
 
 use crate::harness::{Harness, Way, cells, embedded};
@@ -44,6 +46,27 @@ async fn the_scans_of_a_statement_share_one_snapshot() {
     harness.run("DELETE FROM t WHERE v >= 10").await;
     let both = before.union(context.table("t").await.unwrap()).unwrap();
     assert_eq!(both.count().await.unwrap(), 100_000);
+}
+
+/// A sort with a limit tells DataFusion's scans of Parquet which values it no longer wants.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_dynamic_filter_does_not_reach_another_column_of_its_name() {
+    let mut harness = Harness::new(Way::Direct);
+    let path = harness.path("t.parquet");
+    let rows = "SELECT value AS id, 20001 - value AS other, value AS k FROM generate_series(1, 20000)";
+    harness.run(&format!("COPY ({rows}) TO '{path}' OPTIONS (max_row_group_size '1000')")).await;
+    let context = SessionContext::from(with_furl(SessionStateBuilder::new().with_default_features()).build());
+    context.sql(&format!("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{path}'")).await.unwrap();
+    harness.run(&format!("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{path}'")).await;
+    for setting in ["parquet.pushdown_filters = true", "batch_size = 100", "target_partitions = 1"] {
+        context.sql(&format!("SET datafusion.execution.{setting}")).await.unwrap();
+    }
+    for (order, first) in [("a.k", "1 20000"), ("b.k", "20000 1"), ("a.k DESC", "20000 1"), ("b.k DESC", "1 20000")] {
+        let sql = format!("SELECT a.k, b.k FROM t a JOIN t b ON a.id = b.other ORDER BY {order} LIMIT 1");
+        assert_eq!(harness.text(&sql).await, first, "{sql}");
+        let batches = context.sql(&sql).await.unwrap().collect().await.unwrap();
+        assert_eq!(cells(&batches).concat().join(" "), first, "{sql}");
+    }
 }
 
 #[tokio::test]

@@ -70,11 +70,31 @@ async fn what_is_just_within_the_limits_runs() {
             (
                 format!(
                     "SELECT count(*) FROM t t0 {}",
-                    joined(70, " ", |n| format!("JOIN t t{} ON t{n}.v = t{0}.v", n + 1))
+                    joined(RELATIONS - 1, " ", |n| format!("JOIN t t{} ON t{n}.v = t{0}.v", n + 1))
+                ),
+                2,
+            ),
+            // In the order in which they are written, the first twenty would be a cross join of a million rows.
+            (
+                format!(
+                    "SELECT count(*) FROM {} WHERE {}",
+                    joined(40, ", ", |n| format!("t t{}", n % 20 * 2 + n / 20)),
+                    joined(39, " AND ", |n| format!("t{n}.v = t{}.v", n + 1))
                 ),
                 2,
             ),
             (format!("SELECT v{} FROM t WHERE v = 7", " + v".repeat(operators)), 7 * (operators + 1)),
+            (
+                format!("SELECT ({0})::BIGINT FROM t WHERE v = 7 GROUP BY {0}", format!("v{}", " + 0.5".repeat(200))),
+                107,
+            ),
+            (
+                format!(
+                    "SELECT (v{})::BIGINT FROM t WHERE v = 7",
+                    joined(90, "", |n| format!(" * 3 % 1000.0 % {}", 999 - n))
+                ),
+                (0..90).fold(7, |value, n| value * 3 % 1000 % (999 - n)),
+            ),
             (format!("SELECT v FROM t WHERE {}", joined(operators, " OR ", |n| format!("k LIKE '%{n}'"))), 7),
             (
                 format!("SELECT count(*) FROM ({})", joined(relations, " UNION ALL ", |_| "SELECT v FROM t".into())),

@@ -1,5 +1,7 @@
 //! Statements over far more than their memory limit finish with the right answer, or fail cleanly.
 
+use futures::TryStreamExt;
+
 use crate::harness::{Harness, Way};
 
 const ROWS: usize = 60_000;
@@ -47,6 +49,9 @@ async fn what_cannot_spill_fails_and_the_session_goes_on() {
         "SELECT max(a.s || b.s) FROM t a JOIN t b ON a.v = b.v",
         "SELECT s, count(*) OVER () FROM t",
         "SELECT length(string_agg(s, ',')) FROM t",
+        "SELECT max(length(a)) FROM (SELECT string_agg(s, ',') OVER () AS a FROM t WHERE v < 1000)",
+        "SELECT max(length(a)) FROM (SELECT string_agg(s, ',') FILTER (WHERE v < 500) OVER () a FROM t WHERE v < 999)",
+        "SELECT max(cardinality(a)) FROM (SELECT array_agg(v) OVER () AS a FROM t WHERE v < 5000)",
     ] {
         let error = harness.error(sql).await;
         assert!(error.contains("memory limit of 4MB; raise furl.memory_limit"), "{sql}: {error}");
@@ -67,6 +72,34 @@ async fn large_values_pass_in_small_batches() {
         let batches = rows.collect().await.unwrap();
         assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 400, "{sql}");
         assert!(batches.iter().all(|batch| batch.num_rows() < 20), "{sql}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_long_value_that_is_repeated_passes_in_small_batches() {
+    let mut harness = Harness::new(Way::Direct);
+    let script = "CREATE TABLE long (ts TIMESTAMP, k BIGINT, s VARCHAR) WITH (time = 'ts');
+        CREATE TABLE t (ts TIMESTAMP, k BIGINT, v BIGINT) WITH (time = 'ts');
+        INSERT INTO long VALUES (now(), 1, repeat('x', 50000));
+        INSERT INTO t SELECT now(), 1, value FROM generate_series(1, 2000);
+        SET furl.memory_limit = '8 MB'";
+    harness.run(script).await;
+    for sql in [
+        "SELECT s, v FROM long, t",
+        "SELECT s, v FROM t, long",
+        "SELECT s, v FROM long JOIN t USING (k)",
+        "SELECT s, v FROM t LEFT JOIN long ON long.k <= t.v",
+        "SELECT (SELECT s FROM long), v FROM t",
+        "SELECT s, unnest(range(v, v + 20)) FROM long, t WHERE v <= 100",
+        "SELECT string_agg(repeat('x', 25), '') OVER (ORDER BY v) FROM t",
+    ] {
+        let furldb_sql::Outcome::Rows(mut rows) = harness.session.execute(sql).await.unwrap() else { panic!() };
+        let mut count = 0;
+        while let Some(batch) = rows.try_next().await.unwrap_or_else(|error| panic!("{sql}: {error}")) {
+            assert!(batch.get_array_memory_size() < 2 << 20, "{sql}: {}", batch.get_array_memory_size());
+            count += batch.num_rows();
+        }
+        assert_eq!(count, 2000, "{sql}");
     }
 }
 

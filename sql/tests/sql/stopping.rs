@@ -1,16 +1,18 @@
 //! Statements that would run for hours end when they are told to, and so does their work.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::harness::{Harness, Way};
 
 const TABLE: &str = "CREATE TABLE t (ts TIMESTAMP, k BIGINT, v BIGINT) WITH (time = 'ts');
     INSERT INTO t SELECT now(), value % 2, value FROM generate_series(1, 200000)";
 
-const ENDLESS: [&str; 5] = [
+const ENDLESS: [&str; 7] = [
     "SELECT max(a.v + b.v + c.v) FROM t a, t b, t c",
     "SELECT count(*) FROM t a JOIN t b ON a.v + b.v < 0",
     "SELECT count(*) FROM t a JOIN t b ON a.k = b.k AND a.v + b.v < 0",
+    "SELECT max(m) FROM (SELECT median(v) OVER (ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS m FROM t)",
+    "SELECT max(x) FROM (SELECT bit_xor(v) OVER (ROWS BETWEEN 1 PRECEDING AND 150000 FOLLOWING) AS x FROM t)",
     "SELECT max(value % 7) FROM generate_series(1, 1000000000000000)",
     "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT 1 - n FROM r) SELECT count(*) FROM r",
 ];
@@ -26,6 +28,22 @@ async fn a_timeout_ends_a_statement_and_its_work() {
         assert!(matches!(error.engine(), Some(furldb::Error::TimedOut)), "{sql}: {error}");
         assert_eq!(harness.text("SET statement_timeout = 0; SELECT max(v + k) FROM t").await, "200000");
     }
+}
+
+/// A runtime that is dropped waits for its blocking threads, and so for any planning that has gone on.
+#[test]
+fn a_timeout_ends_planning() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let chain = format!("v{}", " + 0.5".repeat(250));
+    let columns: Vec<_> = (0..400).map(|column| format!("{chain} + {column}")).collect();
+    runtime.block_on(async {
+        let mut harness = Harness::new(Way::Direct);
+        harness.run("CREATE TABLE t (ts TIMESTAMP, v BIGINT) WITH (time = 'ts'); SET statement_timeout = '3s'").await;
+        assert!(harness.error(&format!("SELECT {} FROM t", columns.join(", "))).await.contains("time limit"));
+    });
+    let start = Instant::now();
+    drop(runtime);
+    assert!(start.elapsed() < Duration::from_secs(5), "{:?}", start.elapsed());
 }
 
 /// Here the statement's work has the thread that waits for it.

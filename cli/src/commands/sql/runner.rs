@@ -6,12 +6,11 @@ use std::sync::Arc;
 use furldb_cluster::Cluster;
 use furldb_sql::{MemoryLimit, Outcome, Rows, Session, with_distinct_names};
 use futures::TryStreamExt;
-use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Runtime;
 
 use super::local::{Local, Use};
 use super::refresh::Bar;
-use super::signals::{self, CtrlC};
+use super::signals::{self, CtrlC, Running};
 use crate::error::{Context, Error, Result};
 use crate::output::Format;
 use crate::terminal::{self, counted};
@@ -42,8 +41,8 @@ pub struct Runner {
     session: Session,
     bar: Bar,
     tables: Tables,
-    /// Locked while a statement runs; `None` as long as signals simply end the program.
-    running: Option<Arc<Mutex<()>>>,
+    /// `None` as long as signals simply end the program.
+    running: Option<Arc<Running>>,
     runtime: Runtime,
     format: Format,
     out: BufWriter<StdoutLock<'static>>,
@@ -70,12 +69,11 @@ impl Runner {
         }
         crate::allocator::keep_within(self.session.memory_limit());
         let running = self.running.clone();
-        let running = running.as_ref().map(|running| running.lock());
-        let effect = self.with_database(|runner| runner.execute(statement));
-        if let Some(running) = running {
-            MutexGuard::unlock_fair(running);
+        let mut execute = || self.with_database(|runner| runner.execute(statement));
+        match running {
+            Some(running) => running.run(execute),
+            None => execute(),
         }
-        effect
     }
 
     /// Lends the session its database, if it has one, for the time of `work`.

@@ -1,6 +1,7 @@
 //! What Ctrl-C, a hangup and a request to terminate do, on a thread of their own so that busy ones cannot delay it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use furldb_sql::Interrupt;
@@ -27,8 +28,31 @@ enum Signal {
     Terminate = 15,
 }
 
-/// From now on a signal that ends the program first cancels the statement, and waits until `running` is unlocked.
-pub fn listen(ctrl_c: CtrlC, interrupt: Interrupt, running: Arc<Mutex<()>>) -> Result<()> {
+/// What the thread that runs statements shares with the one that hears signals.
+#[derive(Default)]
+pub struct Running {
+    /// Locked while a statement runs.
+    statement: Mutex<()>,
+    is_ending: AtomicBool,
+}
+
+impl Running {
+    /// Runs a statement. If a signal ends the program meanwhile this never returns, so that the status is the signal's
+    /// and not that of a statement that failed.
+    pub fn run<T>(&self, statement: impl FnOnce() -> T) -> T {
+        let outcome = {
+            let _running = self.statement.lock();
+            statement()
+        };
+        while self.is_ending.load(SeqCst) {
+            std::thread::park();
+        }
+        outcome
+    }
+}
+
+/// From now on a signal that ends the program first cancels the statement, and waits until that has cleared up.
+pub fn listen(ctrl_c: CtrlC, interrupt: Interrupt, running: Arc<Running>) -> Result<()> {
     const FAILED: &str = "cannot listen for Ctrl-C";
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().context(FAILED)?;
     let mut next = runtime.block_on(async { signals() }).context(FAILED)?;
@@ -39,9 +63,10 @@ pub fn listen(ctrl_c: CtrlC, interrupt: Interrupt, running: Arc<Mutex<()>>) -> R
                 signal => break signal,
             }
         };
+        running.is_ending.store(true, SeqCst);
         let _no_other_starts = (0..TRIES).find_map(|_| {
             interrupt.cancel();
-            running.try_lock_for(RETRY)
+            running.statement.try_lock_for(RETRY)
         });
         // What a shell reports for a program that the signal ended.
         std::process::exit(128 + signal as i32)

@@ -57,3 +57,11 @@ fn the_longest_chain_of_operators_runs() {
     let sql = format!("SELECT max({chain}) AS most FROM t");
     assert_eq!(printed(&folder.ask(TOKEN, &folder.workers(&[]), &[&sql])), folder.csv(&sql));
 }
+
+#[test]
+fn the_most_joins_run() {
+    let folder = Folder::with_shards();
+    let joins = (1..furldb_sql::limits::RELATIONS).map(|n| format!(" JOIN teams t{n} ON t{n}.k = t{}.k", n - 1));
+    let sql = format!("SELECT count(*) AS n FROM teams t0{}", String::from_iter(joins));
+    assert_eq!(printed(&folder.ask(TOKEN, &folder.workers(&[]), &[&sql])), "n\n15\n");
+}

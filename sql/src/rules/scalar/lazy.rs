@@ -15,7 +15,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
-use crate::functions::{CAST, operator_of};
+use crate::functions::{CAST, CHAIN, operator_of};
 
 #[derive(Debug)]
 pub(super) struct GuardFilters;
@@ -45,7 +45,8 @@ impl PhysicalOptimizerRule for GuardFilters {
 /// Whether a condition has one of the operations that people guard: a division, a cast, a root or a logarithm.
 fn needs_guard(condition: &Arc<dyn PhysicalExpr>) -> bool {
     let is_guarded = |name: &str| {
-        matches!(operator_of(name), Some(Operator::Divide | Operator::Modulo))
+        name == CHAIN
+            || matches!(operator_of(name), Some(Operator::Divide | Operator::Modulo))
             || [CAST.name, "mod", "div", "sqrt", "ln", "log", "log10", "to_date", "to_timestamp"].contains(&name)
     };
     let is_call = |part: &Arc<dyn PhysicalExpr>| {

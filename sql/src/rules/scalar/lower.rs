@@ -34,7 +34,7 @@ impl AnalyzerRule for Lower {
 /// It goes from the top, where the types of operands are still quick to find.
 pub(super) fn expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let lowered = expr.transform_down(|expr| lower(expr, schema).map(Transformed::yes))?.data;
-    Ok(lowered.transform_up(|expr| Ok(Transformed::yes(canonical(expr, schema))))?.data)
+    Ok(lowered.transform_up(|expr| Ok(Transformed::yes(canonical(linked(expr), schema))))?.data)
 }
 
 fn lower(expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -51,12 +51,19 @@ fn lower(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::TryCast(TryCast { expr, field }) if !is_plain(&expr, field.data_type()) => {
             cast_call(*expr, field.data_type(), true)?
         }
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if let Some(function) = function_of(op) => {
-            function.call(vec![*left, *right])
-        }
         Expr::Negative(number) if !type_of(&number, schema).is_null() => NEGATE.call(vec![*number]),
         other => other,
     })
+}
+
+/// Arithmetic is lowered from the bottom, where a chain starts.
+fn linked(expr: Expr) -> Expr {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if let Some(function) = function_of(op) => {
+            function.link(*left, *right)
+        }
+        other => other,
+    }
 }
 
 /// Gives the floats that DataFusion's functions compute the form of stored ones.

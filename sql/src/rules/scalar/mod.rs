@@ -70,7 +70,7 @@ fn replace(expr: &mut Expr, change: impl FnOnce(Expr) -> Expr) {
 }
 
 /// The columns that the expressions of a plan's top node can name.
-fn columns_for(plan: &LogicalPlan) -> Result<DFSchema> {
+pub(crate) fn columns_for(plan: &LogicalPlan) -> Result<DFSchema> {
     match plan {
         LogicalPlan::TableScan(scan) => {
             DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())
@@ -86,6 +86,7 @@ pub(crate) fn rewrite_keeping_names(
 ) -> Result<Transformed<LogicalPlan>> {
     let names = NamePreserver::new(&plan);
     let mut keeping_name = |expr: Expr| {
+        crate::interrupt::check_planning()?;
         let name = names.save(&expr);
         Ok(rewrite(expr)?.update_data(|expr| name.restore(expr)))
     };

@@ -20,6 +20,7 @@ pub(super) struct Operators;
 
 impl ExprPlanner for Operators {
     fn plan_binary_op(&self, pair: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        crate::interrupt::check_planning()?;
         let operator = match pair.op {
             BinaryOperator::Plus => Operator::Plus,
             BinaryOperator::Minus => Operator::Minus,
@@ -127,11 +128,11 @@ pub(super) fn arithmetic(left: Expr, operator: Operator, right: Expr, schema: &D
     if operator == Operator::Divide
         && right.as_literal().is_some_and(|divisor| exact_quotient_type(&left_type, divisor).is_some())
     {
-        return EXACT_QUOTIENT.call(vec![left, right]);
+        return EXACT_QUOTIENT.link(left, right);
     }
     let is_plain = |of: &DataType| of.is_signed_integer() || *of == DataType::Float64;
     match function_of(operator) {
-        Some(function) if !is_plain(&left_type) || !is_plain(&right_type) => function.call(vec![left, right]),
+        Some(function) if !is_plain(&left_type) || !is_plain(&right_type) => function.link(left, right),
         _ => binary_expr(left, operator, right),
     }
 }

@@ -9,6 +9,7 @@ mod scope;
 mod spelling;
 mod using;
 mod values;
+mod wildcards;
 mod writes;
 
 use std::ops::ControlFlow;
@@ -26,7 +27,7 @@ pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> R
     walk(statement, &mut values::Values::new(state))?;
     let mut speller = spelling::Speller::default();
     walk(statement, &mut speller)?;
-    if speller.has_merged_keys {
+    if speller.needs_scopes {
         let mut resolver = using::Resolver::new(state, statement).await?;
         walk(statement, &mut resolver)?;
     }

@@ -38,7 +38,7 @@ pub(super) fn named(expr: Expr, name: &str) -> SelectItem {
 }
 
 impl Source {
-    fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         match self {
             Self::Key { name, .. } => vec![name.clone()],
             Self::Table { columns, merged, .. } => {

@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::ast::*;
 use super::rows::compare_rows;
 use super::scope::quoted;
 use super::using::merges_keys;
+use super::wildcards::wildcards_overlap;
 use super::writes::spell_write;
 use super::{Flow, flow, normalized, select_all};
 use crate::error::refuse;
@@ -13,8 +14,8 @@ use crate::rules::RECURSIVE_STEP;
 
 #[derive(Default)]
 pub(super) struct Speller {
-    /// Whether some join has `USING` or `NATURAL`.
-    pub has_merged_keys: bool,
+    /// Whether some join has `USING` or `NATURAL`, or some `SELECT` has wildcards that overlap.
+    pub needs_scopes: bool,
     /// The `WINDOW` clause of each query or `SELECT` under way. A query's is that of its body, for its `ORDER BY`.
     windows: Vec<Vec<NamedWindowDefinition>>,
 }
@@ -40,7 +41,8 @@ impl VisitorMut for Speller {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
         self.windows.push(select.named_window.clone());
-        self.has_merged_keys |= select.from.iter().flat_map(|table| &table.joins).any(merges_keys);
+        self.needs_scopes |= wildcards_overlap(&select.projection);
+        self.needs_scopes |= select.from.iter().flat_map(|table| &table.joins).any(merges_keys);
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
@@ -54,7 +56,7 @@ impl VisitorMut for Speller {
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> Flow {
         if let TableFactor::NestedJoin { table_with_joins, .. } = table {
-            self.has_merged_keys |= table_with_joins.joins.iter().any(merges_keys);
+            self.needs_scopes |= table_with_joins.joins.iter().any(merges_keys);
         }
         Flow::Continue(())
     }

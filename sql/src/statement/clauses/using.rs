@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::rows::{all_with, binary};
 use super::scope::{Scope, Source, named, quoted};
+use super::wildcards::{excluded, wildcards_overlap, written_out};
 use super::{Flow, flow, normalized, select_all, visit};
 use crate::error::refuse;
 
@@ -156,6 +157,11 @@ impl Resolver {
         for table in &mut select.from {
             let joined = self.joins(table, &scope)?;
             scope.0.extend(joined.0);
+        }
+        if wildcards_overlap(&select.projection) {
+            let items = std::mem::take(&mut select.projection).into_iter();
+            select.projection =
+                items.flat_map(|item| written_out(&item, &scope).unwrap_or_else(|| vec![item])).collect();
         }
         self.within(&scope, |resolver| {
             let mut names = Vec::new();
@@ -320,17 +326,6 @@ fn column_name(expr: &Expr) -> Option<String> {
         Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => column_name(inner),
         _ => None,
     }
-}
-
-fn excluded(options: &WildcardAdditionalOptions) -> Vec<String> {
-    let names = match &options.opt_exclude {
-        Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
-        Some(ExcludeSelectItem::Multiple(names)) => names,
-        None => &[],
-    };
-    let excepted =
-        options.opt_except.iter().flat_map(|list| list.additional_elements.iter().chain([&list.first_element]));
-    names.iter().filter_map(|name| name.0.last()?.as_ident()).chain(excepted).map(normalized).collect()
 }
 
 fn item_names(item: &SelectItem, scope: &Scope) -> Columns {
