@@ -20,6 +20,12 @@ pub enum Error {
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+impl From<crate::number::Failure> for Error {
+    fn from(failure: crate::number::Failure) -> Self {
+        Self::Invalid(failure.to_string())
+    }
+}
+
 impl Error {
     /// Damage, described by `what`.
     #[cold]

@@ -1,24 +1,29 @@
-//! Values and their bytes in the furl storage engine: columns, dictionaries, sketches, filters, indexes and the
-//! segment layout. Nothing here knows of files, threads or tables. Applications use the `furldb` crate.
+//! Values and their bytes in the furl storage engine: columns, dictionaries, sketches, the calendar, expressions,
+//! filters, indexes and the segment layout. Nothing here knows of files, threads or tables. Applications use the `furldb` crate.
 
+pub mod calendar;
 mod column;
 pub mod dictionary;
 pub mod encoding;
 mod error;
+pub mod expression;
 pub mod filter;
 mod index;
 pub mod kernels;
 mod lane;
 mod mask;
+pub mod number;
 mod scan;
 mod segment;
 pub mod sketch;
 mod strings;
+pub mod text;
 pub mod value;
 mod wire;
 
 pub use column::Column;
 pub use error::{Error, Result};
+pub use expression::Expression;
 pub use index::IndexKind;
 pub use lane::Lane;
 pub use mask::Mask;

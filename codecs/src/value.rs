@@ -25,7 +25,7 @@ pub enum ColumnType {
     UInt64,
     /// An exact number.
     Decimal {
-        /// The number of digits, from 1 to 18.
+        /// The number of digits, from 1 to 18 in a column, and up to 38 in an expression.
         precision: u8,
         /// How many of them follow the point.
         scale: u8,
@@ -123,6 +123,27 @@ impl ColumnType {
         matches!(self, Self::Int64 | Self::UInt64 | Self::Decimal { .. } | Self::Float64)
     }
 
+    /// The digits after the point: none, unless it is a decimal.
+    #[inline]
+    pub fn scale(self) -> u8 {
+        if let Self::Decimal { scale, .. } = self { scale } else { 0 }
+    }
+
+    /// Its name in SQL.
+    pub fn sql_name(self) -> String {
+        match self {
+            Self::Boolean => "BOOLEAN",
+            Self::Int64 => "BIGINT",
+            Self::UInt64 => "BIGINT UNSIGNED",
+            Self::Decimal { precision, scale } => return format!("DECIMAL({precision}, {scale})"),
+            Self::Float64 => "DOUBLE",
+            Self::String => "VARCHAR",
+            Self::Bytes => "BYTEA",
+            Self::Timestamp => "TIMESTAMP",
+        }
+        .into()
+    }
+
     /// What sketches hash for a code of a fixed-width type: the value's own 64 bits, little-endian.
     #[inline]
     pub fn canonical_bytes(self, code: i64) -> [u8; 8] {
@@ -139,7 +160,7 @@ impl ColumnType {
         match self {
             Self::Float64 => code_to_float(code),
             Self::UInt64 => code_to_unsigned(code) as f64,
-            Self::Decimal { scale, .. } => code as f64 / 10u64.pow(scale.into()) as f64,
+            Self::Decimal { scale, .. } => code as f64 / crate::number::power_of_ten(scale) as f64,
             _ => code as f64,
         }
     }
@@ -159,7 +180,7 @@ impl ColumnType {
     /// Where `value` falls among the codes of this fixed-width type. Numbers compare by what they are, so 7.5 falls
     /// between two integers; a float stands for the shortest decimal that prints it.
     pub fn place(self, value: &Value) -> Result<Place> {
-        let scale = if let Self::Decimal { scale, .. } = self { scale } else { 0 };
+        let scale = self.scale();
         let offset = if self == Self::UInt64 { i128::from(i64::MIN) } else { 0 };
         let exact = |units: i128, exponent: i32| place_exact(units, exponent + i32::from(scale), offset);
         Ok(match (self, value) {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use furldb_codecs::filter::Spans;
+use furldb_merge::fold::StateFeed;
 
-use crate::catalog::{Need, RollupPart, Schema, Sidecar, SourceId};
+use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
 use crate::donor::{Donor, Recipient};
 use crate::error::invalid;
 use crate::produce::Producer;
@@ -178,7 +179,7 @@ impl<'a> Redefinition<'a> {
         let sidecar = old.sidecar(to.part.rollup.first_part())?;
         let is_new = |column| !old.numbered.column_ids.contains(&column);
         let is_empty = to.part.needs().all(|need| need.is_empty_without(&is_new));
-        let feeds = || to.part.needs().map(Need::unfed).collect();
+        let feeds = || to.part.state_kinds().into_iter().map(StateFeed::nothing).collect();
         is_empty.then(|| Donor::of_same_rollup(self.table, sidecar, to, feeds(), self.now))
     }
 }

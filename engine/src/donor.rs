@@ -1,7 +1,8 @@
 //! Rollups that can give another its rows, where the raw rows are gone.
 
+use furldb_codecs::Expression;
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_merge::fold::StateFeed;
+use furldb_merge::fold::{GroupKey, StateFeed};
 
 use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
 use crate::error::Result;
@@ -18,6 +19,7 @@ pub(crate) struct Donor<'a> {
     pub to: Recipient<'a>,
     /// The rows of it that count.
     predicate: Predicate,
+    keys: Vec<GroupKey>,
     feeds: Vec<StateFeed>,
 }
 
@@ -38,16 +40,21 @@ impl<'a> Donor<'a> {
         now: i64,
     ) -> Self {
         let horizon = table.steady_horizon(sidecar.source(), now);
-        Self { table, sidecar, horizon, to, predicate: Predicate::TRUE, feeds }
+        Self { table, sidecar, horizon, to, predicate: Predicate::TRUE, keys: to.part.rollup.keys.clone(), feeds }
     }
 
     /// The rollups that can give the recipient all it needs.
     pub fn all(table: &'a TableState, to: Recipient<'a>, now: i64) -> Vec<Self> {
         let schema = &table.schema;
         let part = to.part;
+        // The columns in which the recipient keeps its dimensions have other contents in another rollup.
+        let computed = |key: &GroupKey| match &key.value {
+            Expression::Kept(_, value) => GroupKey::of(Expression::clone(value)),
+            _ => key.clone(),
+        };
         let demand = Demand {
             predicate: part.rollup.filter.clone(),
-            keys: part.rollup.keys.clone(),
+            keys: part.rollup.keys.iter().map(computed).collect(),
             needs: part.needs().cloned().collect(),
             listed: None,
             in_full: true,
@@ -60,10 +67,19 @@ impl<'a> Donor<'a> {
             let now = table.purge_clock(sidecar.source(), now);
             let horizon = finer.horizon(table, now);
             // One that serves nothing will still do if the table has no rows past its horizon.
-            let served = finer.servable(table, &demand, &Spans::constant(true), now).unwrap_or(Spans::constant(false));
+            let served = finer.servable(table, &Spans::constant(true), now).unwrap_or(Spans::constant(false));
             let unserved = table.extent().and(&Spans::starting_at(horizon)).minus(&served).minus(&finer.lacks(table));
-            let predicate = finer.predicate.clone();
-            unserved.is_empty().then(|| Self { table, sidecar, horizon, to, predicate, feeds: read.feeds.to_vec() })
+            let predicate = finer.predicate.or_failing();
+            let feeds = read.feeds.iter().map(StateFeed::tolerant).collect();
+            unserved.is_empty().then(|| Self {
+                table,
+                sidecar,
+                horizon,
+                to,
+                predicate,
+                keys: finer.keys.to_vec(),
+                feeds,
+            })
         });
         donors.collect()
     }
@@ -77,6 +93,6 @@ impl<'a> Donor<'a> {
     pub fn give(&self, producer: &Producer, source: SourceId, times: Spans<i64>) -> Result<Vec<Entry>> {
         let inputs: Vec<_> = self.table.source(source).segments.iter().map(|entry| &**entry).collect();
         let predicate = Predicate::all([self.predicate.clone(), self.table.during(times)]);
-        producer.roll_up(self.to.schema, self.to.part, &inputs, &predicate, &self.feeds)
+        producer.roll_up(self.to.schema, self.to.part, &inputs, &predicate, &self.keys, &self.feeds)
     }
 }

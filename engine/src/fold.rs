@@ -40,11 +40,13 @@ impl Folding<'_> {
         let combine = |partials: &mut Vec<Frame>| fold::combine(std::mem::take(partials), keys.len(), &states);
         let mut partials = Vec::new();
         let mut scanner = Scanner::default();
-        for input in inputs {
-            let Some(plan) = SegmentFold::new(input.rows_once()?, predicate, use_indexes, keys, feeds, dense_bytes)?
-            else {
+        let mut inputs = inputs.into_iter().map(Entry::rows_once);
+        let mut rest = None;
+        while let Some(rows) = rest.take().map(Ok).or_else(|| inputs.next()) {
+            let Some(plan) = SegmentFold::new(rows?, predicate, use_indexes, keys, feeds, dense_bytes)? else {
                 continue;
             };
+            rest = plan.scan.rest();
             if partials.len() >= MOST_PARTIALS {
                 partials = vec![combine(&mut partials)?];
             }

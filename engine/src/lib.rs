@@ -48,30 +48,37 @@ pub mod outside {
 
 /// What filters and metrics are made of, for writing them out in another language.
 pub mod parts {
+    pub use furldb_codecs::expression::Operation;
+    pub use furldb_codecs::{number, text};
+
+    pub use crate::catalog::{Checked, Checker};
+    pub use crate::define::expr::{Branch, Form};
     pub use crate::define::filter::{Custom, Node, Test};
     pub use crate::define::metric::{BloomReading, Function};
+    pub use crate::define::sql::Sql;
 }
 
+/// Time buckets in any zone: the one calendar of rollups, queries and SQL.
+pub use furldb_codecs::calendar;
+pub use furldb_codecs::calendar::{Grain, Part};
 /// The sketches behind the approximate metrics, for use by themselves.
 pub use furldb_codecs::sketch;
 pub use furldb_codecs::sketch::BloomFilter;
 pub use furldb_codecs::{ColumnType, IndexKind, Value};
 pub use furldb_merge::Direction;
-/// Time buckets in any zone: the one calendar of rollups, queries and SQL.
-pub use furldb_merge::calendar;
-pub use furldb_merge::calendar::Grain;
 
 pub use self::catalog::bloom_hash;
 pub use self::check::{CheckReport, Fault, Repair, RepairStep};
 pub use self::database::Database;
 pub use self::define::{
-    ColumnDef, ColumnFilter, CoveringIndex, EventKey, Filter, Metric, Rollup, SkippingIndex, TableDef, col,
+    ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Operand, Rollup, SkippingIndex, TableDef, When, col, lit,
+    when,
 };
 pub use self::error::{Error, Rejection, Result};
 pub use self::execute::{Cancel, Memory, Reads, Reservation};
 pub use self::jobs::StartedJob;
 pub use self::options::{Access, Options};
-pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Unused};
+pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Suggestion, Unused};
 pub use self::query::{Answer, Combiner, Extent, Query, RowStream, Snapshot, SplitQuery};
 pub use self::rows::export::arrow_type;
 pub use self::rows::rows_of;

@@ -10,8 +10,10 @@ pub const METRICS: usize = 1_000;
 pub const NAME_BYTES: usize = 255;
 /// The longest string or bytes value: 1 MiB.
 pub const VALUE_BYTES: usize = furldb_codecs::dictionary::MAX_VALUE_BYTES;
-/// The deepest nesting of AND, OR and NOT in a filter. A chain of one of them is a single level.
+/// The deepest nesting of a filter or an expression. A chain of ANDs, or of ORs, is a single level.
 pub const FILTER_DEPTH: usize = 64;
+/// The most columns, constants and operations in one expression.
+pub const EXPRESSION_PARTS: usize = 10_000;
 /// The memory that a query may use unless it [says otherwise](crate::Query::memory_limit): 2 GiB.
 pub const QUERY_BYTES: usize = 2 << 30;
 /// The most rows that a flush or merge puts in one segment.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::{LiveRows, ScanPlan, Scanner, SegmentWriter, Shape};
-use furldb_merge::fold::StateFeed;
+use furldb_merge::fold::{GroupKey, StateFeed};
 use furldb_merge::policy::Size;
 use furldb_merge::{Buffer, Collector, Frame, Merge, Sorter};
 
@@ -115,8 +115,8 @@ impl Producer<'_> {
         raw: &[&Entry],
         only: &Predicate,
     ) -> Result<Vec<Entry>> {
-        let predicate = Predicate::all([part.rollup.filter.clone(), only.clone()]);
-        self.roll_up(schema, part, raw, &predicate, &part.raw_feeds())
+        let predicate = Predicate::all([part.rollup.taken.clone(), only.clone()]);
+        self.roll_up(schema, part, raw, &predicate, &part.rollup.keys, &part.raw_feeds())
     }
 
     /// Folds the `inputs` that pass `predicate` into segments of `part`: one for each time that memory fills.
@@ -126,9 +126,9 @@ impl Producer<'_> {
         part: RollupPart,
         inputs: &[&Entry],
         predicate: &Predicate,
+        keys: &[GroupKey],
         feeds: &[StateFeed],
     ) -> Result<Vec<Entry>> {
-        let keys = &part.rollup.keys;
         let memory = self.options.fold_bytes();
         let check = || self.check_open();
         let folding =
@@ -156,7 +156,7 @@ impl Producer<'_> {
     fn copy_rows(&self, schema: &Schema, shape: &Shape, raw: &[&Entry], only: &Predicate) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         let mut runs = Vec::new();
-        let columns: Vec<_> = shape.columns.iter().map(|column| column.id).collect();
+        let columns: Vec<_> = shape.columns.iter().map(|column| column.id.into()).collect();
         let most_rows = (2 * self.options.fold_bytes() / Buffer::row_bytes(columns.len())).min(limits::SEGMENT_ROWS);
         let (mut scanner, mut sorter) = (Scanner::default(), Sorter::default());
         let times = only.possible_codes(schema.time);

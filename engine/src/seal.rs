@@ -43,7 +43,14 @@ pub(crate) fn rebuild(
     let mut entries = producer.derive(&table.schema, sidecar, &raw, &unsealed)?;
     if let Some(part) = sidecar.part {
         let copies: Vec<_> = sealed.segments.iter().map(|entry| &**entry).collect();
-        entries.extend(producer.roll_up(&table.schema, part, &copies, keys, &part.stored_feeds())?);
+        entries.extend(producer.roll_up(
+            &table.schema,
+            part,
+            &copies,
+            keys,
+            &part.rollup.keys,
+            &part.stored_feeds(),
+        )?);
     }
     Ok(entries)
 }

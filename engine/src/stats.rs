@@ -118,7 +118,7 @@ fn for_each_code(
     let mut scanner = Scanner::default();
     for entry in entries {
         let mut plan = ScanPlan::new(entry.rows()?, &Predicate::not_null(column), false)?;
-        let lane = plan.output(column)?;
+        let lane = plan.output(&column.into())?;
         for block in plan.blocks() {
             let rows = scanner.read(&plan, block)?;
             scanner.lanes()[lane].codes().iter().take(rows).try_for_each(|&code| visit(plan.segment(), code))?;
@@ -181,7 +181,7 @@ impl SourceStats {
         let mut events = (table.source(SourceId::Raw).complete_from == i64::MIN
             && part.rollup.filter == Predicate::TRUE)
             .then_some(covered as f64);
-        for HeldState { need, columns } in part.states {
+        for HeldState { need, columns, .. } in part.states {
             match need.state {
                 State::Count if need.filter == Predicate::TRUE => {
                     let total = events.insert(0.0);

@@ -63,7 +63,7 @@ fn read<'a>(
     let mut scanner = Scanner::default();
     for entry in entries {
         let mut plan = ScanPlan::new(entry.rows_once()?, only, false)?;
-        let lane = plan.output(table.schema.time)?;
+        let lane = plan.output(&table.schema.time.into())?;
         for block in plan.blocks() {
             let rows = scanner.read(&plan, block)?;
             for &time in scanner.lanes()[lane].codes().iter().take(rows) {

@@ -1,7 +1,7 @@
 //! Rows in memory, as columns.
 
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::{Column, ColumnId, Lane, Result, ScanPlan};
+use furldb_codecs::{Column, Expression, Lane, Result, ScanPlan};
 
 use crate::{Direction, sorted_rows};
 
@@ -54,9 +54,12 @@ pub struct Collector(Vec<(usize, Option<Words>)>);
 
 impl Collector {
     /// Makes `columns` outputs of `scan`.
-    pub fn new(scan: &mut ScanPlan, columns: &[ColumnId]) -> Result<Self> {
-        let column = |&id: &ColumnId| Ok((scan.output(id)?, scan.segment().dictionary(id)?.map(Words::Stored)));
-        columns.iter().map(column).collect::<Result<_>>().map(Self)
+    pub fn new(scan: &mut ScanPlan, columns: &[Expression]) -> Result<Self> {
+        let output = |column: &Expression| {
+            let lane = scan.output(column)?;
+            Ok((lane, scan.words(lane)?))
+        };
+        columns.iter().map(output).collect::<Result<_>>().map(Self)
     }
 
     /// A frame with its columns and no rows.

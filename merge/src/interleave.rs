@@ -61,7 +61,8 @@ impl<'a> Interleaver<'a> {
     pub fn new(shape: &'a Shape, packer: KeyPacker, streams: Vec<Stream>) -> Result<Self> {
         let mut cursors = Vec::new();
         for mut stream in streams {
-            let slots = shape.columns.iter().map(|column| stream.plan.output(column.id)).collect::<Result<_>>()?;
+            let slots =
+                shape.columns.iter().map(|column| stream.plan.output(&column.id.into())).collect::<Result<_>>()?;
             let blocks = stream.plan.blocks().into_iter();
             cursors.push(Cursor {
                 stream,

@@ -1,8 +1,7 @@
-//! What happens to rows in the furl storage engine: sorting, merging and folding into metric states, the calendar, the
+//! What happens to rows in the furl storage engine: sorting, merging and folding into metric states, the
 //! merge policy and the scheduler. Nothing here knows of files, manifests or plans. Applications use `furldb`.
 
 mod buffer;
-pub mod calendar;
 pub mod fold;
 mod frame;
 mod interleave;

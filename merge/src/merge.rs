@@ -146,7 +146,7 @@ impl Merge<'_> {
 
 /// Which of a column's `count` strings the rows of `plan` use.
 fn used_ordinals(plan: &mut ScanPlan, column: ColumnId, count: usize) -> Result<Vec<bool>> {
-    let (slot, mut scanner, mut used) = (plan.output(column)?, Scanner::default(), vec![false; count]);
+    let (slot, mut scanner, mut used) = (plan.output(&column.into())?, Scanner::default(), vec![false; count]);
     for block in plan.blocks() {
         let rows = scanner.read(plan, block)?;
         let lane = &scanner.lanes()[slot];

@@ -65,7 +65,7 @@ fn flushed(shape: &Shape, rows: &[Row]) -> Arc<Segment> {
 
 fn read(segment: &Arc<Segment>) -> Vec<Row> {
     let mut plan = ScanPlan::new(LiveRows { segment: segment.clone(), deleted: None }, &Predicate::TRUE, true).unwrap();
-    let slots = [0, 1, 2, 3].map(|id| plan.output(ColumnId(id)).unwrap());
+    let slots = [0, 1, 2, 3].map(|id| plan.output(&ColumnId(id).into()).unwrap());
     let words = segment.dictionary(ColumnId(TEXT as u32)).unwrap().map(|words| words.read(0..words.count()).unwrap());
     let number = |ordinal: i64| i64::from_be_bytes(words.as_ref().unwrap().get(ordinal as usize).try_into().unwrap());
     let (mut scanner, mut rows) = (Scanner::default(), Vec::new());

@@ -51,15 +51,9 @@ impl Definition {
     fn of(table: &TableDef, rollup: &Rollup) -> Self {
         let stored = rollup.comment.as_deref().and_then(|comment| serde_json::from_str(comment).ok());
         stored.map(Self::upgraded).unwrap_or_else(|| {
-            let mut keys: Vec<_> = rollup.dimensions.iter().map(|name| identifier(name)).collect();
-            keys.extend(rollup.grain.map(|grain| {
-                let zone = rollup.zone.iter().map(|zone| format!(", {}", print::string(zone))).collect::<String>();
-                format!("date_trunc('{grain}', {time}{zone}) AS {time}", time = identifier(&table.time))
-            }));
-            let mut from = format!("FROM {}", identifier(&table.name));
-            from.extend(rollup.filter.iter().map(|filter| format!(" WHERE {}", print::filter(table, filter))));
-            from.extend((1..=keys.len()).map(|key| format!("{} {key}", if key == 1 { " GROUP BY" } else { "," })));
-            Self { select: format!("SELECT {}", keys.join(", ")), from, metrics: 0, zone: Some("UTC".into()) }
+            let sql = print::sql(table);
+            let select = format!("SELECT {}", sql.keys(rollup).join(", "));
+            Self { select, from: sql.from(rollup), metrics: 0, zone: Some("UTC".into()) }
         })
     }
 }
@@ -104,7 +98,7 @@ pub(crate) fn query(table: &TableDef, rollup: &Rollup) -> String {
         let names = (1..).map(|copy| if copy == 1 { metric.name() } else { format!("{}_{copy}", metric.name()) });
         let name = names.into_iter().find(|name| !taken.contains(name)).unwrap_or_default();
         let comma = if select.ends_with(' ') { "" } else { ", " };
-        select += &format!("{comma}{} AS {}", print::metric(table, metric), identifier(&name));
+        select += &format!("{comma}{} AS {}", print::sql(table).metric(metric), identifier(&name));
         taken.push(name);
     }
     format!("{select} {from}")

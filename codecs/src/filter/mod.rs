@@ -4,9 +4,11 @@ mod leaf;
 mod matcher;
 mod pattern;
 mod predicate;
+mod probe;
 mod spans;
 
-pub(crate) use matcher::{Matcher, Source};
+pub(crate) use matcher::{Lanes, Matcher};
 pub use pattern::{like, prefix, regex};
 pub use predicate::{Check, Predicate, Test, Values};
+pub(crate) use probe::CodeTest;
 pub use spans::{Cut, Spans};

@@ -6,7 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Spans;
-use crate::{Column, ColumnId, Layout, Result};
+use crate::expression::Scalar;
+use crate::{Column, ColumnId, Expression, Layout, Result};
 
 /// A condition on rows.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,8 +16,8 @@ pub enum Predicate {
     All(Vec<Predicate>),
     /// One of these holds; false if there are none.
     Any(Vec<Predicate>),
-    /// A column's value passes a test.
-    Column(ColumnId, Arc<Test>),
+    /// The value of a column, or of another expression, passes a test.
+    Test(Expression, Arc<Test>),
 }
 
 /// A condition on one value.
@@ -60,6 +61,24 @@ impl PartialEq for Check {
 impl fmt::Debug for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.identity.as_deref().unwrap_or("a caller's predicate"))
+    }
+}
+
+impl Test {
+    /// Whether one value passes.
+    pub(crate) fn passes(&self, value: &Scalar) -> bool {
+        match (value, &self.values) {
+            (Scalar::Null, _) => self.nulls,
+            (Scalar::Code(code), Values::Codes(codes)) => codes.contains(&(*code as i64)),
+            (Scalar::Code(code), Values::Checked(check, result)) => {
+                (check.passes)(&(*code as i64).to_le_bytes()) == *result
+            }
+            (Scalar::Text(text), Values::Checked(check, result)) => (check.passes)(text) == *result,
+            (Scalar::Text(text), Values::Text(strings)) => {
+                strings.starts_inside() ^ (strings.cuts().partition_point(|cut| cut[..] <= text[..]) % 2 == 1)
+            }
+            (_, values) => values.as_constant() == Some(true),
+        }
     }
 }
 
@@ -110,22 +129,26 @@ impl Predicate {
     pub const FALSE: Self = Self::Any(Vec::new());
 
     /// Rows whose `column` is one of `values`, or is null if `nulls` is set.
-    pub fn column(column: ColumnId, nulls: bool, values: Values) -> Self {
+    pub fn column(column: impl Into<Expression>, nulls: bool, values: Values) -> Self {
+        let column = column.into();
+        if let Some(constant) = column.as_literal() {
+            return if (Test { nulls, values }).passes(constant) { Self::TRUE } else { Self::FALSE };
+        }
         match values.as_constant() {
             Some(true) if nulls => Self::TRUE,
             Some(false) if !nulls => Self::FALSE,
-            Some(all) => Self::Column(column, Arc::new(Test { nulls, values: Values::Codes(Spans::constant(all)) })),
-            None => Self::Column(column, Arc::new(Test { nulls, values })),
+            Some(all) => Self::Test(column, Arc::new(Test { nulls, values: Values::Codes(Spans::constant(all)) })),
+            None => Self::Test(column, Arc::new(Test { nulls, values })),
         }
     }
 
     /// Rows whose `column` has one of these codes.
-    pub fn codes(column: ColumnId, codes: Spans<i64>) -> Self {
+    pub fn codes(column: impl Into<Expression>, codes: Spans<i64>) -> Self {
         Self::column(column, false, Values::Codes(codes))
     }
 
     /// Rows whose `column` is not null.
-    pub fn not_null(column: ColumnId) -> Self {
+    pub fn not_null(column: impl Into<Expression>) -> Self {
         Self::codes(column, Spans::constant(true))
     }
 
@@ -148,11 +171,11 @@ impl Predicate {
         });
         for part in flat {
             match part {
-                Self::Column(column, test) if !matches!(test.values, Values::Checked(..)) => tests.push((column, test)),
+                Self::Test(column, test) if !matches!(test.values, Values::Checked(..)) => tests.push((column, test)),
                 other => joined.push(other),
             }
         }
-        tests.sort_by_key(|&(column, _)| column);
+        tests.sort_by_cached_key(|(column, _)| column.rank());
         for same_column in tests.chunk_by(|left, right| left.0 == right.0) {
             joined.extend(Self::join_tests(same_column, all));
         }
@@ -167,8 +190,8 @@ impl Predicate {
     }
 
     /// Joins by halves, so that a long chain of equalities is not quadratic.
-    fn join_tests(tests: &[(ColumnId, Arc<Test>)], all: bool) -> Vec<Self> {
-        fn by_halves(tests: &[(ColumnId, Arc<Test>)], keep: &impl Fn(bool, bool) -> bool) -> Option<Arc<Test>> {
+    fn join_tests(tests: &[(Expression, Arc<Test>)], all: bool) -> Vec<Self> {
+        fn by_halves(tests: &[(Expression, Arc<Test>)], keep: &impl Fn(bool, bool) -> bool) -> Option<Arc<Test>> {
             let (left, right) = tests.split_at(tests.len() / 2);
             if left.is_empty() {
                 return Some(right.first()?.1.clone());
@@ -182,9 +205,9 @@ impl Predicate {
         match by_halves(tests, &|left, right| if all { left && right } else { left || right }) {
             Some(test) if tests.len() > 1 => {
                 let test = Arc::unwrap_or_clone(test);
-                vec![Self::column(tests[0].0, test.nulls, test.values)]
+                vec![Self::column(tests[0].0.clone(), test.nulls, test.values)]
             }
-            _ => tests.iter().map(|(column, test)| Self::Column(*column, test.clone())).collect(),
+            _ => tests.iter().map(|(column, test)| Self::Test(column.clone(), test.clone())).collect(),
         }
     }
 
@@ -196,24 +219,62 @@ impl Predicate {
         }
     }
 
-    /// Calls `visit` with each test and its column.
-    pub fn for_each_test(&self, visit: &mut impl FnMut(ColumnId, &Test)) {
+    /// Calls `visit` with each test, and what it tests.
+    pub fn for_each_test(&self, visit: &mut dyn FnMut(&Expression, &Test)) {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.for_each_test(visit)),
-            Self::Column(column, test) => visit(*column, test),
+            Self::Test(column, test) => visit(column, test),
         }
     }
 
-    /// The first column that it tests for which `wanted` is true.
+    /// The same predicate, with each test replaced by what `other` makes of it.
+    pub fn map_tests(&self, other: &dyn Fn(&Expression, &Arc<Test>) -> Self) -> Self {
+        match self {
+            Self::All(parts) => Self::All(parts.iter().map(|part| part.map_tests(other)).collect()),
+            Self::Any(parts) => Self::Any(parts.iter().map(|part| part.map_tests(other)).collect()),
+            Self::Test(tested, test) => other(tested, test),
+        }
+    }
+
+    /// The same predicate, with parts of its expressions [replaced](Expression::replace).
+    pub fn replace(&self, other: &dyn Fn(&Expression) -> Option<Expression>) -> Self {
+        self.map_tests(&|tested, test| Self::Test(tested.replace(other), test.clone()))
+    }
+
+    /// Whether it tests something that [can fail](Expression::can_fail).
+    pub fn can_fail(&self) -> bool {
+        let mut can_fail = false;
+        self.for_each_test(&mut |tested, _| can_fail |= tested.can_fail());
+        can_fail
+    }
+
+    /// Whether all that it tests are columns.
+    pub fn is_plain(&self) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().all(Self::is_plain),
+            Self::Test(tested, _) => tested.as_column().is_some(),
+        }
+    }
+
+    /// The rows that do not pass. Unlike SQL's NOT, this takes in those for which a condition is unknown.
+    pub fn complement(&self) -> Self {
+        match self {
+            Self::All(parts) => Self::any(parts.iter().map(Self::complement)),
+            Self::Any(parts) => Self::all(parts.iter().map(Self::complement)),
+            Self::Test(tested, test) => Self::column(tested.clone(), !test.nulls, test.values.clone().complement()),
+        }
+    }
+
+    /// The first column that it reads for which `wanted` is true.
     pub fn find_column(&self, wanted: &impl Fn(ColumnId) -> bool) -> Option<ColumnId> {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().find_map(|part| part.find_column(wanted)),
-            Self::Column(column, _) => wanted(*column).then_some(*column),
+            Self::Test(column, _) => column.find_column(wanted),
         }
     }
 
     /// That `column` has one of the `values`, NULL too if one is.
-    pub fn one_of(column: ColumnId, layout: Layout, mut values: Column) -> Result<Self> {
+    pub fn one_of(column: Expression, layout: Layout, mut values: Column) -> Result<Self> {
         let set = match layout {
             Layout::Text => Values::Text(Spans::of(values.list_words()?.iter().map(<[u8]>::to_vec).collect())),
             _ => Values::Codes(Spans::of((0..values.rows()).filter_map(|row| values.get(row)).collect())),
@@ -225,8 +286,8 @@ impl Predicate {
     pub fn cuts_of(&self, column: ColumnId) -> Option<Vec<i64>> {
         let mut cuts = Some(Vec::new());
         self.for_each_test(&mut |tested, test| match (&test.values, &mut cuts) {
-            _ if tested != column => {}
-            (Values::Codes(codes), Some(cuts)) => cuts.extend(codes.cuts()),
+            _ if tested.find_column(&|read| read == column).is_none() => {}
+            (Values::Codes(codes), Some(cuts)) if *tested == column => cuts.extend(codes.cuts()),
             _ => cuts = None,
         });
         cuts
@@ -242,7 +303,7 @@ impl Predicate {
             Self::Any(parts) => {
                 parts.iter().map(codes).reduce(|any, part| any.or(&part)).unwrap_or(Spans::constant(false))
             }
-            Self::Column(tested, test) => match &test.values {
+            Self::Test(tested, test) => match &test.values {
                 Values::Codes(spans) if *tested == column => spans.clone(),
                 _ => Spans::constant(true),
             },
@@ -254,15 +315,15 @@ impl Predicate {
         match (self, other) {
             (_, Self::All(needed)) => needed.iter().all(|part| self.implies(part)),
             (Self::Any(cases), _) => cases.iter().all(|case| case.implies(other)),
-            (Self::Column(left, given), Self::Column(right, needed)) => {
+            (Self::Test(left, given), Self::Test(right, needed)) => {
                 left == right && given.nulls <= needed.nulls && given.values.is_subset_of(&needed.values)
             }
             (Self::All(given), Self::Any(options)) => {
                 // Pairs are compared directly, not by trying both sides again at each level, which is exponential.
                 given.contains(other) || options.iter().any(|option| self.implies(option))
             }
-            (Self::All(given), Self::Column(..)) => given.iter().any(|part| part.implies(other)),
-            (Self::Column(..), Self::Any(options)) => options.iter().any(|option| self.implies(option)),
+            (Self::All(given), Self::Test(..)) => given.iter().any(|part| part.implies(other)),
+            (Self::Test(..), Self::Any(options)) => options.iter().any(|option| self.implies(option)),
         }
     }
 

@@ -69,7 +69,7 @@ fn passes(predicate: &Predicate, row: [Option<usize>; 2]) -> bool {
     match predicate {
         Predicate::All(parts) => parts.iter().all(|part| passes(part, row)),
         Predicate::Any(parts) => parts.iter().any(|part| passes(part, row)),
-        Predicate::Column(ColumnId(column), test) => row[*column as usize]
+        Predicate::Test(column, test) => row[column.as_column().unwrap().0 as usize]
             .map_or(test.nulls, |at| matches!(&test.values, Values::Codes(spans) if spans.contains(&PROBES[at]))),
     }
 }
@@ -119,7 +119,7 @@ fn an_implication_is_never_false_and_is_found_between_two_tests() {
         TestRunner::new(config(3000)).run(&(predicate(), predicate()), |((given, in_given), (needed, in_needed))| {
             let (holds, is_found) =
                 (in_given.iter().zip(&in_needed).all(|(given, needed)| given <= needed), given.implies(&needed));
-            let are_tests = matches!((&given, &needed), (Predicate::Column(..), Predicate::Column(..)));
+            let are_tests = matches!((&given, &needed), (Predicate::Test(..), Predicate::Test(..)));
             prop_assert!(is_found == holds || (holds && !are_tests));
             found.set(found.get() + u32::from(is_found && in_given.contains(&true) && in_needed.contains(&false)));
             Ok(())

@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use furldb_codecs::Expression;
+use furldb_codecs::expression::{Function, Operation, Typed};
 use furldb_codecs::filter::{self, Check, Predicate, Spans, Values};
 use furldb_codecs::value::Place;
 
 use super::Schema;
+use super::bind_expr::blame;
+use crate::define::expr::{Expr, Form};
 use crate::define::filter::{Custom, Node, Test};
 use crate::error::invalid;
 use crate::{ColumnType, Error, Filter, Result, Timestamp, Value, limits};
@@ -17,7 +21,7 @@ impl Schema {
     }
 
     /// The rows for which `filter` is `outcome`. Those for which it is unknown are in neither answer.
-    fn rows_where(&self, filter: &Filter, outcome: bool) -> Result<Predicate> {
+    pub(super) fn rows_where(&self, filter: &Filter, outcome: bool) -> Result<Predicate> {
         match &filter.node {
             Node::TooDeep => invalid!("the filter is nested more than {} levels deep", limits::FILTER_DEPTH),
             Node::Not(inner) => self.rows_where(inner, !outcome),
@@ -25,24 +29,59 @@ impl Schema {
                 let parts = parts.iter().map(|part| self.rows_where(part, outcome)).collect::<Result<Vec<_>>>()?;
                 Ok(if *all == outcome { Predicate::all(parts) } else { Predicate::any(parts) })
             }
-            Node::Test(name, test) => {
-                let (id, column) = self.column(name)?;
-                let passing = passing(column.column_type, test)
-                    .map_err(|error| Error::Invalid(format!("column {name:?}: {error}")))?;
-                let has_null_literal = match test {
-                    Test::In(values) => values.contains(&Value::Null),
-                    Test::Above { value, .. } | Test::Below { value, .. } | Test::StartsWith(value) => {
-                        *value == Value::Null
-                    }
-                    _ => false,
-                };
+            Node::IsTrue(inner) if outcome => self.rows_where(inner, true),
+            Node::IsTrue(inner) => Ok(self.rows_where(inner, true)?.complement()),
+            Node::Test(expr, test) => {
+                let (tested, passing) = self.bind_test(expr, test)?;
                 Ok(match outcome {
-                    true => Predicate::column(id, *test == Test::IsNull, passing),
-                    false if has_null_literal => Predicate::FALSE,
-                    false => Predicate::column(id, false, passing.complement()),
+                    true => Predicate::column(tested, *test == Test::IsNull, passing),
+                    false if literals(test).contains(&Value::Null) => Predicate::FALSE,
+                    false => Predicate::column(tested, false, passing.complement()),
                 })
             }
         }
+    }
+
+    /// What to test in its canonical form, and the values of that, null aside, for which `test` of `expr` is true.
+    fn bind_test(&self, expr: &Expr, test: &Test) -> Result<(Expression, Values)> {
+        let passing = |of: ColumnType| passing(of, test).map_err(|error| blame(expr, error));
+        if let Form::Call(Operation::Compare, sides) = expr.form()
+            && let ([left, right], Values::Codes(signs)) = (&sides[..], passing(ColumnType::Int64)?)
+        {
+            let comparison = Typed::comparison(self.bind_operand(left)?, self.bind_operand(right)?);
+            let blame = |error| Error::Invalid(format!("{left} cannot be compared with {right}: {error}"));
+            let (sign, is_swapped) = comparison.map_err(blame)?;
+            let passes = |sign: i64| signs.contains(&if is_swapped { -sign } else { sign });
+            let cuts = [0, 1].into_iter().filter(|&sign| passes(sign) != passes(sign - 1));
+            return Ok((sign.expression, Values::Codes(Spans::from_cuts(passes(-1), cuts))));
+        }
+        let tested = self.bind_expr(expr)?;
+        let passing = passing(tested.of)?;
+        if tested.bounds.is_wide() {
+            let is_narrow = |value: &Value| match tested.of.place(value) {
+                Ok(Place::At(code) | Place::After(code)) => i64::MIN < code && code < i64::MAX - 1,
+                _ => *value == Value::Null,
+            };
+            if matches!(test, Test::Satisfies(_)) || !literals(test).iter().all(is_narrow) {
+                invalid!("{expr} may have more than 18 digits, and can be tested only against a constant that has not");
+            }
+            let of = tested.of;
+            return Ok((Typed::internal(Function::Saturate, vec![tested], of).expression, passing));
+        }
+        // A bucket starts at or after a time if its rows lie at or after the next boundary.
+        if let (Some((times, buckets)), Values::Codes(starts)) = (tested.expression.as_bucket(), &passing) {
+            let cuts = starts.cuts().iter().map(|&cut| buckets.ceil(cut));
+            return Ok((times.clone(), Values::Codes(Spans::from_cuts(starts.starts_inside(), cuts))));
+        }
+        Ok((tested.expression, passing))
+    }
+}
+
+fn literals(test: &Test) -> &[Value] {
+    match test {
+        Test::In(values) => values,
+        Test::Above { value, .. } | Test::Below { value, .. } | Test::StartsWith(value) => std::slice::from_ref(value),
+        _ => &[],
     }
 }
 

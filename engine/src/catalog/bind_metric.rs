@@ -1,13 +1,15 @@
 //! Takes metrics apart into the states that they read.
 
-use furldb_codecs::ColumnId;
+use furldb_codecs::expression::{Operation, Typed};
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::sketch::{BloomFilter, BloomSet, Hll};
 use furldb_codecs::value::Place;
+use furldb_codecs::{ColumnId, Expression};
 use furldb_merge::fold::{Feed, StateFeed};
 use furldb_merge::{Reading, State};
 
 use super::{Schema, bind_filter};
+use crate::define::expr::{Branch, Expr, Form, when};
 use crate::define::metric::{BloomReading, Function};
 use crate::error::invalid;
 use crate::{ColumnType, Filter, Metric, Result, Value};
@@ -16,7 +18,7 @@ use crate::{ColumnType, Filter, Metric, Result, Value};
 #[derive(Clone)]
 pub(crate) struct StateDef {
     pub state: State,
-    pub column: Option<String>,
+    pub input: Option<Expr>,
     pub filter: Option<Filter>,
 }
 
@@ -24,9 +26,60 @@ pub(crate) struct StateDef {
 #[derive(Clone, Debug)]
 pub(crate) struct Need {
     pub state: State,
-    pub inputs: Vec<ColumnId>,
+    /// As [`Feed::Rows`] has them.
+    pub inputs: Vec<Expression>,
+    /// What it is a state of. A count has none.
+    pub value: Option<Expression>,
+    /// The same as it was written, for messages.
+    pub input: Option<Expr>,
     /// A count of a column's values is a count of rows whose filter says that the column is not null.
     pub filter: Predicate,
+}
+
+/// A metric, taken apart.
+pub(crate) struct BoundMetric {
+    pub states: Vec<StateDef>,
+    /// How to read it from them.
+    pub reading: Reading,
+    /// For an exact distinct count, what it counts. That is read from groups, and has a state only if it has a filter.
+    pub counted: Option<Typed>,
+    /// Whether it is a sum that is kept as a count, and so must be NULL where there are no rows at all.
+    pub sums_ones: bool,
+}
+
+/// Whether an expression is NULL, and does not fail, in a row that is null in all columns that are `absent`.
+fn is_null_without(value: &Expression, absent: &impl Fn(ColumnId) -> bool) -> bool {
+    match value {
+        Expression::Column(column) => absent(*column),
+        Expression::Call(call) if call.is_strict() => {
+            let arguments = call.arguments.iter().map(|argument| &argument.expression);
+            let (nulls, others): (Vec<_>, Vec<_>) = arguments.partition(|argument| is_null_without(argument, absent));
+            !nulls.is_empty() && !others.into_iter().any(Expression::can_fail)
+        }
+        _ => false,
+    }
+}
+
+/// The same metric, with the condition of a `CASE` as its filter where that gives the same: `f(CASE WHEN c THEN x END)` is
+/// `f(x) FILTER (WHERE c)`. Says whether it was `sum(CASE WHEN c THEN 1 ELSE 0 END)`, which has become a count.
+fn with_case_as_filter(metric: &Metric) -> (Metric, bool) {
+    let Some(Form::Case(branches, otherwise)) = metric.input.as_ref().map(Expr::form) else {
+        return (metric.clone(), false);
+    };
+    let [Branch { when, then }] = &branches[..] else { return (metric.clone(), false) };
+    let is_plain_sum = metric.function == Function::Sum && metric.filter.is_none();
+    match (then.form(), otherwise.form()) {
+        (_, Form::Literal(Value::Null)) => {
+            (Metric { input: Some(then.clone()), ..metric.clone() }.filter(when.clone()), false)
+        }
+        (Form::Literal(Value::Int64(1)), Form::Literal(Value::Int64(0))) if is_plain_sum => {
+            (Metric::count().filter(when.clone()), true)
+        }
+        (Form::Literal(Value::Int64(0)), Form::Literal(Value::Int64(1))) if is_plain_sum => {
+            (Metric::count().filter(!when.clone().is_true()), true)
+        }
+        _ => (metric.clone(), false),
+    }
 }
 
 impl Need {
@@ -40,15 +93,11 @@ impl Need {
             match predicate {
                 Predicate::All(parts) => parts.iter().any(|part| needs_one(part, absent)),
                 Predicate::Any(parts) => parts.iter().all(|part| needs_one(part, absent)),
-                Predicate::Column(column, test) => absent(*column) && !test.nulls,
+                Predicate::Test(tested, test) => is_null_without(tested, absent) && !test.nulls,
             }
         }
-        self.inputs.iter().any(|&input| absent(input)) || needs_one(&self.filter, absent)
-    }
-
-    /// How a source that has nothing for it feeds it.
-    pub fn unfed(&self) -> StateFeed {
-        StateFeed { state: self.state, feed: Feed::Nothing, filter: Predicate::TRUE }
+        let has_no_value = self.value.as_ref().is_some_and(|value| is_null_without(value, absent));
+        (has_no_value && !self.filter.can_fail()) || needs_one(&self.filter, absent)
     }
 
     /// How events feed it.
@@ -60,30 +109,53 @@ impl Need {
 impl Schema {
     pub fn bind_state(&self, def: &StateDef) -> Result<Need> {
         let filter = self.bind_filter(def.filter.as_ref())?;
-        let column = def.column.as_deref().map(|name| self.column(name)).transpose()?;
-        let (inputs, filter) = match (def.state, column) {
-            (State::Count, Some((id, column))) if column.nullable => {
-                (Vec::new(), Predicate::all([filter, Predicate::not_null(id)]))
+        let Some(value) = def.input.as_ref().map(|input| self.bind_expr(input)).transpose()? else {
+            if def.state != State::Count {
+                invalid!("{:?} needs a column", def.state);
             }
-            (State::Count, _) => (Vec::new(), filter),
-            (State::First(_) | State::Last(_), Some((id, _))) => (vec![self.time, id], filter),
-            (_, Some((id, _))) => (vec![id], filter),
-            (state, None) => invalid!("{state:?} needs a column"),
+            return Ok(Need { state: def.state, inputs: Vec::new(), value: None, input: None, filter });
         };
-        Ok(Need { state: def.state, inputs, filter })
+        let halves = || value.halves().map(|half| half.expression);
+        let inputs = match def.state {
+            State::Count if value.bounds.nullable || value.bounds.fallible => {
+                let has_value = def.input.clone().map(Expr::is_not_null);
+                let filter = Predicate::all([filter, self.bind_filter(has_value.as_ref())?]);
+                return Ok(Need { state: def.state, inputs: Vec::new(), value: None, input: None, filter });
+            }
+            State::Count => return Ok(Need { state: def.state, inputs: Vec::new(), value: None, input: None, filter }),
+            State::First(_) | State::Last(_) => vec![self.time.into(), value.expression.clone()],
+            State::WideMin(_) | State::WideMax(_) => halves().into(),
+            State::Sum(_) if value.bounds.is_wide() => halves().into_iter().rev().collect(),
+            _ => vec![value.expression.clone()],
+        };
+        Ok(Need { state: def.state, inputs, value: Some(value.expression), input: def.input.clone(), filter })
     }
 
-    /// The states of a metric, and how to read it from them. An exact distinct count is read from groups; it has a
-    /// state only if it has a filter.
-    pub fn bind_metric(&self, metric: &Metric) -> Result<(Vec<StateDef>, Reading)> {
-        let column = metric.column.as_deref().map(|name| self.column(name)).transpose()?.map(|(_, column)| column);
-        let of = column.map_or(ColumnType::Int64, |column| column.column_type);
+    /// The input of a metric in a form that its states can take.
+    fn input_of(&self, metric: &Metric) -> Result<Option<(Expr, Typed)>> {
+        use Function::*;
+        let Some(input) = metric.input.clone() else { return Ok(None) };
+        let typed = self.bind_expr(&input)?;
+        let input = match metric.function {
+            Count | Sum | Avg | Min | Max | DecimalSum => return Ok(Some((input, typed))),
+            Variance { .. } | Quantile(_) if typed.bounds.is_wide() => input.cast(ColumnType::Float64),
+            _ if typed.bounds.is_wide() => Expr::call(Operation::FitBits(64), [input]),
+            _ => return Ok(Some((input, typed))),
+        };
+        Ok(Some((input.clone(), self.bind_expr(&input)?)))
+    }
+
+    pub fn bind_metric(&self, metric: &Metric) -> Result<BoundMetric> {
+        let (metric, sums_ones) = &with_case_as_filter(metric);
+        let (input, typed) = self.input_of(metric)?.unzip();
+        let of = typed.as_ref().map_or(ColumnType::Int64, |typed| typed.of);
+        let is_wide = typed.as_ref().is_some_and(|typed| typed.bounds.is_wide());
         let needs_number = matches!(
             metric.function,
             Function::Sum | Function::Avg | Function::Variance { .. } | Function::Quantile(_)
         );
         if needs_number && !of.is_number() {
-            invalid!("{metric} needs numbers, and its column has type {of}");
+            invalid!("{metric} needs numbers, and its input has type {of}");
         }
         let (states, reading) = match &metric.function {
             Function::CountDistinct if metric.filter.is_none() => (vec![], Reading::Value),
@@ -92,8 +164,10 @@ impl Schema {
             Function::DecimalSum if matches!(of, ColumnType::Int64 | ColumnType::UInt64) => {
                 (vec![State::Sum(of)], Reading::Decimal)
             }
-            Function::DecimalSum => invalid!("{metric} needs integers, and its column has type {of}"),
+            Function::DecimalSum => invalid!("{metric} needs integers, and its input has type {of}"),
             Function::Avg => (vec![State::Sum(of), State::Count], Reading::Mean),
+            Function::Min if is_wide => (vec![State::WideMin(of.scale())], Reading::Value),
+            Function::Max if is_wide => (vec![State::WideMax(of.scale())], Reading::Value),
             Function::Min => (vec![State::Min(of)], Reading::Value),
             Function::Max => (vec![State::Max(of)], Reading::Value),
             Function::First => (vec![State::First(of)], Reading::Value),
@@ -104,7 +178,7 @@ impl Schema {
             }
             &Function::Quantile(quantile) => (vec![State::Quantiles(of)], Reading::Quantile(quantile)),
             &Function::Hll { precision, image } => {
-                let images = column.and_then(|column| column.hll_precision);
+                let images = input.as_ref().and_then(|input| self.hll_precision_of(input));
                 let bits = precision.or(images).unwrap_or(Hll::DEFAULT_PRECISION);
                 let most = images.unwrap_or(*Hll::PRECISIONS.end());
                 if !Hll::PRECISIONS.contains(&bits) || bits > most {
@@ -123,8 +197,20 @@ impl Schema {
                 (vec![State::Bloom(of, *capacity, *rate)], reading)
             }
         };
-        let def = |state| StateDef { state, column: metric.column.clone(), filter: metric.filter.clone() };
-        Ok((states.into_iter().map(def).collect(), reading))
+        let mut counted = typed.clone().filter(|_| metric.function == Function::CountDistinct);
+        // All rows are grouped by what is counted, so it must not fail on those that the filter refuses.
+        if let (Some(value), Some(input), Some(filter)) = (&mut counted, &input, &metric.filter)
+            && value.bounds.fallible
+        {
+            *value = self.bind_expr(&when(filter.clone(), input.clone()).end())?;
+        }
+        // The sum of a mean fails wherever a count of its values would.
+        let counts_rows = reading == Reading::Mean && typed.is_some_and(|typed| !typed.bounds.nullable);
+        let def = |state| {
+            let input = input.clone().filter(|_| !(state == State::Count && counts_rows));
+            StateDef { state, input, filter: metric.filter.clone() }
+        };
+        Ok(BoundMetric { states: states.into_iter().map(def).collect(), reading, counted, sums_ones: *sums_ones })
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Condition {
 }
 
 impl Conditions {
-    /// The conditions that `filter` puts on `columns`. Tests of other columns are taken to pass.
+    /// The conditions that `filter` puts on `columns`. Tests of other columns, and of expressions, are taken to pass.
     pub fn of(filter: &Filter, columns: &[ColumnDef]) -> Result<Self> {
         Self::giving(filter, true, columns)
     }
@@ -66,7 +66,8 @@ impl Conditions {
                 });
                 groups.collect::<Result<_>>().map(if *all == outcome { Self::All } else { Self::Any })
             }
-            Node::Test(..) | Node::TooDeep => Ok(Self::All(Vec::new())),
+            Node::IsTrue(inner) if outcome => Self::giving(inner, true, columns),
+            Node::IsTrue(_) | Node::Test(..) | Node::TooDeep => Ok(Self::All(Vec::new())),
         }
     }
 }
@@ -74,8 +75,8 @@ impl Conditions {
 /// The column that `filter` tests, if it tests just one.
 fn sole_column(filter: &Filter) -> Option<&str> {
     match &filter.node {
-        Node::Test(column, _) => Some(column),
-        Node::Not(inner) => sole_column(inner),
+        Node::Test(tested, _) => tested.as_column(),
+        Node::Not(inner) | Node::IsTrue(inner) => sole_column(inner),
         Node::Join { parts, .. } => {
             parts.iter().map(sole_column).reduce(|left, right| left.filter(|_| left == right)).flatten()
         }
@@ -130,7 +131,7 @@ impl Condition {
     /// Every value that passes, NULL aside, if they are known and no more than `most`. Text comes as [`Value::Bytes`].
     pub fn values(&self, most: usize) -> Option<Vec<Value>> {
         let of = self.column.column_type;
-        let Predicate::Column(_, test) = &self.predicate else {
+        let Predicate::Test(_, test) = &self.predicate else {
             return (self.predicate == Predicate::FALSE).then(Vec::new);
         };
         match &test.values {
@@ -160,6 +161,6 @@ fn holds(predicate: &Predicate, passes: &impl Fn(&Test) -> bool) -> bool {
     match predicate {
         Predicate::All(parts) => parts.iter().all(|part| holds(part, passes)),
         Predicate::Any(parts) => parts.iter().any(|part| holds(part, passes)),
-        Predicate::Column(_, test) => passes(test),
+        Predicate::Test(_, test) => passes(test),
     }
 }

@@ -1,5 +1,6 @@
 //! Declarations with their names resolved: what the writer, the jobs and the planner work from.
 
+mod bind_expr;
 mod bind_filter;
 mod bind_metric;
 pub(crate) mod conditions;
@@ -13,9 +14,11 @@ mod validate;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+pub(crate) use bind_expr::shown_type;
+pub use bind_expr::{Checked, Checker};
 pub(crate) use bind_filter::time_literal;
 pub use bind_metric::bloom_hash;
-pub(crate) use bind_metric::{Need, StateDef};
+pub(crate) use bind_metric::{BoundMetric, Need, StateDef};
 pub(crate) use covering::BoundIndex;
 use furldb_codecs::{ColumnId, ColumnSpec, Shape};
 pub(crate) use rollup::{BoundRollup, HeldState, RollupPart};
@@ -23,6 +26,7 @@ pub(crate) use sidecar::{Derived, Sidecar, SidecarDef, SidecarId, SourceId};
 pub(crate) use timing::{Timing, cut_buckets, whole_buckets};
 pub(crate) use validate::check_name;
 
+use crate::define::short_name;
 use crate::error::invalid;
 use crate::{ColumnDef, Error, Result, TableDef};
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use furldb_codecs::ColumnId;
-use furldb_merge::calendar::Buckets;
+use furldb_codecs::calendar::Buckets;
+use furldb_codecs::{ColumnId, Expression};
 
 use super::{Need, NumberedDef, Schema, SidecarDef, SidecarId, validate};
 use crate::define::metric::Function;
@@ -53,6 +53,7 @@ impl Schema {
         };
         let mut sidecars = Vec::new();
         for rollup in &def.rollups {
+            bare.check_rollup(rollup)?;
             let mut family = kept(&rollup.name);
             family.extend(bare.next_parts(rollup, &family, &is_new, &mut fresh_id)?);
             sidecars.extend(family);
@@ -79,6 +80,33 @@ impl Schema {
         names.split_off(names.len().saturating_sub(crate::limits::COLUMNS))
     }
 
+    /// The schema of a table that has just the columns of `def`.
+    pub fn of_columns(def: &TableDef) -> Result<Self> {
+        Self::revise(None, TableDef { columns: def.columns.clone(), ..TableDef::new("rows", &def.time) })
+    }
+
+    /// Fails unless `rollup` can keep what it is declared to.
+    fn check_rollup(&self, rollup: &Rollup) -> Result<()> {
+        let name = &rollup.name;
+        let mut dimensions = Vec::new();
+        for dimension in &rollup.dimensions {
+            let value = self.bind_expr(&rollup.dimension(dimension))?.expression;
+            if *value.as_bucket().map_or(&value, |(times, _)| times) == self.time {
+                invalid!("rollup {name:?} has the time column as a dimension; give it a grain instead");
+            }
+            dimensions.push(value);
+        }
+        for metric in rollup.metrics.iter().filter(|metric| metric.function == Function::CountDistinct) {
+            let counted = self.bind_metric(metric)?.counted.map(|counted| counted.expression);
+            let rest = counted
+                .map(|value| value.replace(&|part| dimensions.contains(part).then(|| Expression::constant(None))));
+            if rest.is_none_or(|rest| rest.find_column(&|_| true).is_some()) {
+                invalid!("rollup {name:?} cannot keep {metric}; make the column a dimension, or use approx_distinct");
+            }
+        }
+        Ok(())
+    }
+
     /// The sidecars for what `rollup` needs and its `family` does not hold. States that only new columns feed get one of
     /// their own, which is complete as far back as the rollup is.
     fn next_parts(
@@ -93,15 +121,7 @@ impl Schema {
         let mut of_old_columns = Vec::new();
         let mut of_new_columns = Vec::new();
         for metric in &rollup.metrics {
-            if metric.function == Function::CountDistinct
-                && metric.column.as_ref().is_none_or(|name| !rollup.dimensions.contains(name))
-            {
-                invalid!(
-                    "rollup {:?} cannot keep {metric}; make the column a dimension, or use approx_distinct",
-                    rollup.name
-                );
-            }
-            for state in self.bind_metric(metric)?.0 {
+            for state in self.bind_metric(metric)?.states {
                 let need = self.bind_state(&state)?;
                 if !held.iter().any(|other| other.is_same_as(&need)) {
                     let starts_empty = !family.is_empty() && need.is_empty_without(is_new);

@@ -1,8 +1,10 @@
 //! What rollups and covering indexes have in common.
 
-use furldb_codecs::{ColumnId, Shape};
-use furldb_merge::calendar::Buckets;
+use furldb_codecs::calendar::Buckets;
+use furldb_codecs::filter::Predicate;
+use furldb_codecs::{ColumnId, Expression, Shape};
 
+use super::rollup::FIRST_STATE_COLUMN;
 use super::{BoundIndex, BoundRollup, RollupPart, Schema, StateDef, Timing};
 use crate::error::{Result, invalid};
 
@@ -78,12 +80,22 @@ impl Derived {
         self.as_rollup().map_or(&Timing::Instant, |rollup| &rollup.timing)
     }
 
-    /// The table's columns that it keeps apart, the time aside.
-    pub fn columns(&self) -> &[ColumnId] {
+    /// Whether its rows have this column, the time aside.
+    pub fn has_column(&self, column: ColumnId) -> bool {
         match self {
-            Self::Rollup(rollup) => &rollup.dimensions,
-            Self::Index(index) => &index.columns,
+            Self::Rollup(rollup) => column.0 >= FIRST_STATE_COLUMN || rollup.columns.contains(&column),
+            Self::Index(index) => index.columns.contains(&column),
         }
+    }
+
+    /// An expression over raw rows as one over its own, as far as its computed dimensions go.
+    pub fn own_value(&self, value: &Expression) -> Expression {
+        value.replace(&|part| self.as_rollup()?.stored_form(part))
+    }
+
+    /// The same for a predicate.
+    pub fn own_predicate(&self, predicate: &Predicate) -> Predicate {
+        predicate.replace(&|part| self.as_rollup()?.stored_form(part))
     }
 
     /// How messages name it.

@@ -1,7 +1,7 @@
 //! What the time of a stored row stands for.
 
+use furldb_codecs::calendar::Buckets;
 use furldb_codecs::filter::Spans;
-use furldb_merge::calendar::Buckets;
 
 #[derive(Clone)]
 pub(crate) enum Timing {

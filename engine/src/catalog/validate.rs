@@ -103,15 +103,15 @@ fn sidecars(def: &TableDef) -> Result<()> {
     for rollup in &def.rollups {
         let name = &rollup.name;
         check_count("metrics", rollup.metrics.len(), limits::METRICS)?;
+        check_count("dimensions", rollup.dimensions.len(), limits::COLUMNS)?;
         check_names("dimension", &rollup.dimensions)?;
-        if rollup.dimensions.contains(&def.time) {
-            invalid!("rollup {name:?} has the time column as a dimension; give it a grain instead");
-        }
         if rollup.grain.is_none() && (rollup.retention.is_some() || rollup.zone.is_some()) {
             invalid!("rollup {name:?} has no grain, so it can have no retention or zone");
         }
         let mut filters = rollup.metrics.iter().filter_map(|metric| metric.filter.as_ref()).chain(&rollup.filter);
-        if filters.any(|filter| filter.has_custom_test()) {
+        let mut values =
+            rollup.metrics.iter().filter_map(|metric| metric.input.as_ref()).chain(rollup.computed.values());
+        if filters.any(|filter| filter.has_custom_test()) || values.any(|value| value.has_custom_test()) {
             invalid!("rollup {name:?} has a filter with a caller's predicate, which cannot be stored");
         }
     }

@@ -38,7 +38,7 @@ fn digest<'a>(
             if let Some(dictionary) = plan.segment().dictionary(column.id)? {
                 dictionary.walk(0..dictionary.count(), |_, string| strings.push(hasher.hash_one(string) as i64))?;
             }
-            columns.push((plan.output(column.id)?, strings));
+            columns.push((plan.output(&column.id.into())?, strings));
         }
         for block in plan.blocks() {
             let (rows, mut hashes) = (scanner.read(&plan, block)?, [0; BLOCK_ROWS]);

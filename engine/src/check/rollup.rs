@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 
 use furldb_codecs::filter::{Predicate, Spans, Values};
 use furldb_codecs::value::code_to_float;
-use furldb_codecs::{Column, ColumnId, ColumnType, Layout, Strings};
+use furldb_codecs::{Column, ColumnType, Layout, Strings};
 use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 use furldb_merge::{Frame, State};
 
-use crate::catalog::{HeldState, Need, RollupPart, SourceId};
+use crate::catalog::{HeldState, RollupPart, SourceId};
 use crate::fold::Folding;
 use crate::storage::manifest::{Entry, TableState};
 use crate::{Error, Result, Timestamp};
@@ -29,14 +29,14 @@ type Halves = [Predicate; 2];
 pub(super) fn compare(table: &TableState, part: RollupPart, from: i64, memory: usize) -> Result<()> {
     let raw = Side {
         inputs: table.covered_by(part.id).map(|entry| &**entry).collect(),
-        filter: part.rollup.filter.clone(),
+        filter: part.rollup.taken.clone(),
         keys: part.rollup.keys.clone(),
-        feeds: part.raw_feeds().into_iter().chain(part.needs().flat_map(scale_of)).collect(),
+        feeds: part.raw_feeds().into_iter().chain(part.states.iter().flat_map(scale_of)).collect(),
     };
     let stored = Side {
         inputs: table.source(SourceId::Sidecar(part.id)).segments.iter().map(|entry| &**entry).collect(),
         filter: Predicate::TRUE,
-        keys: raw.keys.iter().map(|key| GroupKey { column: key.column, buckets: None }).collect(),
+        keys: raw.keys.iter().map(|key| GroupKey::of(key.value.clone())).collect(),
         feeds: part.stored_feeds(),
     };
     let mut slices = vec![table.during(Spans::starting_at(from))];
@@ -65,11 +65,11 @@ fn rounded(state: State) -> Option<ColumnType> {
 }
 
 /// For a state that is rounded, the count, least and greatest value, which bound its error.
-fn scale_of(need: &Need) -> Vec<StateFeed> {
-    let feed =
-        |state, inputs: &[ColumnId]| StateFeed { state, feed: Feed::Rows(inputs.into()), ..need.feed_from_rows() };
-    let scale = |of| [feed(State::Count, &[]), feed(State::Min(of), &need.inputs), feed(State::Max(of), &need.inputs)];
-    rounded(need.state).into_iter().flat_map(scale).collect()
+fn scale_of(held: &HeldState) -> Vec<StateFeed> {
+    let own = held.raw_feed();
+    let Some(of) = rounded(own.state) else { return Vec::new() };
+    let count = StateFeed { state: State::Count, feed: Feed::Rows(Vec::new()), ..own.clone() };
+    vec![count, StateFeed { state: State::Min(of), ..own.clone() }, StateFeed { state: State::Max(of), ..own }]
 }
 
 impl Side<'_> {
@@ -108,8 +108,8 @@ impl Side<'_> {
             };
             let both = |upper: Values| {
                 [
-                    Predicate::column(key.column, false, upper.clone()),
-                    Predicate::column(key.column, true, upper.complement()),
+                    Predicate::column(key.value.clone(), false, upper.clone()),
+                    Predicate::column(key.value.clone(), true, upper.complement()),
                 ]
             };
             Some(upper.map(both).map_err(Error::from))
@@ -144,10 +144,10 @@ fn compare_groups(part: RollupPart, mut stored: Frame, mut expected: Frame) -> R
     let mut next_scale = part.shape.columns.len();
     // For each column of a rounded state: the state, the type of its values, its scale and the column's place in it.
     let mut rounding = vec![None; keys];
-    for HeldState { need, columns } in part.states {
+    for held @ HeldState { need, columns, .. } in part.states {
         let of = rounded(need.state);
         rounding.extend((0..columns.len()).map(|place| of.map(|of| (need.state, of, next_scale, place))));
-        next_scale += scale_of(need).len();
+        next_scale += scale_of(held).len();
     }
     for (at, spec) in part.shape.columns.iter().enumerate() {
         let words = (stored.columns[at].list_words()?, expected.columns[at].list_words()?);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{ColumnDef, CoveringIndex, EventKey, Filter, Metric, Rollup, TableDef};
+use super::{ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Rollup, TableDef};
 use crate::Grain;
 use crate::words::in_words;
 
@@ -43,6 +43,7 @@ macro_rules! settings {
 
 settings! {
     bool => ToString::to_string;
+    Expr => ToString::to_string;
     Filter => ToString::to_string;
     Grain => ToString::to_string;
     Duration => |duration| in_words(*duration);
@@ -87,6 +88,10 @@ impl Differences {
 
     fn rollup(&mut self, name: &str, stored: &Rollup, declared: &Rollup) {
         self.setting(&format!("the list of dimensions of {name}"), &stored.dimensions, &declared.dimensions);
+        for dimension in stored.dimensions.iter().filter(|&dimension| declared.dimensions.contains(dimension)) {
+            let what = format!("dimension {dimension:?} of {name}");
+            self.setting(&what, &stored.dimension(dimension), &declared.dimension(dimension));
+        }
         self.setting(&format!("the grain of {name}"), &stored.grain, &declared.grain);
         self.setting(&format!("the zone of {name}"), &stored.zone, &declared.zone);
         self.setting(&format!("the filter of {name}"), &stored.filter, &declared.filter);

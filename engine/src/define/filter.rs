@@ -3,9 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use furldb_codecs::Value;
+use furldb_codecs::expression::Operation;
 use serde::{Deserialize, Serialize};
 
-use crate::{Value, limits};
+use super::expr::{Expr, Form, Operand};
+use super::size::Size;
+use super::spelling::{Plain, Spelling};
 
 /// A condition on rows, with SQL's three-valued logic: a comparison with NULL passes neither itself nor its negation.
 ///
@@ -15,38 +19,24 @@ use crate::{Value, limits};
 /// let filter = col("status").is_in([404, 500]).and(!col("url").starts_with("/static/"));
 /// ```
 ///
-/// A filter that is nested deeper than [`limits::FILTER_DEPTH`] is refused when it is used.
+/// A filter that is nested deeper than [`limits::FILTER_DEPTH`](crate::limits::FILTER_DEPTH) is refused when it is used.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Unmeasured")]
 #[must_use]
 pub struct Filter {
     pub(crate) node: Node,
-    depth: usize,
+    #[serde(skip)]
+    pub(super) size: Size,
 }
 
-/// A filter as it is read. Its depth is measured again, because the bytes may say anything.
 #[derive(Deserialize)]
 struct Unmeasured {
     node: Node,
-    #[serde(rename = "depth")]
-    _claimed_depth: usize,
 }
 
 impl From<Unmeasured> for Filter {
-    fn from(Unmeasured { node, .. }: Unmeasured) -> Self {
+    fn from(Unmeasured { node }: Unmeasured) -> Self {
         Self::measured(node)
-    }
-}
-
-impl Filter {
-    pub(crate) fn measured(node: Node) -> Self {
-        let depth = match &node {
-            Node::Join { parts, .. } => 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0),
-            Node::Not(inner) => 1 + inner.depth,
-            Node::Test(..) => 0,
-            Node::TooDeep => limits::FILTER_DEPTH + 1,
-        };
-        Self::new(node, depth)
     }
 }
 
@@ -63,13 +53,16 @@ pub enum Node {
     },
     /// NOT.
     Not(Box<Filter>),
-    /// A test of the column with this name.
-    Test(String, Test),
+    /// A test of a column or another expression. Two of those are compared by testing their
+    /// [comparison](Operation::Compare) against 0.
+    Test(Expr, Test),
+    /// `IS TRUE`
+    IsTrue(Box<Filter>),
     /// Stands in for what was too deep, so that nothing has to recurse through it, not even to drop it.
     TooDeep,
 }
 
-/// A test of one column. Each is made by a method of [`ColumnFilter`].
+/// A test of one value. Each is made by a method of [`Expr`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Test {
@@ -107,7 +100,7 @@ pub enum Test {
     Satisfies(Custom),
 }
 
-/// The predicate of [`ColumnFilter::satisfies`].
+/// The predicate of [`Expr::satisfies`].
 #[derive(Clone)]
 pub struct Custom(pub(crate) Arc<dyn Fn(&Value) -> bool + Send + Sync>);
 
@@ -117,56 +110,57 @@ impl PartialEq for Custom {
     }
 }
 
-/// Starts a [`Filter`] on a column.
-pub fn col(name: impl Into<String>) -> ColumnFilter {
-    ColumnFilter(name.into())
-}
-
-/// A column that is about to be tested. See [`col`].
+/// The tests that make a [`Filter`].
 ///
-/// Numbers compare by what they are, whatever their types: no integer equals 7.5, and 8 is above it. A timestamp
-/// column compares with a [`Timestamp`](crate::Timestamp) or with text that parses as one.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct ColumnFilter(String);
-
-impl ColumnFilter {
+/// Numbers compare by what they are, whatever their types: no integer equals 7.5, and 8 is above it. Only beside an
+/// expression that is a float is a number taken as one. A timestamp compares with a [`Timestamp`](crate::Timestamp), or with
+/// a constant text that parses as one.
+impl Expr {
     fn test(self, test: Test) -> Filter {
-        Filter { node: Node::Test(self.0, test), depth: 0 }
+        Filter::measured(Node::Test(self, test))
+    }
+
+    /// Tests it against a constant, or else their comparison against 0.
+    fn against(self, other: impl Operand, test: impl FnOnce(Value) -> Test) -> Filter {
+        let other = other.into_expr();
+        match other.form() {
+            Form::Literal(value) => self.test(test(value.clone())),
+            _ => Self::call(Operation::Compare, [self, other]).test(test(Value::Int64(0))),
+        }
     }
 
     /// `=`
-    pub fn eq(self, value: impl Into<Value>) -> Filter {
-        self.is_in([value])
+    pub fn eq(self, other: impl Operand) -> Filter {
+        self.against(other, |value| Test::In(vec![value]))
     }
 
     /// `<>`
-    pub fn ne(self, value: impl Into<Value>) -> Filter {
-        !self.eq(value)
+    pub fn ne(self, other: impl Operand) -> Filter {
+        !self.eq(other)
     }
 
     /// `<`
-    pub fn lt(self, value: impl Into<Value>) -> Filter {
-        self.test(Test::Below { value: value.into(), or_equal: false })
+    pub fn lt(self, other: impl Operand) -> Filter {
+        self.against(other, |value| Test::Below { value, or_equal: false })
     }
 
     /// `<=`
-    pub fn le(self, value: impl Into<Value>) -> Filter {
-        self.test(Test::Below { value: value.into(), or_equal: true })
+    pub fn le(self, other: impl Operand) -> Filter {
+        self.against(other, |value| Test::Below { value, or_equal: true })
     }
 
     /// `>`
-    pub fn gt(self, value: impl Into<Value>) -> Filter {
-        self.test(Test::Above { value: value.into(), or_equal: false })
+    pub fn gt(self, other: impl Operand) -> Filter {
+        self.against(other, |value| Test::Above { value, or_equal: false })
     }
 
     /// `>=`
-    pub fn ge(self, value: impl Into<Value>) -> Filter {
-        self.test(Test::Above { value: value.into(), or_equal: true })
+    pub fn ge(self, other: impl Operand) -> Filter {
+        self.against(other, |value| Test::Above { value, or_equal: true })
     }
 
     /// `BETWEEN`: both ends are included.
-    pub fn between(self, low: impl Into<Value>, high: impl Into<Value>) -> Filter {
+    pub fn between(self, low: impl Operand, high: impl Operand) -> Filter {
         self.clone().ge(low).and(self.le(high))
     }
 
@@ -218,25 +212,36 @@ impl ColumnFilter {
 }
 
 impl Filter {
-    fn new(node: Node, depth: usize) -> Self {
-        Self { node: if depth > limits::FILTER_DEPTH { Node::TooDeep } else { node }, depth }
+    pub(crate) fn measured(node: Node) -> Self {
+        let size = match &node {
+            Node::Join { parts, .. } => Size::above(parts.iter().map(|part| part.size)),
+            Node::Not(inner) | Node::IsTrue(inner) => Size::above([inner.size]),
+            Node::Test(tested, _) => tested.size,
+            Node::TooDeep => Size::TOO_LARGE,
+        };
+        Self::new(node, size)
+    }
+
+    fn new(node: Node, size: Size) -> Self {
+        Self { node: if size.suits_a_filter() { node } else { Node::TooDeep }, size }
     }
 
     fn join(filters: impl IntoIterator<Item = Self>, all: bool) -> Self {
-        let (mut joined, mut depth) = (Vec::new(), 1);
+        let mut joined = Vec::new();
+        let mut size = Size::above([]);
         for filter in filters {
             match filter.node {
                 Node::Join { all: same, parts } if same == all => {
-                    depth = depth.max(filter.depth);
+                    size = size.beside(Size { parts: filter.size.parts - 1, ..filter.size });
                     if joined.is_empty() { joined = parts } else { joined.extend(parts) }
                 }
                 _ => {
-                    depth = depth.max(filter.depth + 1);
+                    size = size.beside(Size { depth: filter.size.depth + 1, ..filter.size });
                     joined.push(filter);
                 }
             }
         }
-        Self::new(Node::Join { all, parts: joined }, depth)
+        Self::new(Node::Join { all, parts: joined }, size)
     }
 
     /// Its top level, to take it apart.
@@ -264,6 +269,16 @@ impl Filter {
         Self::any([self, other])
     }
 
+    /// `IS TRUE`: false where this is unknown. So `!filter.is_true()` passes every row that `filter` does not.
+    pub fn is_true(self) -> Self {
+        Self::measured(Node::IsTrue(Box::new(self)))
+    }
+
+    /// The parts that must all be true.
+    pub(crate) fn conjuncts(&self) -> &[Self] {
+        if let Node::Join { all: true, parts } = &self.node { parts } else { std::slice::from_ref(self) }
+    }
+
     pub(crate) fn and_maybe(self, earlier: Option<Self>) -> Self {
         match earlier {
             Some(earlier) => earlier.and(self),
@@ -275,8 +290,8 @@ impl Filter {
     pub(crate) fn has_custom_test(&self) -> bool {
         match &self.node {
             Node::Join { parts, .. } => parts.iter().any(Self::has_custom_test),
-            Node::Not(inner) => inner.has_custom_test(),
-            Node::Test(_, test) => matches!(test, Test::Satisfies(_)),
+            Node::Not(inner) | Node::IsTrue(inner) => inner.has_custom_test(),
+            Node::Test(tested, test) => matches!(test, Test::Satisfies(_)) || tested.has_custom_test(),
             Node::TooDeep => false,
         }
     }
@@ -288,10 +303,7 @@ impl std::ops::Not for Filter {
     fn not(self) -> Self {
         match self.node {
             Node::Not(inner) => *inner,
-            _ => {
-                let depth = self.depth + 1;
-                Self::new(Node::Not(Box::new(self)), depth)
-            }
+            _ => Self::measured(Node::Not(Box::new(self))),
         }
     }
 }
@@ -299,31 +311,7 @@ impl std::ops::Not for Filter {
 /// A long list is cut short, so this is for people to read.
 impl fmt::Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 12;
-        fn list(items: &[impl fmt::Display], separator: &str) -> String {
-            let more = (items.len() > SHOWN).then(|| format!("{} more", items.len() - SHOWN));
-            items.iter().take(SHOWN).map(ToString::to_string).chain(more).collect::<Vec<_>>().join(separator)
-        }
-        let equal = |or_equal: &bool| if *or_equal { "=" } else { "" };
-        match &self.node {
-            Node::Join { all, parts } if parts.is_empty() => write!(f, "{all}"),
-            Node::Join { all, parts } => write!(f, "({})", list(parts, if *all { " AND " } else { " OR " })),
-            Node::Not(inner) => write!(f, "NOT {inner}"),
-            Node::TooDeep => f.write_str("..."),
-            Node::Test(column, test) => match test {
-                Test::IsNull => write!(f, "{column} IS NULL"),
-                Test::In(values) if values.len() == 1 => write!(f, "{column} = {}", values[0]),
-                Test::In(values) => write!(f, "{column} IN ({})", list(values, ", ")),
-                Test::Above { value, or_equal } => write!(f, "{column} >{} {value}", equal(or_equal)),
-                Test::Below { value, or_equal } => write!(f, "{column} <{} {value}", equal(or_equal)),
-                Test::StartsWith(prefix) => write!(f, "{column} starts with {prefix}"),
-                Test::Like { pattern, ignore_case } => {
-                    write!(f, "{column} {}LIKE {pattern:?}", if *ignore_case { "I" } else { "" })
-                }
-                Test::Matches(expression) => write!(f, "{column} ~ {expression:?}"),
-                Test::Satisfies(_) => write!(f, "{column} satisfies a predicate"),
-            },
-        }
+        f.write_str(&Plain.filter(self))
     }
 }
 

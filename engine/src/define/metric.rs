@@ -5,10 +5,10 @@ use std::fmt;
 use furldb_codecs::sketch::Hll;
 use serde::{Deserialize, Serialize};
 
-use super::Filter;
+use super::{Expr, Filter};
 use crate::Value;
 
-/// An aggregate, for a rollup to keep or a query to return. NULLs are skipped. Over no values the counts are 0,
+/// An aggregate of a column or an [`Expr`], for a rollup to keep or a query to return. NULLs are skipped. Over no values the counts are 0,
 /// [`Metric::might_contain`] is false, and the rest are NULL.
 ///
 /// A rollup keeps the *state* behind a metric, which serves every metric that reads the same state: `avg` also serves
@@ -17,7 +17,7 @@ use crate::Value;
 #[must_use]
 pub struct Metric {
     pub(crate) function: Function,
-    pub(crate) column: Option<String>,
+    pub(crate) input: Option<Expr>,
     pub(crate) filter: Option<Filter>,
     pub(crate) name: Option<String>,
 }
@@ -83,11 +83,11 @@ pub enum BloomReading {
     MightContain(Value),
 }
 
-macro_rules! metrics_of_a_column {
+macro_rules! metrics_of_a_value {
     ($($(#[$doc:meta])+ $name:ident => $function:expr;)+) => {$(
         $(#[$doc])+
-        pub fn $name(column: impl Into<String>) -> Self {
-            Self::of($function, column)
+        pub fn $name(input: impl Into<Expr>) -> Self {
+            Self::of($function, input)
         }
     )+};
 }
@@ -98,8 +98,8 @@ impl Metric {
     /// Its false-positive rate at that load.
     pub const BLOOM_RATE: f64 = 0.01;
 
-    fn of(function: Function, column: impl Into<String>) -> Self {
-        Self { function, column: Some(column.into()), ..Self::count() }
+    fn of(function: Function, input: impl Into<Expr>) -> Self {
+        Self { function, input: Some(input.into().unnamed()), ..Self::count() }
     }
 
     fn bloom_function(reading: BloomReading) -> Function {
@@ -108,13 +108,13 @@ impl Metric {
 
     /// The number of events, as an `Int64`.
     pub fn count() -> Self {
-        Self { function: Function::Count, column: None, filter: None, name: None }
+        Self { function: Function::Count, input: None, filter: None, name: None }
     }
 
-    metrics_of_a_column! {
+    metrics_of_a_value! {
         /// The number of values that are not NULL.
         count_values => Function::Count;
-        /// The exact number of distinct values. A rollup serves it if the column is one of its dimensions.
+        /// The exact number of distinct values. A rollup serves it if its dimensions give the value.
         count_distinct => Function::CountDistinct;
         /// The sum, in the column's type, or for a decimal with 38 digits. One that does not fit is an error.
         sum => Function::Sum;
@@ -149,14 +149,14 @@ impl Metric {
         bloom_fill => Self::bloom_function(BloomReading::Fill);
     }
 
-    /// Whether the [bloom filter](Metric::bloom) of `column` may hold `value`. False is certain.
-    pub fn might_contain(column: impl Into<String>, value: impl Into<Value>) -> Self {
-        Self::of(Self::bloom_function(BloomReading::MightContain(value.into())), column)
+    /// Whether the [bloom filter](Metric::bloom) of `input` may hold `value`. False is certain.
+    pub fn might_contain(input: impl Into<Expr>, value: impl Into<Value>) -> Self {
+        Self::of(Self::bloom_function(BloomReading::MightContain(value.into())), input)
     }
 
     /// The `ceil(quantile * n)`th of `n` values in order, as SQL's `percentile_disc`, to within 1% of it, as a float.
-    pub fn quantile(column: impl Into<String>, quantile: f64) -> Self {
-        Self::of(Function::Quantile(quantile), column)
+    pub fn quantile(input: impl Into<Expr>, quantile: f64) -> Self {
+        Self::of(Function::Quantile(quantile), input)
     }
 
     /// Gives an HLL metric 2^`bits` registers, from 4 to 21; the default is 14. Other metrics ignore it.
@@ -185,9 +185,9 @@ impl Metric {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// What it computes, of which column, and of which rows.
-    pub fn parts(&self) -> (&Function, Option<&str>, Option<&Filter>) {
-        (&self.function, self.column.as_deref(), self.filter.as_ref())
+    /// What it computes, of what, and of which rows.
+    pub fn parts(&self) -> (&Function, Option<&Expr>, Option<&Filter>) {
+        (&self.function, self.input.as_ref(), self.filter.as_ref())
     }
 
     /// The same metric with no name, and with a default precision left out, so that equal metrics are equal values.
@@ -199,18 +199,20 @@ impl Metric {
         essence
     }
 
-    /// The name of its column in a result: the one given, or else such as `count` or `max_temperature`.
+    /// The name of its column in a result: the one given, or else such as `count`, `max_temperature` or `sum(a * b)`.
     pub fn name(&self) -> String {
-        match (&self.name, &self.column) {
+        let function = self.function.name();
+        match (&self.name, &self.input) {
             (Some(name), _) => name.clone(),
-            (None, Some(column)) => format!("{}_{column}", self.function.name()),
-            (None, None) => self.function.name().into(),
+            (None, Some(input)) if input.as_column().is_some() => format!("{function}_{input}"),
+            (None, Some(input)) => format!("{function}({input})"),
+            (None, None) => function.into(),
         }
     }
 }
 
 impl Function {
-    fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Count => "count",
             Self::CountDistinct => "count_distinct",
@@ -237,7 +239,7 @@ impl Function {
 
 impl fmt::Display for Metric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({}", self.function.name(), self.column.as_deref().unwrap_or("*"))?;
+        write!(f, "{}({}", self.function.name(), self.input.as_ref().map_or("*".into(), Expr::to_string))?;
         match &self.function {
             Function::Quantile(quantile) => write!(f, ", {quantile}")?,
             Function::Hll { precision: Some(bits), .. } if *bits != Hll::DEFAULT_PRECISION => {

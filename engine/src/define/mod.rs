@@ -1,13 +1,19 @@
-//! What users declare: tables, rollups, indexes, metrics and filters. These are plain values that name columns.
+//! What users declare: tables, rollups, indexes, metrics, filters and expressions. These are plain values that name columns.
 
 mod difference;
+pub(crate) mod expr;
 pub(crate) mod filter;
 pub(crate) mod metric;
 mod rollup;
+mod size;
+mod spelling;
+pub(crate) mod sql;
 mod table;
 
-pub use filter::{ColumnFilter, Filter, col};
+pub use expr::{Expr, Operand, When, col, lit, when};
+pub use filter::Filter;
 pub use metric::Metric;
+pub(crate) use rollup::short_name;
 pub use rollup::{CoveringIndex, Rollup};
 pub use table::{ColumnDef, EventKey, SkippingIndex, TableDef};
 

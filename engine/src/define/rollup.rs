@@ -1,11 +1,12 @@
 //! The declarations of rollups and covering indexes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Metric, names};
-use crate::Grain;
+use super::{Expr, Filter, Metric, col, names};
+use crate::{Grain, limits};
 
 /// Metrics kept for each time bucket and combination of dimensions. Queries on the table use it where they can.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,8 +15,11 @@ use crate::Grain;
 pub struct Rollup {
     /// Its name, unique in its table.
     pub name: String,
-    /// The columns that it keeps apart, in the order that it is sorted by.
+    /// The names of what it keeps apart, in the order that it is sorted by: columns, unless they are `computed`.
     pub dimensions: Vec<String>,
+    /// The dimensions that are expressions, by their names.
+    #[serde(default)]
+    pub computed: BTreeMap<String, Expr>,
     /// Its time buckets; `None` for one row for all time.
     pub grain: Option<Grain>,
     /// The IANA zone of the buckets; `None` for UTC.
@@ -33,22 +37,36 @@ pub struct Rollup {
 impl Rollup {
     /// A rollup with no dimensions, buckets or metrics yet.
     pub fn new(name: impl Into<String>) -> Self {
-        let (dimensions, metrics) = Default::default();
         Self {
             name: name.into(),
-            dimensions,
+            dimensions: Vec::new(),
+            computed: BTreeMap::new(),
             grain: None,
             zone: None,
-            metrics,
+            metrics: Vec::new(),
             filter: None,
             retention: None,
             comment: None,
         }
     }
 
-    /// Keeps these columns apart.
-    pub fn by<S: Into<String>>(self, dimensions: impl IntoIterator<Item = S>) -> Self {
-        Self { dimensions: names(dimensions), ..self }
+    /// Keeps these columns or [expressions](Expr) apart.
+    pub fn by<E: Into<Expr>>(mut self, dimensions: impl IntoIterator<Item = E>) -> Self {
+        self.dimensions.clear();
+        self.computed.clear();
+        for dimension in dimensions.into_iter().map(Into::into) {
+            let name = short_name(&dimension);
+            if dimension.as_column() != Some(&name) {
+                self.computed.insert(name.clone(), dimension.unnamed());
+            }
+            self.dimensions.push(name);
+        }
+        self
+    }
+
+    /// The dimension that has this name.
+    pub(crate) fn dimension(&self, name: &str) -> Expr {
+        self.computed.get(name).cloned().unwrap_or_else(|| col(name))
     }
 
     /// Keeps buckets of this grain apart.
@@ -86,6 +104,17 @@ impl Rollup {
     pub fn comment(self, comment: impl Into<String>) -> Self {
         Self { comment: Some(comment.into()), ..self }
     }
+}
+
+/// The name of an expression, cut to one that a column may have unless it was given.
+pub(crate) fn short_name(expr: &Expr) -> String {
+    let mut name = expr.name();
+    if expr.alias.is_none() && expr.as_column().is_none() && name.len() > limits::NAME_BYTES {
+        let checksum = format!("...{:08x}", crc32fast::hash(name.as_bytes()));
+        name.truncate(name.floor_char_boundary(limits::NAME_BYTES - checksum.len()));
+        name += &checksum;
+    }
+    name
 }
 
 /// A copy of some columns of every row, with the time, in another sort order. It expires with the raw rows.

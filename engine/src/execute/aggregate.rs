@@ -6,6 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use furldb_codecs::Expression;
 use furldb_codecs::dictionary::Words;
 use furldb_merge::fold::{self, FoldPlan, Folder, GroupKey, SegmentFold};
 use furldb_merge::{Frame, State};
@@ -80,7 +81,7 @@ impl Aggregate {
     /// Partials that have no group in common, each through `narrow`, and what was read.
     pub fn run(self, pool: &Pool, tasks: Tasks, control: &Control, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let as_one_piece = |(partial, reads)| Ok((vec![narrow(partial)?], reads));
-        if self.keys.is_empty() || self.weight() * tasks.rows() < MANY || tasks.list.len() > MOST_SEGMENTS_IN_PIECES {
+        if self.weight() * tasks.rows() < MANY || tasks.list.len() > MOST_SEGMENTS_IN_PIECES || !self.can_be_cut() {
             return as_one_piece(run(pool, self, tasks, control.clone())?);
         }
         let crowding = Arc::new(OnceLock::new());
@@ -89,7 +90,12 @@ impl Aggregate {
         let Some(&groups_per_row) = crowding.get() else { return as_one_piece(whole?) };
         let aggregate = Self { folds_later: groups_per_row > BARELY_FOLDS, ..self };
         let pieces = Pieces { aggregate, tasks, pool, control, narrow };
-        let axis = pieces.axis()?;
+        let Some(axis) = pieces.axis()? else {
+            return match pieces.dealer()? {
+                Some(dealer) => pieces.by_partitions(dealer),
+                None => as_one_piece(run(pool, pieces.aggregate, pieces.tasks, control.clone())?),
+            };
+        };
         if let Some(count) = pieces.cheap_slices(&axis)? {
             return pieces.by_slices(axis, count);
         }
@@ -97,6 +103,13 @@ impl Aggregate {
             Some(dealer) => pieces.by_partitions(dealer),
             None => pieces.by_slices(axis, pieces.slices_for(groups_per_row)),
         }
+    }
+
+    /// Slices need a key that is a column, and partitions need to know every string of their keys beforehand.
+    fn can_be_cut(&self) -> bool {
+        let values = || self.keys.iter().map(|key| &key.value);
+        let has_column = values().any(|value| value.as_column().is_some());
+        has_column || (!self.keys.is_empty() && !values().any(Expression::is_computed_text))
     }
 
     /// Folds on this thread alone, and hands `sorter` the groups whenever they fill its buffer.
@@ -139,7 +152,7 @@ impl Operator for Aggregate {
             task.rows()?,
             &task.predicate,
             self.use_indexes,
-            &self.keys,
+            &task.keys,
             &task.feeds,
             self.dense_bytes,
         )?;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use furldb_codecs::{ColumnId, ColumnReader, ScanPlan, Segment};
+use furldb_codecs::{ColumnReader, Expression, ScanPlan, Segment};
 use furldb_merge::{Collector, Direction, Frame, sorted_rows};
 
 use super::parallel::{Operator, Thread};
@@ -12,11 +12,13 @@ use crate::plan::{Task, Tasks};
 use crate::spill::Sorter;
 
 pub(crate) struct SortedListing {
-    columns: Vec<ColumnId>,
+    columns: Vec<Expression>,
     /// Places in `columns`.
     order: Vec<(usize, Direction)>,
     limit: usize,
     use_indexes: bool,
+    /// The most memory for the texts that one expression gives at a time.
+    text_bytes: usize,
     /// The [rank](Self::rank) that `limit` rows are known to reach in the first sort column. No segment or block that
     /// falls short of it is read.
     bar: AtomicI64,
@@ -24,8 +26,14 @@ pub(crate) struct SortedListing {
 
 impl SortedListing {
     /// `order` is not empty, and names every column.
-    pub fn new(columns: Vec<ColumnId>, order: Vec<(usize, Direction)>, limit: usize, use_indexes: bool) -> Self {
-        Self { columns, order, limit, use_indexes, bar: i64::MAX.into() }
+    pub fn new(
+        columns: Vec<Expression>,
+        order: Vec<(usize, Direction)>,
+        limit: usize,
+        use_indexes: bool,
+        text_bytes: usize,
+    ) -> Self {
+        Self { columns, order, limit, use_indexes, text_bytes, bar: i64::MAX.into() }
     }
 
     /// The best of the codes in these bounds, as a number that is less for one that comes sooner in the order.
@@ -33,12 +41,13 @@ impl SortedListing {
         if self.order[0].1.descending { !greatest } else { least }
     }
 
-    /// The best rank of a segment's rows. `None` where bounds say nothing: with no limit, for strings, whose codes
-    /// are the segment's own, and where nulls come first or are all there is.
+    /// The best rank of a segment's rows. `None` where bounds say nothing: with no limit, for what is computed,
+    /// for strings, whose codes are the segment's own, and where nulls come first or are all there is.
     fn segment_rank(&self, segment: &Segment) -> Option<i64> {
         let (first, direction) = self.order[0];
-        let stats =
-            segment.stats(self.columns[first]).filter(|stats| self.limit < usize::MAX && stats.strings().0 == 0)?;
+        let stats = segment
+            .stats(self.columns[first].as_column()?)
+            .filter(|stats| self.limit < usize::MAX && stats.strings().0 == 0)?;
         stats.bounds().filter(|_| direction.nulls_last || stats.nulls() == 0).map(|bounds| self.rank(bounds))
     }
 
@@ -103,10 +112,15 @@ impl Operator for SortedListing {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let first = rank.map(|_| scan.segment().column(self.columns[self.order[0].0])).transpose()?.flatten();
+        let first = rank
+            .and(self.columns[self.order[0].0].as_column())
+            .map(|first| scan.segment().column(first))
+            .transpose()?
+            .flatten();
         if let Some(first) = &first {
             blocks.sort_by_cached_key(|&block| self.rank(first.bounds(block as usize)));
         }
+        scan.limit_texts(self.text_bytes);
         let collector = Collector::new(&mut scan, &self.columns)?;
         Ok(Open::new(task, scan, blocks, (collector, first)))
     }

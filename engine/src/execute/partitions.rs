@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::{ColumnId, Layout};
+use furldb_codecs::{Expression, Layout};
 use furldb_merge::fold::{Dealer, Dealt, FoldPlan, Folder};
 use furldb_merge::{Frame, State};
 use parking_lot::Mutex;
@@ -90,8 +90,9 @@ impl Operator for Dealing {
     }
 }
 
-/// The different dictionaries that `column` has in `tasks`.
-fn dictionaries(tasks: &[Task], column: ColumnId) -> Result<Vec<Words>> {
+/// The different dictionaries that a key has in `tasks`. One that is computed is no text.
+fn dictionaries(tasks: &[Task], key: &Expression) -> Result<Vec<Words>> {
+    let Some(column) = key.as_column() else { return Ok(Vec::new()) };
     let mut segments = Task::segments(tasks)?;
     segments.sort_by_key(Arc::as_ptr);
     segments.dedup_by_key(|segment| Arc::as_ptr(segment));
@@ -100,13 +101,15 @@ fn dictionaries(tasks: &[Task], column: ColumnId) -> Result<Vec<Words>> {
 }
 
 impl Pieces<'_> {
-    /// `None` if a state holds more than numbers, or the keys have too many strings.
+    /// `None` if a state holds more than numbers, or the keys have too many strings, or computed ones.
     pub fn dealer(&self) -> Result<Option<Dealer>> {
         let Aggregate { keys, states, .. } = &self.aggregate;
-        if states.iter().flat_map(State::layouts).any(|layout| matches!(layout, Layout::Text | Layout::Blobs)) {
+        let holds_bytes =
+            states.iter().flat_map(State::layouts).any(|layout| matches!(layout, Layout::Text | Layout::Blobs));
+        if holds_bytes || keys.iter().any(|key| key.value.is_computed_text()) {
             return Ok(None);
         }
-        let keys = keys.iter().map(|key| dictionaries(&self.tasks.list, key.column)).collect::<Result<Vec<_>>>()?;
+        let keys = keys.iter().map(|key| dictionaries(&self.tasks.list, &key.value)).collect::<Result<Vec<_>>>()?;
         let to_merge: usize = keys.iter().filter(|sources| sources.len() > 1).flatten().map(Words::count).sum();
         let rows = self.tasks.rows();
         if to_merge > (rows / ROWS_PER_STRING).min(self.control.memory.limit() / 1024) {

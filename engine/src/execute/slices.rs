@@ -26,13 +26,11 @@ const MOST_UNSORTED: usize = 24;
 const MOST_DENSE: usize = 6;
 
 /// A key to slice by.
-#[derive(Default)]
 pub(super) struct Axis {
     /// Whether nearly all rows are sorted by it.
     is_sorted: bool,
     distinct: usize,
-    /// Its place among the keys.
-    key: usize,
+    column: ColumnId,
     sample: Column,
 }
 
@@ -66,8 +64,8 @@ impl Pieces<'_> {
     }
 
     pub fn by_slices(&self, axis: Axis, count: usize) -> Result<(Vec<Frame>, Vec<Reads>)> {
-        let (threads, column) = (self.pool.threads() + 1, self.aggregate.keys[axis.key].column);
-        let slices = cut(&self.aggregate, column, axis.sample, count.max(1).next_multiple_of(threads))?;
+        let threads = self.pool.threads() + 1;
+        let slices = cut(&self.aggregate, axis.column, axis.sample, count.max(1).next_multiple_of(threads))?;
         let count = slices.len();
         let held = parking_lot::Mutex::new(self.control.memory.reserve());
         let parts = in_parallel(threads, slices, |slice| {
@@ -114,23 +112,24 @@ impl Pieces<'_> {
         Ok((combine(partials, self.aggregate.keys.len(), &self.aggregate.states)?, Reads::sum(reads)))
     }
 
-    /// The key that segments are sorted by, or else the one with the most values.
-    pub fn axis(&self) -> Result<Axis> {
-        let (tasks, rows, mut best) = (&self.tasks.list, self.tasks.rows(), Axis::default());
+    /// The key that segments are sorted by, or else the one with the most values. `None` if no key is a column.
+    pub fn axis(&self) -> Result<Option<Axis>> {
+        let (tasks, rows) = (&self.tasks.list, self.tasks.rows());
+        let mut best: Option<Axis> = None;
         let segments = Task::segments(tasks)?;
-        for (at, key) in self.aggregate.keys.iter().enumerate() {
-            let mut sample = sample(&segments, key.column, rows, self.control)?;
+        for key in &self.aggregate.keys {
+            let Some(column) = key.value.as_column() else { continue };
+            let mut sample = sample(&segments, column, rows, self.control)?;
             key.buckets.iter().for_each(|buckets| buckets.floor_all(&mut sample.codes));
             let mut codes = Vec::new();
             sample.for_each_valid(|_, code| codes.push(code));
             codes.sort_unstable();
             let distinct = codes.chunk_by(i64::eq).count();
-            let unsorted =
-                tasks.iter().zip(&segments).filter(|(_, segment)| segment.order().first() != Some(&key.column));
+            let unsorted = tasks.iter().zip(&segments).filter(|(_, segment)| segment.order().first() != Some(&column));
             let unsorted: usize = unsorted.map(|(task, _)| task.row_count()).sum();
             let is_sorted = distinct >= MOST_UNSORTED && unsorted * MOST_SORTED < rows;
-            if (best.is_sorted, best.distinct) < (is_sorted, distinct) {
-                best = Axis { is_sorted, distinct, key: at, sample: Column::from(codes).with_words(sample.words) };
+            if best.as_ref().is_none_or(|best| (best.is_sorted, best.distinct) < (is_sorted, distinct)) {
+                best = Some(Axis { is_sorted, distinct, column, sample: Column::from(codes).with_words(sample.words) });
             }
         }
         Ok(best)
@@ -161,7 +160,7 @@ fn sample(segments: &[Arc<Segment>], column: ColumnId, rows: usize, control: &Co
 /// About `count` conditions on `column`, of which every row meets exactly one. `sample` ascends; for a time it
 /// holds starts of buckets, so that none is cut through.
 fn cut(aggregate: &Aggregate, column: ColumnId, mut sample: Column, count: usize) -> Result<Vec<Predicate>> {
-    let has_one_grain = aggregate.keys.iter().filter(|key| key.column == column).count() == 1;
+    let has_one_grain = aggregate.keys.iter().filter(|key| key.value == column).count() == 1;
     // Where numbers are rare, a slice also ends once it is wider than a dense array allows.
     let span = sample.bounds().filter(|_| sample.words.is_none()).map_or(u64::MAX, |(min, max)| max.abs_diff(min));
     let (mut places, mut start) = (Vec::new(), 0);

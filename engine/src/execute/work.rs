@@ -38,6 +38,8 @@ impl<P> Open<P> {
 
 struct Progress<P> {
     next_task: usize,
+    /// What the plans of earlier tasks have left of their segments.
+    rests: Vec<Task>,
     /// How many threads are opening a task.
     opening: usize,
     shareable: Vec<Arc<Open<P>>>,
@@ -67,7 +69,7 @@ impl<P> Work<P> {
     pub fn new(tasks: Tasks, control: Control) -> Self {
         Self {
             tasks: tasks.list,
-            progress: Mutex::new(Progress { next_task: 0, opening: 0, shareable: Vec::new() }),
+            progress: Mutex::new(Progress { next_task: 0, rests: Vec::new(), opening: 0, shareable: Vec::new() }),
             opened: Condvar::new(),
             control,
             abandoned: false.into(),
@@ -88,7 +90,8 @@ impl<P> Work<P> {
     }
 
     pub fn unopened(&self) -> usize {
-        self.tasks.len() - self.progress.lock().next_task
+        let progress = self.progress.lock();
+        self.tasks.len() - progress.next_task + progress.rests.len()
     }
 
     /// A segment with blocks left: one that nobody has, or else one that another thread is far from finishing.
@@ -97,19 +100,24 @@ impl<P> Work<P> {
             self.control.check()?;
             let mut progress = self.progress.lock();
             progress.shareable.retain(|open| open.unclaimed() >= WORTH_SHARING);
-            let Some(task) = self.tasks.get(progress.next_task) else {
+            let rest = progress.rests.pop();
+            let Some(task) = rest.as_ref().or(self.tasks.get(progress.next_task)) else {
                 match progress.shareable.iter().max_by_key(|open| open.unclaimed()) {
                     None if progress.opening > 0 => self.opened.wait(&mut progress),
                     found => return Ok(found.cloned()),
                 }
                 continue;
             };
-            (progress.next_task, progress.opening) = (progress.next_task + 1, progress.opening + 1);
+            progress.next_task += usize::from(rest.is_none());
+            progress.opening += 1;
             drop(progress);
             let _opening = Opening(self);
             if let Some(open) = open(task)?.map(Arc::new) {
-                self.tallies[open.source].segments.fetch_add(1, Relaxed);
-                self.progress.lock().shareable.push(open.clone());
+                self.tallies[open.source].segments.fetch_add(rest.is_none().into(), Relaxed);
+                let mut progress = self.progress.lock();
+                progress.rests.extend(open.scan.rest().map(|rows| Task { rest: Some(rows), ..task.clone() }));
+                progress.shareable.push(open.clone());
+                drop(progress);
                 return Ok(Some(open));
             }
         }

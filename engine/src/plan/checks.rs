@@ -1,19 +1,19 @@
 //! Whether a rollup or covering index can serve a query, and how.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use furldb_codecs::ColumnId;
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_merge::calendar::Buckets;
+use furldb_codecs::{ColumnId, Expression};
 use furldb_merge::fold::{GroupKey, StateFeed};
 
+use super::supply::{Supplier, Supply, remainder};
+use super::times::TimeUse;
 use super::{Demand, Routing};
-use crate::catalog::{BoundRollup, Derived, Need, Schema, SidecarId, SourceId, Timing, cut_buckets};
+use crate::catalog::{BoundRollup, Derived, Need, Schema, SidecarId, SourceId, Timing};
 use crate::storage::manifest::{Entry, TableState};
 
 /// Why a candidate serves nothing.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Refusal {
     Forbidden,
     ListsRows,
@@ -59,6 +59,9 @@ pub(crate) struct Admitted {
     pub reads: Vec<SidecarRead>,
     /// What is left of the query's predicate to test on its rows.
     pub predicate: Predicate,
+    /// The query's keys, as its rows give them.
+    pub keys: Arc<[GroupKey]>,
+    times: TimeUse,
 }
 
 /// A sidecar that is read, and what it gives to each of the query's states.
@@ -74,103 +77,80 @@ impl SidecarRead {
     }
 }
 
-/// How a rollup feeds one state.
-struct Supply {
-    /// `None` if a dimension feeds it, which every part has.
-    part: Option<SidecarId>,
-    feed: StateFeed,
-}
-
-/// The parts of `wanted` that rows which passed `given` must still be tested for; `None` if `given` lost some.
-fn remainder(wanted: &Predicate, given: &Predicate) -> Option<Predicate> {
-    if *given == Predicate::TRUE {
-        return Some(wanted.clone());
-    }
-    wanted
-        .implies(given)
-        .then(|| Predicate::all(wanted.conjuncts().iter().filter(|part| !given.implies(part)).cloned()))
-}
-
-/// Runs the checks that do not depend on the data, for the rollup or index at this `place` of [`Schema::derived`].
-pub(crate) fn admit(schema: &Schema, place: usize, demand: &Demand) -> Result<Admitted, Refusal> {
+/// Runs the checks that do not depend on the data, for the rollup or index at this `place` of [`Schema::derived`]. One that
+/// fails them gets every reason, in the order of the checks.
+pub(crate) fn admit(schema: &Schema, place: usize, demand: &Demand) -> Result<Admitted, Vec<Refusal>> {
     let derived = &schema.derived[place];
-    match &demand.routing {
-        Routing::ForbidRollups => return Err(Refusal::Forbidden),
-        Routing::Only(name) if name != derived.name() => return Err(Refusal::Forbidden),
-        _ => {}
-    }
-    let predicate = match derived {
-        Derived::Rollup(_) if demand.listed.is_some() => return Err(Refusal::ListsRows),
-        Derived::Rollup(rollup) => remainder(&demand.predicate, &rollup.filter).ok_or(Refusal::RowFilter)?,
-        Derived::Index(_) => demand.predicate.clone(),
+    let is_forbidden = match &demand.routing {
+        Routing::ForbidRollups => true,
+        Routing::Only(name) => name != derived.name(),
+        _ => false,
     };
-    let lacks = |column: ColumnId| column != schema.time && !derived.columns().contains(&column);
-    let mut named = demand.keys.iter().map(|key| key.column).chain(demand.listed.iter().flatten().copied());
-    if let Some(column) = named.find(|&column| lacks(column)).or_else(|| predicate.find_column(&lacks)) {
-        return Err(Refusal::LacksColumn(column));
+    let mut refusals = Vec::from_iter(is_forbidden.then_some(Refusal::Forbidden));
+    let mut predicate = demand.predicate.clone();
+    if let Some(rollup) = derived.as_rollup() {
+        if demand.listed.is_some() {
+            refusals.push(Refusal::ListsRows);
+            return Err(refusals);
+        }
+        match remainder(&demand.predicate, &rollup.filter) {
+            Some(rest) => predicate = Predicate::all([derived.own_predicate(&rest), rollup.guard.clone()]),
+            None => {
+                refusals.push(Refusal::RowFilter);
+                predicate = derived.own_predicate(&predicate);
+            }
+        }
     }
+    let own_key = |key: &GroupKey| GroupKey { value: derived.own_value(&key.value), buckets: key.buckets.clone() };
+    let keys: Arc<[_]> = demand.keys.iter().map(own_key).collect();
+
+    let mut read = Vec::new();
+    let mut note = |value: &Expression| value.list_columns(&mut read);
+    keys.iter().map(|key| &key.value).chain(demand.listed.iter().flatten()).for_each(&mut note);
+    predicate.for_each_test(&mut |tested, _| note(tested));
+    for need in demand.needs.iter().filter(|_| derived.as_rollup().is_none()) {
+        need.inputs.iter().for_each(&mut note);
+        need.filter.for_each_test(&mut |tested, _| note(tested));
+    }
+    let lacking = read.into_iter().filter(|&column| column != schema.time && !derived.has_column(column));
+    refusals.extend(lacking.map(Refusal::LacksColumn));
+
+    let mut times = TimeUse::of(schema.time);
+    keys.iter().for_each(|key| times.add_key(key));
+    times.add_predicate(&predicate);
+    if !times.suits(derived.timing()) {
+        refusals.push(Refusal::Grain);
+    }
+
     let reads = match derived {
         Derived::Rollup(rollup) => {
-            check_grain(rollup, schema.time, demand, &predicate)?;
-            parts_to_read(rollup, demand)?
+            let supplier = Supplier { schema, rollup: derived };
+            let supplies: Vec<_> = demand.needs.iter().map(|need| supplier.supply(need)).collect();
+            refusals.extend((0..supplies.len()).filter(|&at| supplies[at].is_none()).map(Refusal::LacksMetric));
+            parts_to_read(rollup, &supplies.into_iter().flatten().collect::<Vec<_>>())
         }
         Derived::Index(index) => {
-            let lacking = |need: &Need| {
-                need.inputs.iter().copied().find(|&column| lacks(column)).or_else(|| need.filter.find_column(&lacks))
-            };
-            if let Some(column) = demand.needs.iter().find_map(lacking) {
-                return Err(Refusal::LacksColumn(column));
-            }
             vec![SidecarRead { sidecar: index.id, feeds: demand.needs.iter().map(Need::feed_from_rows).collect() }]
         }
     };
-    Ok(Admitted { place, reads, predicate })
+    reads.iter().flat_map(|read| read.feeds.iter()).for_each(|feed| times.add_feed(feed));
+    if refusals.is_empty() { Ok(Admitted { place, reads, predicate, keys, times }) } else { Err(refusals) }
 }
 
-/// Fails if the query's groups, or what is left of its `predicate`, tell times apart that no bucket of `rollup` can.
-fn check_grain(rollup: &BoundRollup, time: ColumnId, demand: &Demand, predicate: &Predicate) -> Result<(), Refusal> {
-    let is_too_fine = |key: &GroupKey| {
-        key.buckets.as_ref().is_none_or(|wanted| wanted.typical_micros() < rollup.timing.typical_micros())
-    };
-    let groups_too_finely = demand.keys.iter().any(|key| key.column == time && is_too_fine(key));
-    let tests_too_finely = if rollup.timing.has_time() {
-        predicate.cuts_of(time).is_none()
-    } else {
-        predicate.find_column(&|column| column == time).is_some()
-    };
-    if groups_too_finely || tests_too_finely { Err(Refusal::Grain) } else { Ok(()) }
-}
-
-/// The parts that store a state of the query. The first of them also feeds the states that come from dimensions.
-fn parts_to_read(rollup: &BoundRollup, demand: &Demand) -> Result<Vec<SidecarRead>, Refusal> {
-    let find = |(at, need)| supply(rollup, need).ok_or(Refusal::LacksMetric(at));
-    let supplies: Vec<_> = demand.needs.iter().enumerate().map(find).collect::<Result<_, _>>()?;
+/// The parts that give one of the `supplies`. The first of them also feeds the states that come from dimensions.
+fn parts_to_read(rollup: &BoundRollup, supplies: &[Supply]) -> Vec<SidecarRead> {
     let mut parts: Vec<_> = rollup.parts().map(|part| part.id).collect();
     parts.retain(|&part| supplies.iter().any(|supply| supply.part == Some(part)));
     if parts.is_empty() {
         parts.push(rollup.first_part());
     }
     let read = |&sidecar: &SidecarId| {
-        let feed = |(supply, need): (&Supply, &Need)| {
-            if supply.part.unwrap_or(parts[0]) == sidecar { supply.feed.clone() } else { need.unfed() }
+        let feed = |Supply { part, feed }: &Supply| {
+            if part.unwrap_or(parts[0]) == sidecar { feed.clone() } else { StateFeed::nothing(feed.state) }
         };
-        SidecarRead { sidecar, feeds: supplies.iter().zip(&demand.needs).map(feed).collect() }
+        SidecarRead { sidecar, feeds: supplies.iter().map(feed).collect() }
     };
-    Ok(parts.iter().map(read).collect())
-}
-
-fn supply(rollup: &BoundRollup, need: &Need) -> Option<Supply> {
-    let is_dimension = |column: &ColumnId| rollup.dimensions.contains(column);
-    let is_on_dimensions = |predicate: &Predicate| predicate.find_column(&|column| !is_dimension(&column)).is_none();
-    for part in rollup.parts() {
-        for held in part.states.iter().filter(|held| held.need.state == need.state && held.need.inputs == need.inputs) {
-            if let Some(filter) = remainder(&need.filter, &held.need.filter).filter(is_on_dimensions) {
-                return Some(Supply { part: Some(part.id), feed: held.feed(filter) });
-            }
-        }
-    }
-    let from_dimension = need.state.ignores_repeats() && need.inputs.iter().all(is_dimension);
-    (from_dimension && is_on_dimensions(&need.filter)).then(|| Supply { part: None, feed: need.feed_from_rows() })
+    parts.iter().map(read).collect()
 }
 
 impl Admitted {
@@ -190,13 +170,7 @@ impl Admitted {
     }
 
     /// What it can serve of `open`.
-    pub fn servable(
-        &self,
-        table: &TableState,
-        demand: &Demand,
-        open: &Spans<i64>,
-        now: i64,
-    ) -> Result<Spans<i64>, Refusal> {
+    pub fn servable(&self, table: &TableState, open: &Spans<i64>, now: i64) -> Result<Spans<i64>, Refusal> {
         let horizon = self.horizon(table, now);
         let (earliest, latest) = table.times.ok_or(Refusal::NoRows)?;
         let (_, last) = open.ranges_within(earliest, latest).last().ok_or(Refusal::NoRows)?;
@@ -211,32 +185,16 @@ impl Admitted {
             Timing::Bucket(buckets) => {
                 let ranges = kept.ranges_within(buckets.floor(earliest), buckets.next(latest) - 1);
                 let whole = ranges.map(|(first, last)| buckets.ceil(first)..buckets.floor(last + 1));
-                self.uncut(buckets, whole.filter(|range| !range.is_empty()).collect(), table.schema.time, demand)
+                let whole: Vec<_> = whole.filter(|range| !range.is_empty()).collect();
+                if whole.is_empty() {
+                    return Err(Refusal::NoWholeBucket);
+                }
+                let nested = self.times.nested(buckets, whole);
+                if nested.is_empty() {
+                    return Err(Refusal::Grain);
+                }
+                Some(self.times.uncut(buckets, &nested)).filter(|times| !times.is_empty()).ok_or(Refusal::NoWholeBucket)
             }
         }
-    }
-
-    /// Those of the `whole` buckets that lie inside one output bucket, and on one side of every condition on the time.
-    fn uncut(
-        &self,
-        buckets: &Buckets,
-        mut whole: Vec<Range<i64>>,
-        time: ColumnId,
-        demand: &Demand,
-    ) -> Result<Spans<i64>, Refusal> {
-        if whole.is_empty() {
-            return Err(Refusal::NoWholeBucket);
-        }
-        for output in demand.keys.iter().filter_map(|key| key.buckets.as_ref()) {
-            whole = whole.into_iter().flat_map(|range| buckets.nested_in(Some(output), range)).collect();
-        }
-        if whole.is_empty() {
-            return Err(Refusal::Grain);
-        }
-        let times = Spans::from_cuts(false, whole.iter().flat_map(|range| [range.start, range.end]));
-        let mut cuts = self.predicate.cuts_of(time).unwrap_or_default();
-        cuts.retain(|cut| times.contains(cut));
-        let times = if cuts.is_empty() { times } else { times.minus(&cut_buckets(buckets, cuts)) };
-        if times.is_empty() { Err(Refusal::NoWholeBucket) } else { Ok(times) }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{BLOCK_ROWS, ColumnId, Segment};
+use furldb_codecs::{BLOCK_ROWS, ColumnId, Expression, Segment};
 use furldb_merge::fold::{Feed, StateFeed};
 
 use super::Demand;
@@ -72,7 +72,7 @@ fn row_cost(
     let (rows, mut passing, mut read, mut tests) = (segment.rows() as f64, 1.0, 1.0f64, 0.0);
     let test_of = |column: ColumnId| {
         predicate.conjuncts().iter().find_map(|part| match part {
-            Predicate::Column(tested, test) if *tested == column && column != time => Some(&test.values),
+            Predicate::Test(tested, test) if *tested == column && column != time => Some(&test.values),
             _ => None,
         })
     };
@@ -87,7 +87,7 @@ fn row_cost(
     }
     for part in predicate.conjuncts() {
         tests += 1.0;
-        let Predicate::Column(column, test) = part else { continue };
+        let Predicate::Test(Expression::Column(column), test) = part else { continue };
         if *column != time {
             let (share, _) = selectivity(&segment, *column, &test.values);
             passing *= share;
@@ -100,7 +100,11 @@ fn row_cost(
         Feed::Nothing => 0.0,
         Feed::States(columns) if feed.state.is_sketch() => {
             PER_STORED_SKETCH
-                + PER_SKETCH_BYTE * segment.stats(columns[0]).map_or(0.0, |stats| stats.bytes() as f64 / rows)
+                + PER_SKETCH_BYTE
+                    * columns[0]
+                        .as_column()
+                        .and_then(|blobs| segment.stats(blobs))
+                        .map_or(0.0, |stats| stats.bytes() as f64 / rows)
         }
         Feed::Rows(_) if feed.state.is_sketch() => PER_SKETCH_VALUE,
         Feed::Rows(columns) | Feed::States(columns) => PER_STATE * columns.len() as f64,

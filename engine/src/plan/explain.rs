@@ -3,11 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use furldb_codecs::filter::{Predicate, Spans};
+use furldb_codecs::filter::Spans;
 
 use super::checks::{self, Refusal};
+use super::times::TimeUse;
 use super::{Demand, Planner, Route};
-use crate::catalog::{BoundRollup, Derived};
+use crate::catalog::{BoundRollup, Derived, Need, Schema};
+use crate::define::Rollup;
 use crate::storage::manifest::TableState;
 use crate::way_out::WayOut;
 use crate::words::{counted, in_words};
@@ -23,10 +25,25 @@ pub struct Explanation {
     pub steps: Vec<Step>,
     /// The rollups and covering indexes that are not.
     pub unused: Vec<Unused>,
+    /// A rollup that would spare it raw rows, if none can serve it yet. Only [`Snapshot::explain`](crate::Snapshot::explain)
+    /// looks for one.
+    pub suggestion: Option<Suggestion>,
     /// Set if the query works now and will fail once the raw rows that it reads have expired: why.
     pub fails_after_expiry: Option<String>,
     /// What was read of each source, if the query has run.
     pub reads: Vec<Reads>,
+}
+
+/// A rollup that does not exist, and would serve a query.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Suggestion {
+    /// The rollup, for [`Table::add_rollup`](crate::Table::add_rollup).
+    pub rollup: Rollup,
+    /// The `CREATE MATERIALIZED VIEW ...;` that makes the same, on one line.
+    pub statement: String,
+    /// A guess at its rows, from the footer of the largest segment.
+    pub rows: u64,
 }
 
 /// A kind of source.
@@ -91,7 +108,7 @@ pub struct Unused {
     pub kind: SourceKind,
     /// The first check that it fails.
     pub check: Check,
-    /// Why it does.
+    /// Every obstacle, with semicolons between them.
     pub reason: String,
     /// What would make it usable.
     pub remedy: String,
@@ -128,12 +145,43 @@ pub(super) fn costlier(cost: f64, raw_cost: f64) -> Why {
     (Check::Cost, format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"), "force rollups".into())
 }
 
-fn unused(table: &TableState, demand: &Demand, place: usize, refusal: Refusal) -> Unused {
+fn unused(table: &TableState, demand: &Demand, place: usize, refusals: &[Refusal]) -> Unused {
+    let derived = &table.schema.derived[place];
+    let mut whys: Vec<_> = refusals.iter().map(|&refusal| why(table, demand, place, refusal)).collect();
+    whys.dedup();
+    let mut remedies: Vec<_> = whys.iter().map(|(_, _, remedy)| remedy.as_str()).collect();
+    remedies.dedup();
+    Unused {
+        name: derived.name().into(),
+        kind: SourceKind::of(derived),
+        check: whys.first().map_or(Check::Allowed, |(check, ..)| *check),
+        reason: whys.iter().map(|(_, reason, _)| reason.as_str()).collect::<Vec<_>>().join("; "),
+        remedy: remedies.join(", and "),
+    }
+}
+
+/// What a query calls the value that a state is of, and the rows that feed it.
+fn state_in_words(schema: &Schema, need: &Need) -> String {
+    let mut tested = Vec::new();
+    need.filter.for_each_test(&mut |value, _| value.list_columns(&mut tested));
+    let tested: Vec<_> = tested.into_iter().map(|column| format!("{:?}", schema.name_of(column))).collect();
+    let filter =
+        if tested.is_empty() { String::new() } else { format!(" with that condition on {}", tested.join(", ")) };
+    need.state.describe(&need.input.as_ref().map_or("*".into(), ToString::to_string)) + &filter
+}
+
+fn why(table: &TableState, demand: &Demand, place: usize, refusal: Refusal) -> Why {
     let schema = &table.schema;
     let derived = &schema.derived[place];
     let grain = derived.timing().buckets().map_or("all time".into(), ToString::to_string);
-    let (check, reason, remedy) = match refusal {
+    match refusal {
         Refusal::Forbidden => forbidden(),
+        Refusal::ListsRows if demand.in_full => (
+            Check::Aggregate,
+            "single rows are read, for a join or for something else that no rollup keeps, and it holds only groups"
+                .into(),
+            "aggregate the table alone in a subquery first, with what a view can keep".into(),
+        ),
         Refusal::ListsRows => (
             Check::Aggregate,
             "the query lists rows, and it holds only groups".into(),
@@ -155,23 +203,14 @@ fn unused(table: &TableState, demand: &Demand, place: usize, refusal: Refusal) -
         }
         Refusal::LacksColumn(column) => lacks_column(schema.name_of(column), SourceKind::of(derived)),
         Refusal::LacksMetric(at) => {
-            let need = &demand.needs[at];
-            let mut tested = Vec::new();
-            need.filter.for_each_test(&mut |column, _| tested.push(format!("{:?}", schema.name_of(column))));
-            let filter = if need.filter == Predicate::TRUE {
-                String::new()
-            } else {
-                format!(" with that condition on {}", tested.join(", "))
-            };
-            let state = need.state.describe(need.inputs.last().map_or("*", |&input| schema.name_of(input)));
-            (Check::Metrics, format!("it lacks the metric {state}{filter}"), "add that metric".into())
+            let state = state_in_words(schema, &demand.needs[at]);
+            (Check::Metrics, format!("it lacks the metric {state}"), "add that metric".into())
         }
         Refusal::Grain => {
-            let wanted = demand
-                .keys
-                .iter()
-                .find_map(|key| key.buckets.as_ref())
-                .map_or("single times".into(), |buckets| format!("buckets of {buckets}"));
+            let mut times = TimeUse::of(schema.time);
+            demand.keys.iter().for_each(|key| times.add_key(key));
+            times.add_predicate(&demand.predicate);
+            let wanted = times.finest().map_or("single times".into(), |buckets| format!("buckets of {buckets}"));
             (
                 Check::Grain,
                 format!("its grain ({grain}) does not fit inside the query's {wanted}"),
@@ -197,8 +236,7 @@ fn unused(table: &TableState, demand: &Demand, place: usize, refusal: Refusal) -
         }
         Refusal::Outranked => outranked(),
         Refusal::Costlier { cost, raw_cost } => costlier(cost, raw_cost),
-    };
-    Unused { name: derived.name().into(), kind: SourceKind::of(derived), check, reason, remedy }
+    }
 }
 
 /// Why each rollup cannot serve the `gap` that `route` leaves.
@@ -207,21 +245,21 @@ fn obstacles(planner: &Planner, route: &Route) -> String {
     let first_missing = gap.ranges().next().map_or(i64::MAX, |(first, _)| first);
     // What a rollup costs, or serves elsewhere in the range, says nothing of why it cannot serve the gap.
     let refusal = |place: usize| match checks::admit(&table.schema, place, planner.demand) {
-        Err(refusal) => refusal,
-        Ok(source) => match source.horizon(table, planner.now) {
+        Err(refusals) => refusals,
+        Ok(source) => vec![match source.horizon(table, planner.now) {
             horizon if first_missing < horizon => Refusal::Incomplete(horizon),
             _ => match gap.and(&source.lacks(table)).ranges().next() {
                 Some((start, _)) => Refusal::LacksBucket(start),
                 None => Refusal::NoWholeBucket,
             },
-        },
+        }],
     };
     let obstacle = |(place, derived): (usize, &Derived)| {
-        let reason = match (refusal(place), derived.timing().buckets()) {
-            (Refusal::NoWholeBucket, Some(buckets)) => {
+        let reason = match (&refusal(place)[..], derived.timing().buckets()) {
+            ([Refusal::NoWholeBucket], Some(buckets)) => {
                 format!("the query's range or buckets cut through its grain ({buckets})")
             }
-            (refusal, _) => unused(table, planner.demand, place, refusal).reason,
+            (refusals, _) => unused(table, planner.demand, place, refusals).reason,
         };
         format!("; {} cannot serve: {reason}", derived.describe())
     };
@@ -280,7 +318,7 @@ fn future_failure(table: &TableState, demand: &Demand, now: i64) -> Option<Strin
     let (first_needed, _) = planner.gap(&route).ranges().next().unwrap_or((now, now));
     let fails_from = Timestamp::from_micros(first_needed) + retention;
     let cuts_bucket =
-        !route.pieces.is_empty() || route.refused.iter().any(|(_, why)| matches!(why, Refusal::NoWholeBucket));
+        !route.pieces.is_empty() || route.refused.iter().any(|refused| refused.reasons == [Refusal::NoWholeBucket]);
     let remedy =
         if cuts_bucket { "; only ranges of whole buckets outlive them, so widen the range to those" } else { "" };
     Some(format!(
@@ -319,11 +357,13 @@ impl Route {
         if steps.is_empty() || !times.is_empty() {
             steps.push(Step { name: name.clone(), kind: SourceKind::Raw, times, stand_ins: 0, cost: None });
         }
-        let unused = self.refused.iter().map(|&(place, refusal)| unused(table, demand, place, refusal)).collect();
+        let unused =
+            self.refused.iter().map(|refused| unused(table, demand, refused.place, &refused.reasons)).collect();
         Explanation {
             table: name.clone(),
             steps,
             unused,
+            suggestion: None,
             fails_after_expiry: future_failure(table, demand, now),
             reads: Vec::new(),
         }
@@ -371,7 +411,14 @@ impl fmt::Display for Unused {
     }
 }
 
-/// One line for each step, each unused candidate, the warning and each source read.
+/// Two lines, of which the second is the statement.
+impl fmt::Display for Suggestion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "this view would serve it, from about {}:\n{}", counted(self.rows, "row"), self.statement)
+    }
+}
+
+/// One line for each step and each unused candidate, the suggestion, and one line for the warning and each source read.
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let unused = self.unused.iter().map(ToString::to_string);
@@ -382,6 +429,7 @@ impl fmt::Display for Explanation {
             .iter()
             .map(ToString::to_string)
             .chain(unused)
+            .chain(self.suggestion.iter().map(ToString::to_string))
             .chain(warning)
             .chain(self.reads.iter().map(ToString::to_string));
         f.write_str(&lines.collect::<Vec<_>>().join("\n"))

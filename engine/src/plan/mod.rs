@@ -8,19 +8,21 @@ pub(crate) mod checks;
 mod cost;
 mod explain;
 pub(crate) mod rank;
+mod supply;
 mod tasks;
+mod times;
 
 use std::cmp::Reverse;
 
-use furldb_codecs::ColumnId;
+use furldb_codecs::Expression;
+use furldb_codecs::calendar::Buckets;
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_merge::calendar::Buckets;
 use furldb_merge::fold::GroupKey;
 use serde::{Deserialize, Serialize};
 
 use self::checks::{Admitted, Refusal};
 use self::cost::Estimate;
-pub use self::explain::{Check, Explanation, SourceKind, Step, Unused};
+pub use self::explain::{Check, Explanation, SourceKind, Step, Suggestion, Unused};
 pub(crate) use self::tasks::{Task, Tasks};
 use crate::Result;
 use crate::catalog::{Need, SourceId};
@@ -42,12 +44,13 @@ pub enum Routing {
 }
 
 /// What a query needs of a source.
+#[derive(Clone)]
 pub(crate) struct Demand {
     pub predicate: Predicate,
     pub keys: Vec<GroupKey>,
     pub needs: Vec<Need>,
     /// `Some` for a listing of rows, with their columns.
-    pub listed: Option<Vec<ColumnId>>,
+    pub listed: Option<Vec<Expression>>,
     /// Whether it fails, and does not go on with fewer rows, where rows have expired that a rollup still stands for.
     pub in_full: bool,
     pub routing: Routing,
@@ -69,8 +72,16 @@ pub(crate) struct Route {
     pieces: Vec<Piece>,
     /// The times that raw rows serve.
     raw: Spans<i64>,
-    /// For each candidate that serves nothing, its place among the schema's rollups and indexes, and why.
-    refused: Vec<(usize, Refusal)>,
+    refused: Vec<Refused>,
+}
+
+/// A candidate that serves nothing.
+#[derive(Clone)]
+struct Refused {
+    /// Among the schema's rollups and indexes.
+    place: usize,
+    /// Never none.
+    reasons: Vec<Refusal>,
 }
 
 /// An admitted candidate, with what reading it would cost.
@@ -126,7 +137,7 @@ impl<'a> Planner<'a> {
     fn is_complete(&self, route: &Route) -> bool {
         // A table that keeps no raw rows refuses what no rollup could serve, even before it has rows.
         let could_serve =
-            || !route.pieces.is_empty() || route.refused.iter().any(|(_, refusal)| refusal.depends_on_data());
+            || !route.pieces.is_empty() || route.refused.iter().any(|refused| refused.reasons[0].depends_on_data());
         self.raw_horizon == i64::MIN
             || !self.demand.in_full
             || (self.gap(route).is_empty() && (self.raw_horizon < i64::MAX || could_serve()))
@@ -139,7 +150,7 @@ impl<'a> Planner<'a> {
         for place in 0..schema.derived.len() {
             match checks::admit(schema, place, self.demand) {
                 Ok(source) => admitted.push(source),
-                Err(refusal) => raw_only.refused.push((place, refusal)),
+                Err(reasons) => raw_only.refused.push(Refused { place, reasons }),
             }
         }
         if admitted.is_empty() {
@@ -180,17 +191,18 @@ impl<'a> Planner<'a> {
     /// that raw rows still have and serve for less.
     fn offer(&self, route: &mut Route, bid: &Bid, raw: &Estimate, by_cost: bool) {
         let Bid { source, estimate, .. } = bid;
-        let mut times = match source.servable(self.table, self.demand, &route.raw, self.now) {
+        let refused = |reason| Refused { place: source.place, reasons: vec![reason] };
+        let mut times = match source.servable(self.table, &route.raw, self.now) {
             Ok(times) => times,
-            Err(_) if !route.pieces.is_empty() => return route.refused.push((source.place, Refusal::Outranked)),
-            Err(refusal) => return route.refused.push((source.place, refusal)),
+            Err(_) if !route.pieces.is_empty() => return route.refused.push(refused(Refusal::Outranked)),
+            Err(refusal) => return route.refused.push(refused(refusal)),
         };
         // Raw rows may be read for the edges either way, so what counts is what they would cost beyond that.
         let raw_cost = raw.cost(self.table, &route.raw) - raw.cost(self.table, &route.raw.minus(&times));
         let cost = estimate.cost_with_stand_ins(self.table, raw, &times);
         if by_cost && raw_cost < cost {
             if self.expired(&times).is_empty() {
-                return route.refused.push((source.place, Refusal::Costlier { cost, raw_cost }));
+                return route.refused.push(refused(Refusal::Costlier { cost, raw_cost }));
             }
             let whole_raw_from = self.table.schema.derived[source.place].timing().ceil(self.raw_horizon);
             times = times.and(&Spans::range(i64::MIN, whole_raw_from));

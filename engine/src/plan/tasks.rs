@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{LiveRows, Segment};
-use furldb_merge::fold::{Feed, StateFeed};
+use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 
 use super::checks::SidecarRead;
 use super::{Demand, Piece, Route};
@@ -16,7 +16,11 @@ use crate::storage::manifest::{Entry, TableState};
 #[derive(Clone)]
 pub(crate) struct Task {
     pub entry: Arc<Entry>,
+    /// Set if it reads only what another task has [left](furldb_codecs::ScanPlan::rest) of the segment.
+    pub rest: Option<LiveRows>,
     pub predicate: Arc<Predicate>,
+    /// The query's, as this segment gives them.
+    pub keys: Arc<[GroupKey]>,
     pub feeds: Arc<[StateFeed]>,
     /// Its source's place in [`Tasks::sources`].
     pub source: usize,
@@ -31,7 +35,7 @@ pub(crate) struct Tasks {
 
 impl Task {
     pub fn rows(&self) -> Result<LiveRows> {
-        self.entry.rows()
+        self.rest.clone().map_or_else(|| self.entry.rows(), Ok)
     }
 
     /// The segment of each of `tasks`, all mapped.
@@ -48,10 +52,6 @@ impl Tasks {
     /// The most rows that they read.
     pub fn rows(&self) -> usize {
         self.list.iter().map(Task::row_count).sum()
-    }
-
-    fn push(&mut self, entry: &Arc<Entry>, source: usize, predicate: &Arc<Predicate>, feeds: &Arc<[StateFeed]>) {
-        self.list.push(Task { entry: entry.clone(), predicate: predicate.clone(), feeds: feeds.clone(), source });
     }
 }
 
@@ -79,12 +79,28 @@ impl Route {
             let segments = |read: &SidecarRead| &table.source(read.source()).segments;
             for read in &source.reads {
                 for entry in segments(read).iter().filter(|entry| entry.touches(times)) {
-                    tasks.push(entry, tasks.sources.len(), &predicate, &read.feeds);
+                    tasks.list.push(Task {
+                        entry: entry.clone(),
+                        rest: None,
+                        predicate: predicate.clone(),
+                        keys: source.keys.clone(),
+                        feeds: read.feeds.clone(),
+                        source: tasks.sources.len(),
+                    });
                 }
             }
             tasks.sources.push((Some(derived.name().into()), totals(source.reads.iter().flat_map(segments))));
         }
         let all_feeds: Arc<[_]> = demand.needs.iter().map(Need::feed_from_rows).collect();
+        let keys: Arc<[_]> = demand.keys.clone().into();
+        let of_raw = |entry: &Arc<Entry>, predicate, feeds| Task {
+            entry: entry.clone(),
+            rest: None,
+            predicate,
+            keys: keys.clone(),
+            feeds,
+            source: 0,
+        };
         // Neighbouring segments mostly serve the same times, and share their predicate.
         let mut last: Option<(Spans<i64>, Arc<Predicate>)> = None;
         for entry in table.raw() {
@@ -100,18 +116,14 @@ impl Route {
                     let stand_in = |(theirs, ours): (&StateFeed, &StateFeed)| {
                         if theirs.feed == Feed::Nothing { theirs.clone() } else { ours.clone() }
                     };
-                    tasks.push(
-                        entry,
-                        0,
-                        &within(&demand.predicate, &piece.times),
-                        &feeds.iter().zip(&*all_feeds).map(stand_in).collect(),
-                    );
+                    let feeds = feeds.iter().zip(&*all_feeds).map(stand_in).collect();
+                    tasks.list.push(of_raw(entry, within(&demand.predicate, &piece.times), feeds));
                 }
             }
             if entry.touches(&times) {
                 last = last.filter(|(known, _)| *known == *times);
                 let (_, predicate) = last.get_or_insert_with(|| ((*times).clone(), within(&demand.predicate, &times)));
-                tasks.push(entry, 0, predicate, &all_feeds);
+                tasks.list.push(of_raw(entry, predicate.clone(), all_feeds.clone()));
             }
         }
         Ok(tasks)

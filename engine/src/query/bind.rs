@@ -2,34 +2,55 @@
 
 use std::ops::Range;
 
+use furldb_codecs::calendar::Buckets;
+use furldb_codecs::expression::Typed;
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_merge::calendar::Buckets;
 use furldb_merge::fold::GroupKey;
 use furldb_merge::{Direction, Reading};
 
 use super::Query;
 use super::builder::Group;
-use crate::catalog::Schema;
-use crate::define::metric::Function;
+use crate::catalog::{BoundMetric, Need, Schema, shown_type};
+use crate::define::{Expr, col};
 use crate::error::invalid;
 use crate::plan::{Demand, checks};
 use crate::{ColumnType, Result, Routing, limits};
 
 /// How one column of the result is made.
+#[derive(Clone, PartialEq)]
 pub(super) enum Output {
     /// It is the key or listed column at this place.
     Column(usize, ColumnType),
+    /// It is the decimal whose halves are the keys or listed columns at these places.
+    Halves { high: usize, low: usize, scale: u8 },
     /// It is read from the states of these needs.
     Metric(Vec<usize>, Reading),
+    /// It is the count that is this need, but NULL where there are no rows at all.
+    SumOfOnes(usize),
     /// It counts the distinct values of the key at this place; with a need, only those for which that counted a row.
     Distinct(usize, Option<usize>),
+}
+
+impl Output {
+    /// The keys or listed columns that it is made of.
+    pub fn places(&self) -> Vec<usize> {
+        match *self {
+            Self::Column(place, _) => vec![place],
+            Self::Halves { high, low, .. } => vec![high, low],
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub(super) struct Bound {
     pub demand: Demand,
     /// The keys that the caller asked for. Those after them are there to be counted.
     pub groups: usize,
+    /// Of each of the demand's keys.
+    pub key_types: Vec<ColumnType>,
     pub outputs: Vec<(String, Output)>,
+    /// The outputs that are columns of the result. Those after them are there to sort a listing by.
+    pub shown: usize,
     /// Places in `outputs`.
     pub order: Vec<(usize, Direction)>,
     pub limit: usize,
@@ -53,7 +74,9 @@ impl Bound {
         let mut bound = Self {
             demand,
             groups: 0,
+            key_types: Vec::new(),
             outputs: Vec::new(),
+            shown: 0,
             order: Vec::new(),
             limit: query.limit,
             times: query.times.clone(),
@@ -65,20 +88,14 @@ impl Bound {
         }
         match &query.columns {
             Some(_) if !is_listing => invalid!("a query either selects columns or has groups and metrics, not both"),
-            Some(names) => bound.list(schema, names.iter())?,
-            None if is_listing => bound.list(schema, schema.def().columns.iter().map(|column| &column.name))?,
+            Some(values) => bound.list(schema, values.iter().cloned())?,
+            None if is_listing => bound.list(schema, schema.def().columns.iter().map(|column| col(&column.name)))?,
             None => bound.aggregate(schema, query)?,
         }
-        for (name, direction) in &query.order {
-            let mut named = (0..bound.outputs.len()).filter(|&at| bound.outputs[at].0 == *name);
-            match (named.next(), named.next()) {
-                (Some(at), None) => bound.order.push((at, *direction)),
-                (Some(_), Some(_)) => invalid!("cannot order by {name:?}: the result has two columns of that name"),
-                (None, _) => {
-                    let names: Vec<_> = bound.outputs.iter().map(|(name, _)| name).collect();
-                    invalid!("cannot order by {name:?}: the result's columns are {names:?}");
-                }
-            }
+        bound.shown = bound.outputs.len();
+        for (value, direction) in &query.order {
+            let place = bound.place_to_order_by(schema, query, value)?;
+            bound.order.push((place, *direction));
         }
         if query.widen && !bound.times.is_empty() {
             bound.widen(schema);
@@ -90,45 +107,94 @@ impl Bound {
         Ok(bound)
     }
 
-    fn list<'a>(&mut self, schema: &Schema, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        let listed = self.demand.listed.insert(Vec::new());
-        for name in names {
-            let (id, column) = schema.column(name)?;
-            self.outputs.push((name.clone(), Output::Column(listed.len(), column.column_type)));
-            listed.push(id);
+    fn place_to_order_by(&mut self, schema: &Schema, query: &Query, value: &Expr) -> Result<usize> {
+        let name = value.name();
+        let is_name = value.as_column().is_some();
+        let mut named = (0..self.shown).filter(|&at| is_name && self.outputs[at].0 == name);
+        match (named.next(), named.next()) {
+            (Some(at), None) => return Ok(at),
+            (Some(_), Some(_)) => invalid!("cannot order by {name:?}: the result has two columns of that name"),
+            (None, _) => {}
         }
+        let is_it = |other: &Expr| other.form() == value.form();
+        let place = match &query.columns {
+            Some(listed) => listed.iter().position(is_it),
+            None => query.groups.iter().position(|group| matches!(group, Group::Value(other) if is_it(other))),
+        };
+        match place {
+            Some(place) => Ok(place),
+            None if self.demand.listed.is_some() && (!is_name || schema.column(&name).is_ok()) => {
+                self.list(schema, [value.clone()])?;
+                Ok(self.outputs.len() - 1)
+            }
+            None => invalid!("cannot order by {name:?}: the result's columns are {:?}", self.names()),
+        }
+    }
+
+    /// Adds the output of an expression. `place` gives each of its columns a place among the keys or listed ones.
+    fn show(&mut self, schema: &Schema, value: &Expr, place: impl Fn(&mut Self, Typed) -> usize) -> Result<()> {
+        let typed = schema.bind_expr(value)?;
+        let output = if typed.bounds.is_wide() {
+            let [high, low] = typed.halves().map(|half| place(self, half));
+            Output::Halves { high, low, scale: typed.of.scale() }
+        } else {
+            let of = shown_type(value, &typed);
+            Output::Column(place(self, typed), of)
+        };
+        self.outputs.push((value.name(), output));
         Ok(())
+    }
+
+    fn list(&mut self, schema: &Schema, values: impl IntoIterator<Item = Expr>) -> Result<()> {
+        self.demand.listed.get_or_insert_default();
+        let place = |bound: &mut Self, typed: Typed| {
+            let listed = bound.demand.listed.get_or_insert_default();
+            listed.push(typed.expression);
+            listed.len() - 1
+        };
+        values.into_iter().try_for_each(|value| self.show(schema, &value, place))
+    }
+
+    fn place_key(&mut self, key: GroupKey, of: ColumnType) -> usize {
+        let place = place_in(&mut self.demand.keys, key, GroupKey::eq);
+        self.key_types.resize(self.demand.keys.len(), of);
+        place
     }
 
     fn aggregate(&mut self, schema: &Schema, query: &Query) -> Result<()> {
         if query.metrics.len() > limits::METRICS || query.groups.len() > limits::COLUMNS {
             invalid!("a query has at most {} metrics and {} groups", limits::METRICS, limits::COLUMNS);
         }
-        let Demand { keys, needs, .. } = &mut self.demand;
-        for group in &query.groups {
-            let (name, column, buckets) = match group {
-                Group::Column(name) => (name, name, None),
-                Group::Bucket { grain, zone, name } => (
-                    name.as_ref().unwrap_or(&schema.def().time),
-                    &schema.def().time,
-                    Some(Buckets::new(*grain, zone.as_deref())?),
-                ),
-            };
-            let (column, def) = schema.column(column)?;
-            let at = place_in(keys, GroupKey { column, buckets }, GroupKey::eq);
-            self.outputs.push((name.clone(), Output::Column(at, def.column_type)));
-        }
-        self.groups = keys.len();
-        for metric in &query.metrics {
-            let (states, reading) = schema.bind_metric(metric)?;
-            let place = |state| Ok(place_in(needs, schema.bind_state(state)?, |left, right| left.is_same_as(right)));
-            let places = states.iter().map(place).collect::<Result<Vec<_>>>()?;
-            let output = match (&metric.function, &metric.column) {
-                (Function::CountDistinct, Some(name)) => {
-                    let key = GroupKey { column: schema.column(name)?.0, buckets: None };
-                    Output::Distinct(place_in(keys, key, GroupKey::eq), places.first().copied())
+        // Only a key that is known for buckets of the time can be served by those of a rollup, or widened to.
+        let place_value = |bound: &mut Self, typed: Typed| {
+            let key = match typed.expression.as_bucket() {
+                Some((times, buckets)) if *times == schema.time => {
+                    GroupKey { value: times.clone(), buckets: Some(buckets.clone()) }
                 }
-                _ => Output::Metric(places, reading),
+                _ => GroupKey::of(typed.expression),
+            };
+            bound.place_key(key, typed.of)
+        };
+        for group in &query.groups {
+            match group {
+                Group::Value(value) => self.show(schema, value, place_value)?,
+                Group::Bucket { grain, zone, name } => {
+                    let key =
+                        GroupKey { value: schema.time.into(), buckets: Some(Buckets::new(*grain, zone.as_deref())?) };
+                    let output = Output::Column(self.place_key(key, ColumnType::Timestamp), ColumnType::Timestamp);
+                    self.outputs.push((name.as_ref().unwrap_or(&schema.def().time).clone(), output));
+                }
+            }
+        }
+        self.groups = self.demand.keys.len();
+        for metric in &query.metrics {
+            let BoundMetric { states, reading, counted, sums_ones } = schema.bind_metric(metric)?;
+            let place = |state| Ok(place_in(&mut self.demand.needs, schema.bind_state(state)?, Need::is_same_as));
+            let needs = states.iter().map(place).collect::<Result<Vec<_>>>()?;
+            let output = match counted {
+                Some(value) => Output::Distinct(place_value(self, value), needs.first().copied()),
+                None if sums_ones => Output::SumOfOnes(needs[0]),
+                None => Output::Metric(needs, reading),
             };
             self.outputs.push((metric.name(), output));
         }

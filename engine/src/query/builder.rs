@@ -7,7 +7,7 @@ use furldb_merge::Direction;
 use serde::{Deserialize, Serialize};
 
 use crate::execute::Control;
-use crate::{Cancel, Filter, Grain, Memory, Metric, Routing, Timestamp, limits};
+use crate::{Cancel, Expr, Filter, Grain, Memory, Metric, Routing, Timestamp, limits};
 
 /// SQL's order: nulls come after all values.
 pub(crate) const ASCENDING: Direction = Direction { descending: false, nulls_last: true };
@@ -38,8 +38,8 @@ pub struct Query {
     pub(super) widen: bool,
     pub(super) groups: Vec<Group>,
     pub(super) metrics: Vec<Metric>,
-    pub(super) columns: Option<Vec<String>>,
-    pub(super) order: Vec<(String, Direction)>,
+    pub(super) columns: Option<Vec<Expr>>,
+    pub(super) order: Vec<(Expr, Direction)>,
     pub(super) limit: usize,
     pub(super) routing: Routing,
     pub(super) use_indexes: bool,
@@ -54,7 +54,7 @@ pub struct Query {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Group {
-    Column(String),
+    Value(Expr),
     Bucket { grain: Grain, zone: Option<String>, name: Option<String> },
 }
 
@@ -112,9 +112,9 @@ impl Query {
         Self { widen: true, ..self }
     }
 
-    /// Groups by a column.
-    pub fn group_by(mut self, column: impl Into<String>) -> Self {
-        self.groups.push(Group::Column(column.into()));
+    /// Groups by a column or an [expression](Expr).
+    pub fn group_by(mut self, value: impl Into<Expr>) -> Self {
+        self.groups.push(Group::Value(value.into()));
         self
     }
 
@@ -145,23 +145,24 @@ impl Query {
         self
     }
 
-    /// Lists only these columns, in this order.
-    pub fn select<S: Into<String>>(self, columns: impl IntoIterator<Item = S>) -> Self {
+    /// Lists only these columns or [expressions](Expr), in this order.
+    pub fn select<E: Into<Expr>>(self, columns: impl IntoIterator<Item = E>) -> Self {
         Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Sorts by a column of the result, least first and nulls last, after any order given before.
-    pub fn order_by(self, column: impl Into<String>) -> Self {
+    /// Sorts by a column of the result, least first and nulls last, after any order given before. A listing can also be
+    /// sorted by any column of the table or [expression](Expr), and an aggregate by an expression that it is grouped by.
+    pub fn order_by(self, column: impl Into<Expr>) -> Self {
         self.order_with(column, ASCENDING)
     }
 
     /// Sorts by a column of the result, greatest first and nulls last, after any order given before.
-    pub fn order_by_desc(self, column: impl Into<String>) -> Self {
+    pub fn order_by_desc(self, column: impl Into<Expr>) -> Self {
         self.order_with(column, Direction { descending: true, nulls_last: true })
     }
 
     /// Sorts by a column of the result in any direction, after any order given before.
-    pub fn order_with(mut self, column: impl Into<String>, direction: Direction) -> Self {
+    pub fn order_with(mut self, column: impl Into<Expr>, direction: Direction) -> Self {
         self.order.push((column.into(), direction));
         self
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use furldb_codecs::Layout;
+use furldb_codecs::calendar::Buckets;
 use serde::{Deserialize, Serialize};
 
 use super::{Snapshot, SplitQuery};
@@ -41,9 +42,18 @@ impl SplitQuery {
 
     /// A guess at the groups that those rows have.
     pub fn expected_groups(&self, extent: &Extent) -> f64 {
+        let count = |buckets: &Buckets| (self.span_in(extent) / buckets.typical_micros() as f64).ceil();
         let values = self.bound.demand.keys.iter().map(|key| match &key.buckets {
-            Some(buckets) => (self.span_in(extent) / buckets.typical_micros() as f64).ceil(),
-            None => extent.distinct.get(self.schema.name_of(key.column)).map_or(1.0, |&values| values as f64),
+            Some(buckets) => count(buckets),
+            None => {
+                let (mut columns, mut steps) = (Vec::new(), Vec::new());
+                key.value.list_columns(&mut columns);
+                let is_stepwise = key.value.list_time_steps(self.schema.time, &mut steps);
+                columns.retain(|&column| column != self.schema.time || !is_stepwise);
+                let of_column =
+                    |&column| extent.distinct.get(self.schema.name_of(column)).map_or(1.0, |&values| values as f64);
+                columns.iter().map(of_column).chain(steps.iter().map(count)).product()
+            }
         });
         values.product::<f64>().min(self.expected_rows(extent))
     }

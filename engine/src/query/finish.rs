@@ -116,6 +116,10 @@ impl Bound {
         let read = |(name, output): &(String, Output)| {
             let finished = match output {
                 Output::Column(at, of) => Ok(Finished::Plain(*of, partial.columns[*at].clone())),
+                Output::Halves { high, low, scale } => {
+                    Ok(Finished::of_halves(*scale, &partial.columns[*high], &partial.columns[*low]))
+                }
+                Output::SumOfOnes(need) => State::Count.finish(Reading::Value, &[&partial.columns[starts[*need]]]),
                 Output::Distinct(..) => State::Count.finish(Reading::Value, &Vec::from_iter(counts.next())),
                 Output::Metric(needs, reading) => {
                     let columns = needs.iter().flat_map(|&need| &partial.columns[starts[need]..starts[need + 1]]);
@@ -132,10 +136,16 @@ impl Bound {
 
     /// The columns of the result, and its number of rows. Distinct values have been [counted](Self::count_distinct).
     fn finish(&self, mut partial: Frame) -> Result<(Vec<Finished>, usize)> {
-        if self.groups == 0 && partial.rows == 0 {
+        let is_total_of_nothing = self.groups == 0 && partial.rows == 0;
+        if is_total_of_nothing {
             partial = Frame { columns: vec![Column::of_nulls(1); partial.columns.len()], rows: 1 };
         }
-        let columns = self.read(&partial)?;
+        let mut columns = self.read(&partial)?;
+        for (column, (_, output)) in columns.iter_mut().zip(&self.outputs) {
+            if is_total_of_nothing && matches!(output, Output::SumOfOnes(_)) {
+                *column = Finished::Plain(ColumnType::Int64, Column::of_nulls(1));
+            }
+        }
         let rows = self.ranked(&partial, &columns)?;
         let is_as_it_was = rows.len() == partial.rows && rows.is_sorted();
         Ok((if is_as_it_was { columns } else { columns.iter().map(|column| column.take(&rows)).collect() }, rows.len()))
@@ -158,20 +168,25 @@ impl Bound {
             }
             keys.extend(columns[at].columns().into_iter().map(|column| (column, direction)));
         }
-        let is_ordered = |key: usize| {
-            self.order.iter().any(|&(at, _)| matches!(self.outputs[at].1, Output::Column(place, _) if place == key))
-        };
+        let is_ordered = |key: usize| self.order.iter().any(|&(at, _)| self.outputs[at].1.places().contains(&key));
         keys.extend((0..self.groups).filter(|&key| !is_ordered(key)).map(|key| (&partial.columns[key], ASCENDING)));
         Ok(keys)
     }
 
     /// The columns of the result that it is sorted by, and then those that break ties.
     pub fn whole_order(&self) -> Vec<(usize, Direction)> {
-        let breaks_ties = |at: &usize| {
-            matches!(self.outputs[*at].1, Output::Column(..)) && self.order.iter().all(|(named, _)| named != at)
-        };
+        let breaks_ties =
+            |at: &usize| !self.outputs[*at].1.places().is_empty() && self.order.iter().all(|(named, _)| named != at);
         let ties = (0..self.outputs.len()).filter(breaks_ties).map(|at| (at, ASCENDING));
         self.order.iter().copied().chain(ties).collect()
+    }
+
+    /// The same order for a listing's rows, by their listed columns.
+    pub fn row_order(&self) -> Vec<(usize, Direction)> {
+        let columns = |(at, direction): (usize, Direction)| {
+            self.outputs[at].1.places().into_iter().map(move |place| (place, direction))
+        };
+        self.whole_order().into_iter().flat_map(columns).collect()
     }
 
     pub fn can_stream(&self) -> bool {
@@ -183,8 +198,10 @@ impl Bound {
         if self.demand.listed.is_none() {
             return self.finish(frame).map(|(columns, rows)| Columns::new(columns, rows));
         }
-        let typed = self.outputs.iter().zip(frame.columns).filter_map(|((_, output), column)| match output {
-            Output::Column(_, of) => Some(Finished::Plain(*of, column)),
+        let mut listed = frame.columns.into_iter();
+        let typed = self.outputs[..self.shown].iter().filter_map(|(_, output)| match *output {
+            Output::Halves { scale, .. } => Some(Finished::of_halves(scale, &listed.next()?, &listed.next()?)),
+            Output::Column(_, of) => Some(Finished::Plain(of, listed.next()?)),
             _ => None,
         });
         Ok(Columns::new(typed.collect(), frame.rows))
@@ -192,7 +209,7 @@ impl Bound {
 
     /// The names of the result's columns.
     pub fn names(&self) -> Vec<String> {
-        self.outputs.iter().map(|(name, _)| name.clone()).collect()
+        self.outputs[..self.shown].iter().map(|(name, _)| name.clone()).collect()
     }
 
     /// A listing's frame with no rows, or an aggregate's with no groups.

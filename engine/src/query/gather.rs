@@ -55,7 +55,13 @@ impl<'a> Gathering<'a> {
         let bound = &self.origin.bound;
         if let Some(columns) = &bound.demand.listed {
             return self.rows(|| {
-                SortedListing::new(columns.clone(), bound.whole_order(), bound.limit, self.query.use_indexes)
+                SortedListing::new(
+                    columns.clone(),
+                    bound.row_order(),
+                    bound.limit,
+                    self.query.use_indexes,
+                    self.thread_bytes(),
+                )
             });
         }
         or_spill(self.fold(&|piece| bound.narrow(piece), Bound::join), || {
@@ -106,8 +112,12 @@ impl<'a> Gathering<'a> {
 
     fn aggregate(&self) -> Aggregate {
         let bound = &self.origin.bound;
-        let share = self.query.memory_limit / 2 / WORKING_BYTES / self.snapshot.engine.options.threads;
-        Aggregate::new(bound.demand.keys.clone(), bound.states(), self.query.use_indexes, DENSE_BYTES.min(share))
+        Aggregate::new(bound.demand.keys.clone(), bound.states(), self.query.use_indexes, self.thread_bytes())
+    }
+
+    /// The most memory for one thread's dense array of groups, and for the texts of each expression that it computes.
+    fn thread_bytes(&self) -> usize {
+        DENSE_BYTES.min(self.query.memory_limit / 2 / WORKING_BYTES / self.snapshot.engine.options.threads)
     }
 }
 

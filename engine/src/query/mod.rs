@@ -12,6 +12,7 @@ mod partial;
 mod snapshot;
 mod spilled;
 mod stream;
+mod suggestion;
 
 pub use answer::Answer;
 use builder::ASCENDING;

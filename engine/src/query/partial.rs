@@ -14,6 +14,7 @@ use super::bind::{Bound, Output};
 use super::gather::Gathering;
 use super::{Combiner, Query, RowStream, Snapshot};
 use crate::catalog::Schema;
+use crate::define::col;
 use crate::error::invalid;
 use crate::storage::manifest::TableState;
 use crate::{ColumnDef, ColumnType, Result, TableDef};
@@ -67,8 +68,10 @@ impl SplitQuery {
         }
         let schema = Schema::revise(None, table)?;
         let bound = Bound::new(&schema, &query)?;
-        let key_layout = |id| schema.column(schema.name_of(id)).map(|(_, column)| Layout::from(column.column_type));
-        let mut layouts = bound.demand.keys.iter().map(|key| key_layout(key.column)).collect::<Result<Vec<_>>>()?;
+        if bound.shown < bound.outputs.len() {
+            invalid!("a listing over several databases must list what it is sorted by");
+        }
+        let mut layouts: Vec<_> = bound.key_types.iter().map(|&of| Layout::from(of)).collect();
         layouts.extend(bound.states().iter().flat_map(|state| state.layouts()));
         let result_schema = bound.empty_batch()?.schema();
         let partial_schema = match bound.demand.listed {
@@ -140,7 +143,8 @@ impl SplitQuery {
 impl Output {
     fn needs(&self) -> &[usize] {
         match self {
-            Self::Column(..) => &[],
+            Self::Column(..) | Self::Halves { .. } => &[],
+            Self::SumOfOnes(need) => std::slice::from_ref(need),
             Self::Metric(needs, _) => needs,
             Self::Distinct(_, need) => need.as_slice(),
         }
@@ -204,8 +208,8 @@ impl Snapshot {
     pub fn partial(&self, split: &SplitQuery) -> Result<RowStream> {
         let mut query = split.query.clone();
         let table = widened(self.manifest.table(&query.table)?, split.table())?;
-        if let Some(columns) = split.bound.demand.listed.as_ref() {
-            query.columns = Some(columns.iter().map(|&id| split.schema.name_of(id).into()).collect());
+        if split.bound.demand.listed.is_some() {
+            query.columns.get_or_insert_with(|| split.table().columns.iter().map(|column| col(&column.name)).collect());
             return self.stream_planned(self.plan_on(&table, &query)?, &query);
         }
         let origin = self.plan_on(&table, &query)?;

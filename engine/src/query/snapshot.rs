@@ -8,8 +8,9 @@ use arrow_schema::SchemaRef;
 use super::answer::Origin;
 use super::bind::Bound;
 use super::gather::Gathering;
+use super::suggestion::suggest;
 use super::{Answer, Query, RowStream};
-use crate::catalog::SourceId;
+use crate::catalog::{Derived, SourceId};
 use crate::engine::Engine;
 use crate::plan::Route;
 use crate::storage::manifest::{Manifest, TableState};
@@ -99,7 +100,12 @@ impl Snapshot {
 
     /// How `query` would be answered, without running it.
     pub fn explain(&self, query: &Query) -> Result<Explanation> {
-        Ok(self.plan(query)?.explain(Vec::new()))
+        let origin = self.plan(query)?;
+        let tables = self.manifest.tables.values().map(|table| &table.schema);
+        let names =
+            tables.flat_map(|schema| schema.derived.iter().map(Derived::name).chain([schema.def().name.as_str()]));
+        let suggestion = suggest(&origin.table, query, &origin.bound, &names.collect::<Vec<_>>())?;
+        Ok(Explanation { suggestion, ..origin.explain(Vec::new()) })
     }
 
     /// What the planner expects `query` to cost, in values decoded. This reads only footers.

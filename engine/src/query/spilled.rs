@@ -34,9 +34,9 @@ impl Bound {
 
     /// The sorter for a listing's rows.
     pub fn row_sorter(&self, room: &Arc<Room>) -> Sorter {
-        let keys = self.outputs.len();
+        let keys = self.demand.listed.as_ref().map_or(0, Vec::len);
         Sorter::new(
-            Arrangement { keys, states: Vec::new(), folds: false, order: self.whole_order(), limit: self.limit },
+            Arrangement { keys, states: Vec::new(), folds: false, order: self.row_order(), limit: self.limit },
             room,
         )
     }

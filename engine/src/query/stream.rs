@@ -137,6 +137,7 @@ impl Listing {
         let mut scan = ScanPlan::new(task.rows()?, &task.predicate, self.use_indexes)?;
         let blocks = scan.blocks();
         let columns = self.origin.bound.demand.listed.as_deref().filter(|_| !blocks.is_empty());
+        scan.limit_texts(batch_bytes(&self.work.control));
         let collector = Collector::new(&mut scan, columns.unwrap_or_default())?;
         Ok(Open::new(task, scan, blocks, Prepared { collector, texts: OnceLock::new() }))
     }
@@ -169,7 +170,8 @@ impl Listing {
                 let control = &self.work.control;
                 let whole = &open.prepared.texts;
                 let decode = || whole.get_or_init(|| Texts::all_of(&frame, control).map(Arc::new)).clone();
-                let texts = (frame.rows >= self.batch_rows || whole.get().is_some()).then(decode).transpose()?;
+                let is_worthwhile = frame.rows >= self.batch_rows || whole.get().is_some();
+                let texts = is_worthwhile.then(decode).transpose()?;
                 return self.origin.bound.columns(frame)?.into_batches(texts, control).map(Some);
             }
         }

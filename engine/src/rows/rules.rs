@@ -3,9 +3,9 @@
 
 use std::ops::RangeInclusive;
 
+use furldb_codecs::calendar::{MAX_TIME, MIN_TIME};
 use furldb_codecs::sketch::Hll;
 use furldb_codecs::value::Place;
-use furldb_merge::calendar::{MAX_TIME, MIN_TIME};
 
 use super::closed::ClosedTimes;
 use crate::catalog::time_literal;

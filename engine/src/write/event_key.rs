@@ -114,7 +114,8 @@ impl Sieve {
         if blocks.is_empty() {
             return Ok(Frame::default());
         }
-        let collector = Collector::new(&mut plan, &self.columns.iter().map(|&(_, id, _)| id).collect::<Vec<_>>())?;
+        let collector =
+            Collector::new(&mut plan, &self.columns.iter().map(|&(_, id, _)| id.into()).collect::<Vec<_>>())?;
         let (mut events, mut scanner) = (collector.empty(), Scanner::default());
         for block in blocks {
             let rows = scanner.read(&plan, block)?;
@@ -135,7 +136,7 @@ impl Sieve {
         let mut conditions = vec![Predicate::codes(table.schema.time, times.clone())];
         for (&(_, id, layout), values) in self.columns.iter().zip(&new.columns).take(keys) {
             conditions.push(if new.rows <= LISTED_KEYS {
-                Predicate::one_of(id, layout, values.clone())?
+                Predicate::one_of(id.into(), layout, values.clone())?
             } else {
                 is_within(id, values)?
             });

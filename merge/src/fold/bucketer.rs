@@ -2,7 +2,7 @@
 
 use furldb_codecs::{Lane, vectorized};
 
-use crate::calendar::Buckets;
+use furldb_codecs::calendar::Buckets;
 
 /// With more uneven buckets than this in the data, listing them would cost more than it saves.
 const MOST_LISTED: i64 = 4096;
@@ -56,9 +56,11 @@ impl Bucketer {
     pub fn apply(&self, times: &Lane, out: &mut Lane) {
         let (first, last, rows) = (self.code(times.min), self.code(times.max), times.codes().len());
         if first == last {
-            return out.fill(Some(first), rows);
+            out.fill(Some(first), rows);
+            out.valid = times.valid;
+            return;
         }
-        (out.min, out.max, out.valid) = (first, last, None);
+        (out.min, out.max, out.valid) = (first, last, times.valid);
         let pairs = out.resize(rows).iter_mut().zip(times.codes());
         match self {
             &Self::Uniform { origin, step } if times.max.abs_diff(times.min).saturating_add(step as u64) < 1 << 50 => {

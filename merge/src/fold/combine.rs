@@ -7,9 +7,9 @@ use furldb_codecs::{BLOCK_ROWS, Column, Lane, Layout, Result};
 
 use super::{Expected, FoldPlan, Folder};
 use crate::Frame;
-use crate::calendar::{Buckets, Grain};
 use crate::key::KeyRange;
 use crate::state::{Heap, Input, State, StatePlan};
+use furldb_codecs::calendar::{Buckets, Grain};
 
 /// The rows of partials are mostly groups of their own, but no hash table starts out larger than this.
 const MOST_RESERVED: usize = 1 << 20;

@@ -20,9 +20,9 @@ pub use self::partition::{Dealer, Dealt};
 pub(crate) use self::segment::range_in;
 pub use self::segment::{Feed, GroupKey, JointFold, SegmentFold, StateFeed};
 use crate::Frame;
-use crate::calendar::Buckets;
 use crate::key::{KeyPacker, KeyRange};
 use crate::state::{Accumulator, Input, Scratch, StatePlan};
+use furldb_codecs::calendar::Buckets;
 
 /// However few the rows, a dense array of this many groups is cheap.
 const ALWAYS_DENSE: u128 = 256;
@@ -69,7 +69,7 @@ impl FoldPlan {
                     .map(|(buckets, bounds)| Bucketer::new(buckets, bounds, expected.rows));
                 let range = match (&bucketer, input.range.bounds) {
                     (Some(bucketer), Some((min, max))) => {
-                        KeyRange { bounds: Some((bucketer.code(min), bucketer.code(max))), nullable: false }
+                        KeyRange { bounds: Some((bucketer.code(min), bucketer.code(max))), ..input.range }
                     }
                     _ => input.range,
                 };

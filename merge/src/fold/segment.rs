@@ -1,30 +1,37 @@
 //! Plans the fold of the rows of one segment, or of several together.
 
-use furldb_codecs::dictionary::Words;
+use furldb_codecs::calendar::{Buckets, MAX_TIME, MIN_TIME};
 use furldb_codecs::filter::Predicate;
-use furldb_codecs::{ColumnId, LiveRows, Result, ScanPlan, Segment};
+use furldb_codecs::{ColumnId, Expression, LiveRows, Result, ScanPlan, Segment};
 
 use super::{Expected, FoldPlan};
-use crate::calendar::Buckets;
 use crate::key::KeyRange;
 use crate::state::{Heap, Input, State, StatePlan};
 
 /// Something to group by.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupKey {
-    /// The column.
-    pub column: ColumnId,
+    /// A column, or another expression.
+    pub value: Expression,
     /// For the time column, the buckets to floor it to.
     pub buckets: Option<Buckets>,
+}
+
+impl GroupKey {
+    /// Groups by the value as it is.
+    pub fn of(value: impl Into<Expression>) -> Self {
+        Self { value: value.into(), buckets: None }
+    }
 }
 
 /// Where a state gets its input.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Feed {
-    /// Events: no column for a count, time and value for first and last, otherwise the value.
-    Rows(Vec<ColumnId>),
+    /// Events: nothing for a count, time and value for first and last, otherwise the value. A decimal that passes 64 bits
+    /// comes as its halves: the low one first for a sum, and the high one for an extreme.
+    Rows(Vec<Expression>),
     /// The columns of the same state, as a partial has them.
-    States(Vec<ColumnId>),
+    States(Vec<Expression>),
     /// Nowhere: it stays empty, because another source feeds it.
     Nothing,
 }
@@ -41,24 +48,41 @@ pub struct StateFeed {
 }
 
 impl StateFeed {
-    fn columns(&self) -> &[ColumnId] {
+    /// How a source that has nothing for `state` feeds it.
+    pub fn nothing(state: State) -> Self {
+        Self { state, feed: Feed::Nothing, filter: Predicate::TRUE }
+    }
+
+    /// What it reads, its filter aside.
+    pub fn inputs(&self) -> &[Expression] {
         match &self.feed {
             Feed::Nothing => &[],
-            Feed::Rows(columns) | Feed::States(columns) => columns,
+            Feed::Rows(inputs) | Feed::States(inputs) => inputs,
         }
     }
 
-    fn plan(&self, inputs: Vec<Input>, condition: impl FnOnce() -> Result<Option<usize>>) -> Result<StatePlan> {
-        match self.feed {
-            Feed::Nothing => Ok(StatePlan::unfed(self.state)),
-            _ => StatePlan::new(self.state, matches!(self.feed, Feed::States(_)), inputs, condition()?),
+    /// The same for a rollup, which takes a row on which something fails as best it can, and marks it.
+    pub fn tolerant(&self) -> Self {
+        let inputs = self.inputs().iter().map(Expression::or_null).collect();
+        let feed = match self.feed {
+            Feed::Rows(_) => Feed::Rows(inputs),
+            Feed::States(_) => Feed::States(inputs),
+            Feed::Nothing => Feed::Nothing,
+        };
+        Self { state: self.state, feed, filter: self.filter.or_failing() }
+    }
+
+    fn plan(&self, inputs: Vec<Input>, condition: Option<usize>) -> Result<StatePlan> {
+        if self.feed == Feed::Nothing || inputs.iter().any(|input| input.range.bounds.is_none()) {
+            return Ok(StatePlan::unfed(self.state));
         }
+        StatePlan::new(self.state, matches!(self.feed, Feed::States(_)), inputs, condition)
     }
 }
 
 /// The plans to read and fold one segment.
 pub struct SegmentFold {
-    /// What to read.
+    /// What to read. It may leave a [rest](ScanPlan::rest), which needs a fold of its own.
     pub scan: ScanPlan,
     /// The blocks that may have rows.
     pub blocks: Vec<u32>,
@@ -88,10 +112,30 @@ fn narrowed(range: KeyRange, column: ColumnId, predicate: &Predicate) -> KeyRang
     KeyRange { bounds: range.bounds.and_then(within), ..range }
 }
 
-fn input(scan: &mut ScanPlan, column: ColumnId) -> Result<Input> {
-    let (lane, segment) = (scan.output(column)?, scan.segment());
-    let words = segment.dictionary(column)?.map(Words::Stored);
-    Ok(Input { lane, range: range_in(segment, column), words, heaps: vec![Heap::Segment(segment.clone())] })
+fn input(scan: &mut ScanPlan, value: &Expression, condition: Option<usize>) -> Result<Input> {
+    let lane = scan.output_where(value, condition)?;
+    let bounds = scan.bounds(lane);
+    let range = KeyRange { bounds: bounds.narrow_codes(), nullable: bounds.nullable || bounds.fallible };
+    Ok(Input { lane, range, words: scan.words(lane)?, heaps: vec![Heap::Segment(scan.segment().clone())] })
+}
+
+/// The input of a key, and the buckets to floor it to. Those of any column are numbered, so that an array can hold them.
+fn key_input<'k>(
+    scan: &mut ScanPlan,
+    key: &'k GroupKey,
+    predicate: &Predicate,
+) -> Result<(Input, Option<&'k Buckets>)> {
+    let has_usual_times =
+        |column| range_in(scan.segment(), column).bounds.is_some_and(|(min, max)| MIN_TIME <= min && max <= MAX_TIME);
+    let (value, buckets) = match key.value.as_bucket() {
+        Some((times, buckets)) if times.as_column().is_some_and(has_usual_times) => (times, Some(buckets)),
+        _ => (&key.value, key.buckets.as_ref()),
+    };
+    let mut input = input(scan, value, None)?;
+    if let (Some(column), None) = (value.as_column(), &input.words) {
+        input.range = narrowed(input.range, column, predicate);
+    }
+    Ok((input, buckets))
 }
 
 /// Whether the segment's order keeps rows with equal keys together: the keys are its leading columns, and only the
@@ -99,7 +143,7 @@ fn input(scan: &mut ScanPlan, column: ColumnId) -> Result<Input> {
 fn keys_are_adjacent(segment: &Segment, keys: &[GroupKey]) -> bool {
     segment.order().get(..keys.len()).is_some_and(|leading| {
         let is_key = |(at, column): (usize, &ColumnId)| {
-            keys.iter().any(|key| key.column == *column && (key.buckets.is_none() || at + 1 == keys.len()))
+            keys.iter().any(|key| key.value == *column && (key.buckets.is_none() || at + 1 == keys.len()))
         };
         leading.iter().enumerate().all(is_key)
     })
@@ -120,18 +164,13 @@ impl SegmentFold {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let mut key_inputs = Vec::new();
-        for key in keys {
-            let mut input = input(&mut scan, key.column)?;
-            if input.words.is_none() {
-                input.range = narrowed(input.range, key.column, predicate);
-            }
-            key_inputs.push((input, key.buckets.as_ref()));
-        }
+        scan.limit_texts(memory);
+        let key_inputs = keys.iter().map(|key| key_input(&mut scan, key, predicate)).collect::<Result<_>>()?;
         let mut plans = Vec::new();
         for state in states {
-            let inputs = state.columns().iter().map(|&column| input(&mut scan, column)).collect::<Result<_>>()?;
-            plans.push(state.plan(inputs, || scan.condition(&state.filter))?);
+            let condition = scan.condition(&state.filter)?;
+            let inputs = state.inputs().iter().map(|value| input(&mut scan, value, condition));
+            plans.push(state.plan(inputs.collect::<Result<_>>()?, condition)?);
         }
         let most_rows = blocks.iter().map(|&block| scan.block_rows(block)).sum();
         let expected = Expected { rows: most_rows, adjacent: keys_are_adjacent(scan.segment(), keys), memory };
@@ -141,7 +180,8 @@ impl SegmentFold {
 
 impl JointFold {
     /// Plans to fold the rows of `sources` that pass their predicates, about `rows`, in no larger an array than `memory`.
-    /// `None` if a state has a filter, or codes differ in meaning between segments, as those of strings and sketches do.
+    /// `None` if anything is computed or filtered for a state, or codes differ in meaning between segments, as those of
+    /// strings and sketches do.
     pub fn new(
         sources: &[(&Segment, &Predicate)],
         rows: usize,
@@ -149,8 +189,8 @@ impl JointFold {
         states: &[StateFeed],
         memory: usize,
     ) -> Result<Option<Self>> {
-        let mut columns: Vec<_> = keys.iter().map(|key| key.column).collect();
-        columns.extend(states.iter().flat_map(StateFeed::columns));
+        let values = keys.iter().map(|key| &key.value).chain(states.iter().flat_map(StateFeed::inputs));
+        let Some(mut columns) = values.map(Expression::as_column).collect::<Option<Vec<_>>>() else { return Ok(None) };
         columns.sort_unstable();
         columns.dedup();
         let has_strings = |segment: &Segment| {
@@ -161,14 +201,14 @@ impl JointFold {
         {
             return Ok(None);
         }
-        let input = |column: ColumnId| {
+        let input = |value: &Expression| {
+            let lane = columns.iter().position(|&column| *value == column).unwrap_or_default();
+            let column = columns[lane];
             let each = sources.iter().map(|(segment, passing)| narrowed(range_in(segment, column), column, passing));
-            let (lane, range) =
-                (columns.partition_point(|&id| id < column), each.fold(KeyRange::default(), KeyRange::union));
-            Input { lane, range, words: None, heaps: Vec::new() }
+            Input { lane, range: each.fold(KeyRange::default(), KeyRange::union), words: None, heaps: Vec::new() }
         };
-        let plan = |state: &StateFeed| state.plan(state.columns().iter().copied().map(input).collect(), || Ok(None));
-        let keys = keys.iter().map(|key| (input(key.column), key.buckets.as_ref())).collect();
+        let plan = |state: &StateFeed| state.plan(state.inputs().iter().map(input).collect(), None);
+        let keys = keys.iter().map(|key| (input(&key.value), key.buckets.as_ref())).collect();
         let expected = Expected { rows, adjacent: false, memory };
         let fold = FoldPlan::new(keys, states.iter().map(plan).collect::<Result<_>>()?, expected);
         Ok(Some(Self { columns, fold }))

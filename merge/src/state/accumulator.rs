@@ -71,8 +71,8 @@ impl<'a> Accumulator<'a> {
             State::Sum(of) => Box::new(totals::ExactSum::new(of == ColumnType::UInt64 && !plan.stored)),
             State::Min(_) => Box::new(extreme::Extreme::<false>::default()),
             State::Max(_) => Box::new(extreme::Extreme::<true>::default()),
-            State::First(_) => Box::new(extreme::Edge::<false>::default()),
-            State::Last(_) => Box::new(extreme::Edge::<true>::default()),
+            State::First(_) | State::WideMin(_) => Box::new(extreme::Edge::<false>::default()),
+            State::Last(_) | State::WideMax(_) => Box::new(extreme::Edge::<true>::default()),
             State::Moments(of) => Box::new(moments::Moments::new(of, plan.stored)),
             State::Hll(..) | State::HllUnion(_) | State::Bloom(..) | State::Quantiles(_) => sketches::cells(plan)?,
         };

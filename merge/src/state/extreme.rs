@@ -45,7 +45,7 @@ impl<const GREATEST: bool> Cells for Extreme<GREATEST> {
     }
 }
 
-/// The extreme of (time, value).
+/// The extreme of a pair: a time and a value, or the halves of a decimal.
 #[derive(Default)]
 pub(super) struct Edge<const GREATEST: bool> {
     cells: Vec<(i64, i64)>,

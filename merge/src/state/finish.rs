@@ -1,10 +1,11 @@
 //! Turns states into answers.
 
+use furldb_codecs::expression::join_halves;
+use furldb_codecs::number::{MOST_DIGITS, fits, power_of_ten};
 use furldb_codecs::sketch::{BloomSet, Hll, Quantiles, Sketch};
 use furldb_codecs::value::{code_to_float, float_to_code, unsigned_to_code};
 use furldb_codecs::{Column, ColumnType, Error, Result, Strings};
 
-use super::totals::exact_sum;
 use super::{Heap, State};
 
 /// What to read from a state.
@@ -51,6 +52,19 @@ pub enum Finished {
 }
 
 impl Finished {
+    fn wide(scale: u8, rows: usize, units: impl Fn(usize) -> Option<i128>) -> Self {
+        Self::Wide {
+            scale,
+            high: (0..rows).map(|row| Some((units(row)? >> 64) as i64)).collect(),
+            low: (0..rows).map(|row| Some(unsigned_to_code(units(row)? as u64))).collect(),
+        }
+    }
+
+    /// The decimals that have these [halves](furldb_codecs::expression::Function::High).
+    pub fn of_halves(scale: u8, high: &Column, low: &Column) -> Self {
+        Self::wide(scale, low.rows(), |row| Some(join_halves(high.get(row)?, low.codes[row])))
+    }
+
     /// The columns to sort by.
     pub fn columns(&self) -> Vec<&Column> {
         match self {
@@ -93,7 +107,12 @@ impl State {
     /// Reads the state from its `columns`. Fails with [`Error::Invalid`] if a sum does not fit its type.
     pub fn finish(self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
         let (first, rows) = (columns[0], columns[0].rows());
-        let sum = |row: usize| Some(exact_sum(first.get(row)?, columns[1].codes[row]));
+        let sum = |row: usize| Some(join_halves(columns[1].codes[row], first.get(row)?));
+        if matches!(self, Self::Sum(ColumnType::Decimal { .. }))
+            && !(0..rows).filter_map(sum).all(|sum| fits(sum, MOST_DIGITS))
+        {
+            return Err(Error::Invalid(format!("the sum is out of range for a DECIMAL of {MOST_DIGITS} digits")));
+        }
         Ok(match (self, reading) {
             (Self::Count, _) if !first.has_nulls() => Finished::Plain(ColumnType::Int64, first.clone()),
             (Self::Sum(of @ ColumnType::Int64), Reading::Value)
@@ -107,7 +126,7 @@ impl State {
             (Self::Sum(of), Reading::Mean) => floats(rows, |row| {
                 let total = match of {
                     ColumnType::Float64 => code_to_float(first.get(row)?),
-                    ColumnType::Decimal { scale, .. } => sum(row)? as f64 / 10u64.pow(scale.into()) as f64,
+                    ColumnType::Decimal { scale, .. } => sum(row)? as f64 / power_of_ten(scale) as f64,
                     _ => sum(row)? as f64,
                 };
                 Some(total / columns[columns.len() - 1].get(row)? as f64)
@@ -115,11 +134,10 @@ impl State {
             (Self::Sum(of @ ColumnType::Float64) | Self::Min(of) | Self::Max(of), _) => {
                 Finished::Plain(of, first.clone())
             }
-            (Self::Sum(of @ ColumnType::Decimal { .. }), _) | (Self::Sum(of), Reading::Decimal) => Finished::Wide {
-                scale: if let ColumnType::Decimal { scale, .. } = of { scale } else { 0 },
-                high: (0..rows).map(|row| Some((sum(row)? >> 64) as i64)).collect(),
-                low: (0..rows).map(|row| Some(unsigned_to_code(sum(row)? as u64))).collect(),
-            },
+            (Self::Sum(of @ ColumnType::Decimal { .. }), _) | (Self::Sum(of), Reading::Decimal) => {
+                Finished::wide(of.scale(), rows, sum)
+            }
+            (Self::WideMin(scale) | Self::WideMax(scale), _) => Finished::of_halves(scale, first, columns[1]),
             (Self::Sum(of), _) => {
                 let narrow = |sum: i128| {
                     let code =

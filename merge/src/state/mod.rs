@@ -42,6 +42,10 @@ pub enum State {
     Bloom(ColumnType, u64, f64),
     /// A quantile sketch.
     Quantiles(ColumnType),
+    /// The least decimal of this scale that may pass 64 bits, as its high and low half.
+    WideMin(u8),
+    /// The greatest such decimal.
+    WideMax(u8),
 }
 
 impl State {
@@ -50,7 +54,7 @@ impl State {
         match *self {
             Self::Count => vec![Layout::Integers],
             Self::Sum(ColumnType::Float64) => vec![Layout::Floats],
-            Self::Sum(_) => vec![Layout::Integers; 2],
+            Self::Sum(_) | Self::WideMin(_) | Self::WideMax(_) => vec![Layout::Integers; 2],
             Self::Min(of) | Self::Max(of) => vec![of.into()],
             Self::Moments(_) => vec![Layout::Integers, Layout::Floats, Layout::Floats],
             Self::First(of) | Self::Last(of) => vec![Layout::Integers, of.into()],
@@ -63,8 +67,8 @@ impl State {
         let name = match self {
             Self::Count => "count",
             Self::Sum(_) => "sum",
-            Self::Min(_) => "min",
-            Self::Max(_) => "max",
+            Self::Min(_) | Self::WideMin(_) => "min",
+            Self::Max(_) | Self::WideMax(_) => "max",
             Self::Moments(_) => "variance",
             Self::First(_) => "first",
             Self::Last(_) => "last",
@@ -77,7 +81,8 @@ impl State {
 
     /// Whether a value counts the same however often it is added. A rollup's dimension can then feed it.
     pub fn ignores_repeats(&self) -> bool {
-        matches!(self, Self::Min(_) | Self::Max(_) | Self::Hll(..) | Self::HllUnion(_) | Self::Bloom(..))
+        let is_extreme = matches!(self, Self::Min(_) | Self::Max(_) | Self::WideMin(_) | Self::WideMax(_));
+        is_extreme || matches!(self, Self::Hll(..) | Self::HllUnion(_) | Self::Bloom(..))
     }
 
     /// Whether it is a sketch, which costs far more to fold than a number.
@@ -89,7 +94,7 @@ impl State {
     pub(crate) fn group_bytes(&self) -> usize {
         match self {
             Self::Count | Self::Min(_) | Self::Max(_) | Self::Sum(ColumnType::Float64) => 8,
-            Self::Sum(_) | Self::First(_) | Self::Last(_) => 16,
+            Self::Sum(_) | Self::First(_) | Self::Last(_) | Self::WideMin(_) | Self::WideMax(_) => 16,
             Self::Moments(_) => 24,
             _ => 48,
         }

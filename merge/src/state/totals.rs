@@ -1,5 +1,6 @@
 //! Counts and sums.
 
+use furldb_codecs::expression::{join_halves, split_halves};
 use furldb_codecs::value::{code_to_float, float_to_code};
 use furldb_codecs::{Column, Lane, Result, vectorized};
 
@@ -9,6 +10,16 @@ use crate::fold::grouper::Groups;
 #[inline(always)]
 fn wrapping_sum(codes: &[i64], flip: i64) -> i64 {
     codes.iter().fold(0, |sum: i64, &code| sum.wrapping_add(code ^ flip))
+}
+
+/// Up to this many groups, one pass in vectors for each of them is quicker than adding each row to its own.
+const FEW_GROUPS: usize = 8;
+
+/// As [`wrapping_sum`], of the rows that are in `group`.
+#[inline(always)]
+fn sum_in_group(groups: &[u32], group: usize, codes: &[i64], flip: i64) -> i64 {
+    let terms = groups.iter().zip(codes).map(|(&own, &code)| (code ^ flip) & -i64::from(own == group as u32));
+    terms.fold(0, i64::wrapping_add)
 }
 
 pub(super) struct Count {
@@ -36,6 +47,10 @@ impl Cells for Count {
                 #[inline(always)]
                 |cell, run| add(cell, wrapping_sum(run, 0))
             ));
+        } else if let (Groups::Rows(groups), ..=FEW_GROUPS) = (groups, slots) {
+            vectorized!(for (group, cell) in cells.iter_mut().enumerate() {
+                add(cell, groups.iter().map(|&own| u32::from(own == group as u32)).sum::<u32>().into());
+            });
         } else {
             groups.for_each_run(|group, rows| add(&mut cells[group], rows.len() as i64));
         }
@@ -47,7 +62,8 @@ impl Cells for Count {
     }
 }
 
-/// No table has the 2^63 rows that it takes to overflow one of these.
+/// No table has the 2^63 rows that it takes to overflow one of these with 64-bit values. With wider ones, a sum that
+/// reaches [`OVERFLOWED`] stays there.
 pub(super) struct ExactSum {
     /// Whether the input is codes of unsigned integers.
     unsigned: bool,
@@ -60,20 +76,34 @@ impl ExactSum {
     }
 }
 
-/// The sum held in the two columns of the state.
-pub(super) fn exact_sum(low: i64, high: i64) -> i128 {
-    (i128::from(high) << 64).wrapping_add(low.into())
+/// Far past the 38 digits of any answer, whatever 64-bit values are added to it afterwards.
+const OVERFLOWED: i128 = i128::MAX - (1 << 124);
+
+fn add_wide(cell: &mut i128, value: i128) {
+    let is_sound = |sum: &i128| sum.unsigned_abs() < (OVERFLOWED - (1 << 123)) as u128;
+    *cell =
+        cell.checked_add(value).filter(|sum| is_sound(sum) && is_sound(cell) && is_sound(&value)).unwrap_or(OVERFLOWED);
 }
 
 impl Cells for ExactSum {
     fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
         self.cells.resize(slots, 0);
         let (cells, lane) = (&mut self.cells[..], lanes[0]);
+        if let Some(highs) = lanes.get(1).filter(|highs| (highs.min, highs.max) != (0, 0)) {
+            let value = |row: usize| join_halves(highs.codes()[row], lane.codes()[row]);
+            groups.for_each_run(|group, rows| rows.for_each(|row| add_wide(&mut cells[group], value(row))));
+            return Ok(());
+        }
         let add = |cell: &mut i128, value: i128| *cell = cell.wrapping_add(value);
         let flip = if self.unsigned { i64::MIN } else { 0 };
         // A whole block of such values cannot overflow 64 bits.
         let small = if self.unsigned { 0..1 << 52 } else { -(1 << 52)..1 << 52 };
-        if small.contains(&(lane.min ^ flip)) && small.contains(&(lane.max ^ flip)) {
+        let is_small = small.contains(&(lane.min ^ flip)) && small.contains(&(lane.max ^ flip));
+        if let (Groups::Rows(groups), ..=FEW_GROUPS, true) = (groups, slots, is_small) {
+            vectorized!(for (group, cell) in cells.iter_mut().enumerate() {
+                add(cell, sum_in_group(groups, group, lane.codes(), flip).into());
+            });
+        } else if is_small {
             let one = |cell: &mut i128, code: i64| add(cell, (code ^ flip).into());
             vectorized!(update(
                 cells,
@@ -87,17 +117,15 @@ impl Cells for ExactSum {
             let one = |cell: &mut i128, code: i64| add(cell, i128::from(code) - i128::from(flip));
             update(cells, groups, lane.codes(), one, |cell, run| run.iter().for_each(|&code| one(cell, code)));
         }
-        if let Some(high) = lanes.get(1).filter(|high| (high.min, high.max) != (0, 0)) {
-            let one = |cell: &mut i128, code: i64| add(cell, exact_sum(0, code));
-            update(cells, groups, high.codes(), one, |cell, run| run.iter().for_each(|&code| one(cell, code)));
-        }
         Ok(())
     }
 
     fn take(&mut self, groups: &[u32]) -> Vec<Column> {
         let cells = std::mem::take(&mut self.cells);
-        let high = |&sum: &i128| (sum.wrapping_sub((sum as i64).into()) >> 64) as i64;
-        vec![column_of(&cells, groups, |&sum| sum as i64), column_of(&cells, groups, high)]
+        vec![
+            column_of(&cells, groups, |&sum| split_halves(sum).1),
+            column_of(&cells, groups, |&sum| split_halves(sum).0),
+        ]
     }
 }
 

@@ -110,6 +110,11 @@ pub(crate) fn from_engine(error: impl Into<furldb::Error>) -> DataFusionError {
     DataFusionError::External(Box::new(error.into()))
 }
 
+/// Why a function that the engine shares has no value for a row, as an error.
+pub(crate) fn failed(failure: furldb::parts::number::Failure) -> DataFusionError {
+    DataFusionError::Plan(failure.to_string())
+}
+
 /// Returns an error with a formatted message, as this crate's or as DataFusion's.
 ///
 /// The message says what is wrong and then, after a semicolon, what to write instead. To give the position, put the

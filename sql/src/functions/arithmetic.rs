@@ -7,13 +7,14 @@ use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64T
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator::{self, Divide, Minus, Modulo, Multiply, Plus};
 use datafusion::logical_expr::ScalarFunctionArgs;
+use furldb::parts::number::{self, Failure};
 
-use super::cast::{Exact, as_type, convert, has_room};
+use super::cast::{Exact, as_type, convert};
 use super::scalar::{Scalar, argument, each_value, null_rows};
 use super::{canonical, time_arithmetic};
-use crate::error::refuse;
-use crate::value::decimal::{Decimal, MOST_DIGITS, Rounding, multiply};
-use crate::value::types::{Digits, Kind, common_type, type_name, unpacked};
+use crate::error::failed;
+use crate::value::decimal::MOST_DIGITS;
+use crate::value::types::{Digits, Kind, common_type, unpacked};
 
 /// The types of one use of an operator.
 pub(super) struct Typing {
@@ -50,6 +51,18 @@ pub(crate) fn operator_of(name: &str) -> Option<Operator> {
     OPERATORS.iter().find(|(_, function)| function.name == name).map(|(operator, _)| *operator)
 }
 
+/// The same operator in the engine, which says what it gives for one pair of numbers.
+pub(crate) fn engine_operator(operator: Operator) -> Option<number::Operator> {
+    Some(match operator {
+        Plus => number::Operator::Add,
+        Minus => number::Operator::Subtract,
+        Multiply => number::Operator::Multiply,
+        Divide => number::Operator::Divide,
+        Modulo => number::Operator::Modulo,
+        _ => return None,
+    })
+}
+
 pub(super) fn typing(operator: Operator, types: &[DataType]) -> Option<Typing> {
     let (left, right) = match types {
         [DataType::Null, DataType::Null] => (&DataType::Int64, &DataType::Int64),
@@ -83,16 +96,17 @@ pub(super) fn typing(operator: Operator, types: &[DataType]) -> Option<Typing> {
 pub(super) fn run(operator: Operator, call: &ScalarFunctionArgs) -> Result<ArrayRef> {
     let left = argument(call, 0)?;
     let right = argument(call, 1)?;
-    match (Kind::of(left.data_type()), Kind::of(right.data_type())) {
-        (Kind::Float, Kind::Float) => {
+    let kinds = (Kind::of(left.data_type()), Kind::of(right.data_type()));
+    match (engine_operator(operator), kinds) {
+        (Some(operator), (Kind::Float, Kind::Float)) => {
             let [left, right] = [left, right].map(|side| as_type::<Float64Type>(&side, &DataType::Float64));
             convert(&floats(operator, &left?, &right?, call)?, call.return_type())
         }
-        _ if call.return_type().is_signed_integer() && left.data_type().is_integer() => {
+        (Some(operator), _) if call.return_type().is_signed_integer() && left.data_type().is_integer() => {
             let [left, right] = [left, right].map(|side| as_type::<Int64Type>(&side, &DataType::Int64));
             convert(&integers(operator, &left?, &right?, call)?, call.return_type())
         }
-        (one, other) if one.is_exact() && other.is_exact() => {
+        (Some(operator), (one, other)) if one.is_exact() && other.is_exact() => {
             exact(operator, &Exact::of(&left)?, &Exact::of(&right)?, call)
         }
         _ => time_arithmetic::run(operator, &left, &right, call),
@@ -100,7 +114,7 @@ pub(super) fn run(operator: Operator, call: &ScalarFunctionArgs) -> Result<Array
 }
 
 pub(super) fn division_by_zero<T>() -> Result<T> {
-    refuse!("division by zero; to get NULL instead, divide by nullif(divisor, 0)")
+    Err(failed(Failure::DivisionByZero))
 }
 
 /// `compute` of each pair, which also says whether its result is in doubt. The loop has no branch, so it is vectorised.
@@ -111,7 +125,7 @@ fn pairwise<T: Copy>(
     right: &[T],
     call: &ScalarFunctionArgs,
     compute: impl Fn(T, T) -> (T, bool),
-    check: impl Fn(T, T, T) -> Result<()>,
+    check: impl Fn(T, T) -> Result<T, Failure>,
 ) -> Result<Vec<T>> {
     let mut has_doubt = false;
     let noting_doubt = |(&left, &right): (&T, &T)| {
@@ -124,102 +138,66 @@ fn pairwise<T: Copy>(
         let nulls = null_rows(call);
         for row in (0..results.len()).filter(|&row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {
             if compute(left[row], right[row]).1 {
-                check(left[row], right[row], results[row])?;
+                check(left[row], right[row]).map_err(failed)?;
             }
         }
     }
     Ok(results)
 }
 
-fn integers(operator: Operator, left: &Int64Array, right: &Int64Array, call: &ScalarFunctionArgs) -> Result<ArrayRef> {
-    let fail = |left: i64, right: i64, _| match right {
-        0 => division_by_zero(),
-        _ => refuse!("{left} {operator} {right} is out of range for BIGINT; cast a side to NUMERIC or DOUBLE"),
-    };
-    let or_doubt = |result: Option<i64>| (result.unwrap_or(0), result.is_none());
+fn integers(
+    operator: number::Operator,
+    left: &Int64Array,
+    right: &Int64Array,
+    call: &ScalarFunctionArgs,
+) -> Result<ArrayRef> {
+    let check = |left, right| operator.on_integers(left, right);
     let (left, right) = (left.values(), right.values());
     let results = match operator {
-        Plus => pairwise(left, right, call, i64::overflowing_add, fail),
-        Minus => pairwise(left, right, call, i64::overflowing_sub, fail),
-        Multiply => pairwise(left, right, call, i64::overflowing_mul, fail),
-        Divide => pairwise(left, right, call, |left, right| or_doubt(left.checked_div(right)), fail),
-        _ => pairwise(left, right, call, |left, right| or_doubt((right != 0).then(|| left.wrapping_rem(right))), fail),
+        number::Operator::Add => pairwise(left, right, call, i64::overflowing_add, check),
+        number::Operator::Subtract => pairwise(left, right, call, i64::overflowing_sub, check),
+        number::Operator::Multiply => pairwise(left, right, call, i64::overflowing_mul, check),
+        _ => pairwise(left, right, call, |left, right| check(left, right).map_or((0, true), |it| (it, false)), check),
     };
     Ok(Arc::new(Int64Array::new(results?.into(), null_rows(call))))
 }
 
 fn floats(
-    operator: Operator,
+    operator: number::Operator,
     left: &Float64Array,
     right: &Float64Array,
     call: &ScalarFunctionArgs,
 ) -> Result<ArrayRef> {
-    let check = |left: f64, right: f64, result: f64| {
-        if matches!(operator, Divide | Modulo) && right == 0.0 && !left.is_nan() {
-            return division_by_zero();
-        }
-        let underflows = matches!(operator, Multiply | Divide) && result == 0.0 && left != 0.0 && right != 0.0;
-        if left.is_finite() && right.is_finite() && (result.is_infinite() || underflows) {
-            refuse!("{left:e} {operator} {right:e} is out of range for DOUBLE");
-        }
-        Ok(())
-    };
+    use number::Operator::{Add, Divide, Modulo, Multiply, Subtract};
+    let check = |left, right| operator.on_floats(left, right);
     let sum = |result: f64| (canonical::float(result), !result.is_finite());
     let product = |result: f64, can_underflow: bool| {
         (canonical::float(result), !result.is_finite() | (can_underflow & (result == 0.0)))
     };
     let (left, right) = (left.values(), right.values());
     let results = match operator {
-        Plus => pairwise(left, right, call, |left, right| sum(left + right), check),
-        Minus => pairwise(left, right, call, |left, right| sum(left - right), check),
+        Add => pairwise(left, right, call, |left, right| sum(left + right), check),
+        Subtract => pairwise(left, right, call, |left, right| sum(left - right), check),
         Multiply => {
             pairwise(left, right, call, |left, right| product(left * right, (left != 0.0) & (right != 0.0)), check)
         }
         Divide => pairwise(left, right, call, |left, right| product(left / right, left != 0.0), check),
-        _ => pairwise(left, right, call, |left, right| sum(left % right), check),
+        Modulo => pairwise(left, right, call, |left, right| sum(left % right), check),
     };
     Ok(Arc::new(Float64Array::new(results?.into(), null_rows(call))))
 }
 
 /// Decimals, and integers that no one type of integer holds.
-fn exact(operator: Operator, left: &Exact, right: &Exact, call: &ScalarFunctionArgs) -> Result<ArrayRef> {
+fn exact(operator: number::Operator, left: &Exact, right: &Exact, call: &ScalarFunctionArgs) -> Result<ArrayRef> {
     let of = call.return_type();
-    let scale = left.scale.max(right.scale);
-    let aligned = |row: usize| {
-        let units = |side: &Exact| side.at(row).units_at(scale.into(), Rounding::Nearest);
-        units(left).zip(units(right))
-    };
-    let divides_by_zero = |row: usize| matches!(operator, Divide | Modulo) && right.at(row).units == 0;
     if *of == DataType::Float64 {
-        return each_value::<Float64Type>(call, |row| match aligned(row) {
-            _ if divides_by_zero(row) => division_by_zero(),
-            Some((left, right)) => Ok(left as f64 / right as f64 + 0.0),
-            None => Ok(left.at(row).to_float() / right.at(row).to_float() + 0.0),
-        });
+        return each_value::<Float64Type>(call, |row| left.at(row).over(right.at(row)).map_err(failed));
     }
-    let product_scale = left.scale + right.scale;
-    let compute = |row: usize| match operator {
-        Multiply => multiply(left.at(row).units, right.at(row).units).filter(|_| product_scale <= MOST_DIGITS),
-        Plus => aligned(row).and_then(|(left, right)| left.checked_add(right)),
-        Minus => aligned(row).and_then(|(left, right)| left.checked_sub(right)),
-        Divide => aligned(row).and_then(|(left, right)| left.checked_div(right)),
-        _ => aligned(row).and_then(|(left, right)| left.checked_rem(right)),
-    };
-    let has_room = has_room(of);
     let mut as_decimals = call.clone();
     if of.is_integer() {
         as_decimals.return_field =
             Arc::new((*call.return_field).clone().with_data_type(DataType::Decimal128(MOST_DIGITS, 0)));
     }
-    let results = each_value::<Decimal128Type>(&as_decimals, |row| match compute(row) {
-        Some(units) if has_room(units) => Ok(units),
-        _ if divides_by_zero(row) => division_by_zero(),
-        _ => too_many_digits(left.at(row), operator, right.at(row), of),
-    })?;
-    convert(&results, of)
-}
-
-#[cold]
-fn too_many_digits<T>(left: Decimal, operator: Operator, right: Decimal, of: &DataType) -> Result<T> {
-    refuse!("{left} {operator} {right} is out of range for {}; round a side, or cast it to DOUBLE", type_name(of))
+    let units = |row: usize| operator.on_decimals(left.at(row), right.at(row)).map_err(failed);
+    convert(&each_value::<Decimal128Type>(&as_decimals, units)?, of)
 }

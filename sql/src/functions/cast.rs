@@ -14,14 +14,15 @@ use datafusion::arrow::datatypes::{
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::scalar::ScalarValue;
+use furldb::parts::number::{float_text, parse_boolean, parse_float, shortened};
 
 use super::canonical;
 use super::scalar::{Scalar, argument};
-use crate::error::refuse;
+use crate::error::{failed, refuse};
 use crate::value::clock::{Clock, DAY, in_range, is_utc};
 use crate::value::decimal::{Decimal, MOST_DIGITS, Numeral, Rounding, fits};
 use crate::value::interval::{Interval, stored};
-use crate::value::text::{bytes_text, float_text, parse_boolean, parse_bytes, parse_float};
+use crate::value::text::{bytes_text, parse_bytes};
 use crate::value::time_text::{WrittenTime, clock_text, date_text, parse_time_of_day, timestamp_text};
 use crate::value::types::{Digits, INTERVAL, Kind, TIME_OF_DAY, type_name, unpacked, zone_of};
 
@@ -187,7 +188,7 @@ impl Exact {
 }
 
 /// Whether a type of integers or decimals has room for so many of its units.
-pub(super) fn has_room(of: &DataType) -> impl Fn(i128) -> bool + use<> {
+fn has_room(of: &DataType) -> impl Fn(i128) -> bool + use<> {
     let bits = of.primitive_width().unwrap_or(8).min(8) * 8;
     let range = match *of {
         _ if of.is_signed_integer() => -(1i128 << (bits - 1))..=(1 << (bits - 1)) - 1,
@@ -312,7 +313,7 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
         Ok(Arc::new(read::<PrimitiveArray<T>, _>(texts, parse)?))
     }
     match Kind::of(to) {
-        Kind::Boolean => Ok(Arc::new(read::<BooleanArray, _>(texts, parse_boolean)?)),
+        Kind::Boolean => Ok(Arc::new(read::<BooleanArray, _>(texts, |text| parse_boolean(text).map_err(failed))?)),
         Kind::Bytes => Ok(Arc::new(read::<BinaryArray, _>(texts, parse_bytes)?)),
         Kind::Integer | Kind::Decimal => {
             let scale = Digits::of(to).map_or(0, |digits| digits.scale);
@@ -328,9 +329,9 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
             Ok(exact_array(units, to))
         }
         Kind::Float if *to == DataType::Float64 => {
-            primitives::<Float64Type>(texts, |text| parse_float(text).map(canonical::float))
+            primitives::<Float64Type>(texts, |text| parse_float(text).map(canonical::float).map_err(failed))
         }
-        Kind::Float => primitives::<Float32Type>(texts, |text| parse_float(text).map(canonical::real)),
+        Kind::Float => primitives::<Float32Type>(texts, |text| parse_float(text).map(canonical::real).map_err(failed)),
         Kind::Date => primitives::<Date32Type>(texts, |text| Ok(WrittenTime::parse(text)?.days())),
         Kind::Timestamp => {
             let clock = Clock::of(zone_of(to))?;
@@ -417,13 +418,7 @@ pub(crate) static NUMERIC: Scalar = Scalar {
             DataType::Float32 => f32::DIGITS,
             _ => return Ok(values),
         };
-        let shorten = |value: f64| {
-            format!("{value:.*e}", digits as usize - 1)
-                .parse()
-                .ok()
-                .filter(|short: &f64| short.is_finite())
-                .unwrap_or(value)
-        };
+        let shorten = |value: f64| shortened(value, digits);
         Ok(Arc::new(as_type::<Float64Type>(&values, &DataType::Float64)?.unary::<_, Float64Type>(shorten)))
     },
 };

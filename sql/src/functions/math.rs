@@ -1,19 +1,21 @@
 //! Mathematical functions. An argument outside the domain is an error, and so is a result that does not fit.
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNanoType};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
+};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Operator, ScalarFunctionArgs};
 use datafusion::scalar::ScalarValue;
+use furldb::parts::number::{float_text, round_float, width_bucket_of_decimals, width_bucket_of_floats};
 
 use super::arithmetic::{self, division_by_zero};
 use super::canonical;
 use super::cast::{Exact, as_type, by_arrow, convert, out_of_range};
 use super::scalar::{Scalar, argument, each_value, takes, values};
-use crate::error::refuse;
-use crate::value::decimal::{Decimal, MOST_DIGITS, Numeral, Rounding, fits, multiply, power_of_ten};
+use crate::error::{failed, refuse};
+use crate::value::decimal::{MOST_DIGITS, Rounding, fits};
 use crate::value::interval::{Interval, stored};
-use crate::value::text::float_text;
 use crate::value::types::{Digits, INTERVAL, Kind, unpacked};
 
 const DOUBLE: DataType = DataType::Float64;
@@ -67,7 +69,7 @@ macro_rules! rounding {
 
 pub(crate) static ROUND: Scalar = rounding!("round", "round(number [, places])", 2, Rounding::Nearest);
 
-pub(super) static FUNCTIONS: [Scalar; 27] = [
+pub(super) static FUNCTIONS: [Scalar; 28] = [
     of_float!("sqrt", f64::sqrt),
     of_float!("exp", f64::exp),
     of_float!("ln", f64::ln),
@@ -120,6 +122,21 @@ pub(super) static FUNCTIONS: [Scalar; 27] = [
                 each_value::<Decimal128Type>(&call, |row| Ok(exact.at(row).units.signum()))
             }
         },
+    },
+    Scalar {
+        name: "width_bucket",
+        usage: "width_bucket(number, start, end, buckets)",
+        coerce: |types| {
+            let [numbers @ .., count] = &takes(types, 4, &[DOUBLE, DOUBLE, DOUBLE, DataType::Int64])?[..] else {
+                return None;
+            };
+            let decimal = |of: &DataType| Some(Digits::of(if of.is_null() { &DataType::Int8 } else { of })?.decimal());
+            let exact = types[..3].iter().map(decimal).collect::<Option<Vec<_>>>();
+            let exact = exact.filter(|_| types[..3].iter().any(DataType::is_decimal));
+            Some([exact.unwrap_or(numbers.into()), vec![count.clone()]].concat())
+        },
+        returns: |_| DataType::Int32,
+        run: width_bucket,
     },
     Scalar {
         name: "power",
@@ -225,44 +242,25 @@ fn round(call: &ScalarFunctionArgs, rounding: Rounding) -> Result<ArrayRef> {
     let exact = Exact::of(&argument(call, 0)?)?;
     each_value::<Decimal128Type>(call, |row| {
         let number = exact.at(row);
-        let places = places(row).unwrap_or(0).min(number.scale.into());
-        let rounded = number.units_at(places, rounding);
-        let units = match u8::try_from(i64::from(digits.scale).saturating_sub(places)) {
-            Ok(zeros @ ..=MOST_DIGITS) => rounded.and_then(|units| multiply(units, power_of_ten(zeros))),
-            _ => rounded.filter(|&units| units == 0),
-        };
-        units.filter(|&units| fits(units, MOST_DIGITS)).map_or_else(|| out_of_range(number, call.return_type()), Ok)
+        let units = number.rounded_to(places(row).unwrap_or(0), rounding, digits.scale);
+        units.map_or_else(|| out_of_range(number, call.return_type()), Ok)
     })
 }
 
-/// With no `places` a half goes to the even integer. With them the float is rounded as its 15 digits would be.
-fn round_float(number: f64, places: Option<i64>, rounding: Rounding) -> f64 {
-    let whole = |number: f64| match rounding {
-        Rounding::Nearest if places.is_none() => number.round_ties_even(),
-        Rounding::Nearest => number.round(),
-        Rounding::TowardZero => number.trunc(),
-        Rounding::Down => number.floor(),
-        Rounding::Up => number.ceil(),
-    };
-    let Some(places) = places.filter(|_| number.is_finite()).map(|places| places.clamp(-400, 400) as i32) else {
-        return whole(number);
-    };
-    let factor = 10f64.powi(places.abs());
-    let mut shifted = if places < 0 { number / factor } else { number * factor };
-    if shifted.is_nan() || shifted.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64 {
-        return number;
+fn width_bucket(call: ScalarFunctionArgs) -> Result<ArrayRef> {
+    let counts = values::<Int64Type>(&call, 3)?;
+    let narrow = |bucket: Result<i64, _>| bucket.map(|bucket| bucket as i32).map_err(failed);
+    if *call.arg_fields[0].data_type() == DOUBLE {
+        let [numbers, starts, ends] = [values::<Float64Type>(&call, 0)?, values(&call, 1)?, values(&call, 2)?];
+        return each_value::<Int32Type>(&call, |row| {
+            narrow(width_bucket_of_floats(numbers.value(row), starts.value(row), ends.value(row), counts.value(row)))
+        });
     }
-    // 1.005 is a little less as a float, and so is a hundred times that. Only near a half can it matter.
-    let halves = shifted * 2.0;
-    if (halves - halves.round()).abs() <= halves.abs() * 1e-14 && shifted.abs() < 1e14 {
-        let digits = format!("{shifted:.14e}");
-        shifted = Numeral::parse(&digits).and_then(|digits| digits.exact()).map_or(shifted, Decimal::to_float);
-    }
-    match whole(shifted) {
-        0.0 => 0.0,
-        rounded if places < 0 => rounded * factor,
-        rounded => rounded / factor,
-    }
+    let exact = |at: usize| Exact::of(&argument(&call, at)?);
+    let [numbers, starts, ends] = [exact(0)?, exact(1)?, exact(2)?];
+    each_value::<Int32Type>(&call, |row| {
+        narrow(width_bucket_of_decimals(numbers.at(row), starts.at(row), ends.at(row), counts.value(row)))
+    })
 }
 
 fn whole_quotient(call: ScalarFunctionArgs) -> Result<ArrayRef> {

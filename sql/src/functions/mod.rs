@@ -42,7 +42,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::scalar::ScalarValue;
 
 pub(crate) use self::aggregate::{max, min, sum};
-pub(crate) use self::arithmetic::{function_of, operator_of};
+pub(crate) use self::arithmetic::{engine_operator, function_of, operator_of};
 pub(crate) use self::bloom::with_type_tag;
 pub(crate) use self::buckets::{DATE_TRUNC, bin_grain};
 pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_type};
@@ -51,7 +51,7 @@ pub(crate) use self::chain::{CHAIN, with_flat_chains};
 pub(crate) use self::choice::{COALESCE, NULLIF};
 pub(crate) use self::edge::Edge;
 pub(crate) use self::exact::NARROW_SUM;
-pub(crate) use self::extract::{EXTRACT, Part};
+pub(crate) use self::extract::{EXTRACT, part_of_call};
 pub(crate) use self::identities::{ONLY_ROW, OPAQUE};
 pub(crate) use self::math::{NEGATE, ROUND};
 pub(crate) use self::ordered::is_ordered_set;
@@ -62,7 +62,7 @@ pub(crate) use self::scalar::is_own;
 pub(crate) use self::series::{SeriesPlanner, time_series};
 pub(crate) use self::time_arithmetic::INTERVAL_LENGTH;
 pub(crate) use self::windows::unreversed;
-pub(crate) use self::zones::steady_grain;
+pub(crate) use self::zones::TIMEZONE;
 
 /// How the names of functions start that only furl's own rewrites call.
 pub(crate) const INTERNAL: &str = "furl_";
@@ -88,7 +88,7 @@ fn type_by_constants(name: &str, types: &[DataType], constants: &[Option<&Scalar
 
 /// The scalar functions of a session in `zone`.
 pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let of_times = [&DATE_TRUNC, &buckets::DATE_BIN, &EXTRACT, &extract::DATE_PART];
+    let of_times = [&DATE_TRUNC, &buckets::DATE_BIN, &EXTRACT, &extract::DATE_PART, &TIMEZONE];
     let of_patterns = [&REGEXP_LIKE, &MATCHED_PART, &LIKE_ESCAPE, &SIMILAR_ESCAPE];
     let others = [&COALESCE, &NULLIF, &ROUND, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
     let internal =

@@ -9,9 +9,8 @@ use datafusion::arrow::datatypes::DataType::{self, Boolean, Int64, Utf8};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::error::Result;
 use datafusion::logical_expr::ScalarFunctionArgs;
-use regex_automata::meta::Regex;
+use furldb::parts::text::Pattern;
 use regex_automata::util::captures::Captures;
-use regex_automata::{Anchored, Input, MatchKind};
 
 use super::scalar::{Scalar, each_row, each_text, each_value, takes, texts, values};
 use crate::error::refuse;
@@ -26,7 +25,7 @@ pub(crate) static REGEXP_LIKE: Scalar = Scalar {
     run: |call| {
         let search = Search::of(&call, 2)?;
         let matches: BooleanArray =
-            each_row(&call, |row| Ok(Some(search.compiled(row)?.first.is_match(search.texts.value(row)))))?;
+            each_row(&call, |row| Ok(Some(search.compiled(row)?.regex.is_match(search.texts.value(row)))))?;
         Ok(Arc::new(matches))
     },
 };
@@ -39,7 +38,10 @@ pub(crate) static MATCHED_PART: Scalar = Scalar {
     returns: |_| Utf8,
     run: |call| {
         let search = Search::of(&call, 2)?;
-        each_text(&call, |row| Ok(search.groups(row)?.and_then(|mut groups| groups.swap_remove(0))))
+        each_text(&call, |row| {
+            let text = search.texts.value(row);
+            Ok(search.compiled(row)?.regex.matched_part(text).map(|bytes| &text[bytes]))
+        })
     },
 };
 
@@ -130,39 +132,15 @@ impl Counts {
 struct Compiled {
     pattern: String,
     flags: String,
-    /// Of alternatives it takes the first that matches.
-    first: Regex,
-    /// For a pattern where that may not be the longest match, which is PostgreSQL's.
-    longest: Option<Regex>,
+    regex: Pattern,
 }
 
 impl Compiled {
     fn new(pattern: &str, flags: &str) -> Result<Self> {
-        let expression = pattern::regular(pattern, flags)?;
-        let build = |kind| -> Result<Regex> {
-            match Regex::builder().configure(Regex::config().match_kind(kind)).build(&expression) {
-                Ok(regex) => Ok(regex),
-                Err(_) => refuse!("the regular expression {pattern:?} is malformed or too large"),
-            }
+        let Some(regex) = Pattern::new(&pattern::regular(pattern, flags)?) else {
+            refuse!("the regular expression {pattern:?} is malformed or too large")
         };
-        let is_lazy = ["*?", "+?", "??", "}?"].iter().any(|quantifier| expression.contains(quantifier));
-        let has_choices = expression.contains('|') || [")?", ")*", ")+", "){"].iter().any(|end| pattern.contains(end));
-        let longest = (has_choices && !is_lazy).then(|| build(MatchKind::All)).transpose()?;
-        Ok(Self { pattern: pattern.into(), flags: flags.into(), first: build(MatchKind::LeftmostFirst)?, longest })
-    }
-
-    fn find(&self, text: &str, start: usize) -> Option<Captures> {
-        let mut found = self.first.create_captures();
-        self.first.search_captures(&Input::new(text).range(start..), &mut found);
-        let span = found.get_match()?.span();
-        let from_there = Input::new(text).range(span.start..).anchored(Anchored::Yes);
-        if let Some(longest) = &self.longest
-            && longest.search(&from_there).is_some_and(|longer| longer.end() > span.end)
-        {
-            found = longest.create_captures();
-            longest.search_captures(&from_there, &mut found);
-        }
-        Some(found)
+        Ok(Self { pattern: pattern.into(), flags: flags.into(), regex })
     }
 
     /// The matches after the first `skipped` characters.
@@ -173,7 +151,7 @@ impl Compiled {
         };
         let mut start = after(0, skipped);
         std::iter::from_fn(move || {
-            let found = self.find(text, start?)?;
+            let found = self.regex.find(text, start?)?;
             let span = found.get_match()?.span();
             start = after(span.end, usize::from(span.is_empty()));
             Some(found)
@@ -226,7 +204,7 @@ impl Search {
     /// The groups of a row's first match, or all of that if the pattern has none.
     fn groups(&self, row: usize) -> Result<Option<Vec<Option<String>>>> {
         let text = self.texts.value(row);
-        Ok(self.compiled(row)?.find(text, 0).map(|found| {
+        Ok(self.compiled(row)?.regex.find(text, 0).map(|found| {
             let groups = found.iter().skip(usize::from(found.group_len() > 1));
             groups.map(|span| span.map(|span| text[span].to_string())).collect()
         }))

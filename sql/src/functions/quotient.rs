@@ -10,11 +10,8 @@ use datafusion::scalar::ScalarValue;
 use super::arithmetic::{self, typing};
 use super::scalar::Scalar;
 use crate::error::refuse;
-use crate::value::decimal::Decimal;
+use crate::value::decimal::{Decimal, decimal_of, literal_of};
 use crate::value::types::{Digits, Kind};
-
-/// The most digits after the point. With more, products of such quotients would soon have no room before it.
-const MOST_SCALE: u8 = 9;
 
 /// `/` with a literal divisor. It is a function of its own, so that no quotient changes its type when the optimiser
 /// finds its divisor to be constant. A dividend that turns out to be a float is divided as ever.
@@ -30,18 +27,14 @@ pub(crate) static EXACT_QUOTIENT: Scalar = Scalar {
 pub(crate) fn exact_quotient_type(dividend: &DataType, divisor: &ScalarValue) -> Option<DataType> {
     let has_decimal = Kind::of(dividend) == Kind::Decimal || divisor.data_type().is_decimal();
     let factor = reciprocal(divisor).filter(|_| has_decimal)?;
-    if Digits::of(dividend)?.scale + factor.scale > MOST_SCALE {
+    if Digits::of(dividend)?.scale + factor.scale > Decimal::MOST_QUOTIENT_SCALE {
         return None;
     }
-    Some(typing(Multiply, &[dividend.clone(), factor.literal().data_type()])?.result)
+    Some(typing(Multiply, &[dividend.clone(), literal_of(factor).data_type()])?.result)
 }
 
 fn reciprocal(divisor: &ScalarValue) -> Option<Decimal> {
-    let divisor = Decimal::of(divisor)?;
-    (0..=MOST_SCALE).find_map(|scale| {
-        let one = 10i128.checked_pow(u32::from(scale + divisor.scale))?;
-        (one.checked_rem(divisor.units)? == 0).then(|| Decimal { units: one / divisor.units, scale })
-    })
+    decimal_of(divisor)?.reciprocal()
 }
 
 fn run(mut call: ScalarFunctionArgs) -> Result<ArrayRef> {
@@ -50,6 +43,6 @@ fn run(mut call: ScalarFunctionArgs) -> Result<ArrayRef> {
     }
     let factor = if let ColumnarValue::Scalar(divisor) = &call.args[1] { reciprocal(divisor) } else { None };
     let Some(factor) = factor else { refuse!("an exact quotient needs a literal divisor; write the division with /") };
-    call.args[1] = ColumnarValue::Scalar(factor.literal());
+    call.args[1] = ColumnarValue::Scalar(literal_of(factor));
     arithmetic::run(Multiply, &call)
 }

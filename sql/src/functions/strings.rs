@@ -9,10 +9,11 @@ use datafusion::arrow::datatypes::Int64Type;
 use datafusion::error::Result;
 use datafusion::functions::encoding;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
+use furldb::parts::text::split_part;
 
 use super::cast::output_text;
 use super::scalar::{Scalar, argument, delegate, each_text, takes, texts, values};
-use crate::error::refuse;
+use crate::error::{failed, refuse};
 
 fn text_or_bytes(types: &[DataType]) -> Option<Vec<DataType>> {
     takes(types, 1, &[Utf8]).or_else(|| takes(types, 1, &[Binary]))
@@ -57,7 +58,10 @@ pub(super) static FUNCTIONS: [Scalar; 7] = [
             let wholes = texts(&call, 0)?;
             let separators = texts(&call, 1)?;
             let places = values::<Int64Type>(&call, 2)?;
-            each_text(&call, |row| split_part(wholes.value(row), separators.value(row), places.value(row)).map(Some))
+            each_text(&call, |row| {
+                let field = split_part(wholes.value(row), separators.value(row), places.value(row)).map_err(failed)?;
+                Ok(Some(&wholes.value(row)[field]))
+            })
         },
     },
     Scalar {
@@ -101,17 +105,6 @@ fn join(call: &ScalarFunctionArgs, separators: Option<StringArray>) -> Result<Ar
         joined.append_option(separators.as_ref().is_none_or(|separators| separators.is_valid(row)).then_some(&text));
     }
     Ok(Arc::new(joined.finish()))
-}
-
-/// A negative place counts from the end, but the text is still split from its start.
-fn split_part<'a>(whole: &'a str, separator: &str, place: i64) -> Result<&'a str> {
-    let skipped = match place {
-        0 => refuse!("the place in split_part counts from 1, or from -1 for the last"),
-        _ if separator.is_empty() => return Ok(if place.unsigned_abs() == 1 { whole } else { "" }),
-        1.. => Some(place as usize - 1),
-        _ => whole.split(separator).count().checked_sub(place.unsigned_abs() as usize),
-    };
-    Ok(skipped.and_then(|skipped| whole.split(separator).nth(skipped)).unwrap_or_default())
 }
 
 fn encode(call: ScalarFunctionArgs) -> Result<ArrayRef> {

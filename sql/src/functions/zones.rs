@@ -1,23 +1,41 @@
-//! What plans need to know of zones.
+//! `timezone`, and the zones in the types of times.
 
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use datafusion::error::Result;
+use datafusion::logical_expr::ScalarFunctionArgs;
 use furldb::{ColumnType, arrow_type};
-use jiff::Timestamp;
 
+use super::scalar::{Scalar, each_value, takes, texts, values};
 use crate::value::clock::Clock;
+use crate::value::types::{READING, zone_of};
 
-/// The longest grain such that, between two times, no bucket in UTC has a change of the zone's offset or of its hour.
-pub(crate) fn steady_grain(name: &str, (first, last): (furldb::Timestamp, furldb::Timestamp)) -> Option<&'static str> {
-    /// Five centuries of summer time.
-    const MOST_CHANGES: usize = 1_000;
-    let zone = Clock::of(Some(name)).ok()?.rules;
-    let first = Timestamp::from_microsecond(first.micros()).ok()?;
-    let last = Timestamp::from_microsecond(last.micros()).unwrap_or(Timestamp::MAX);
-    let changes = zone.following(first).take_while(|change| change.timestamp() <= last).take(MOST_CHANGES);
-    let seconds = changes.flat_map(|change| [change.timestamp().as_second(), change.offset().seconds().into()]);
-    let seconds: Vec<i64> = seconds.chain([zone.to_offset(first).seconds().into()]).collect();
-    let fits = |length: i64| seconds.len() < 2 * MOST_CHANGES && seconds.iter().all(|second| second % length == 0);
-    [("hour", 3_600), ("15 minutes", 900), ("minute", 60)].into_iter().find(|grain| fits(grain.1)).map(|grain| grain.0)
+/// `time AT TIME ZONE zone`, for a zone that may differ from row to row: the reading of its clock at an instant, or the
+/// instant of a reading.
+pub(crate) static TIMEZONE: Scalar = Scalar {
+    name: "timezone",
+    usage: "timezone('Zone/Name', time)",
+    coerce: |types| {
+        let [zone, time] = types else { return None };
+        let time = if matches!(time, DataType::Timestamp(_, None)) { READING } else { in_micros(time)? };
+        Some([takes(std::slice::from_ref(zone), 1, &[DataType::Utf8])?, vec![time]].concat())
+    },
+    returns: |types| if zone_of(&types[1]).is_some() { READING } else { arrow_type(ColumnType::Timestamp) },
+    run: timezone,
+};
+
+fn timezone(call: ScalarFunctionArgs) -> Result<ArrayRef> {
+    let zones = texts(&call, 0)?;
+    let times = values::<TimestampMicrosecondType>(&call, 1)?;
+    let mut clocks = std::collections::HashMap::new();
+    each_value::<TimestampMicrosecondType>(&call, |row| {
+        let zone = zones.value(row);
+        if !clocks.contains_key(zone) {
+            clocks.insert(zone, Clock::of(Some(&crate::zone::named(zone)?))?);
+        }
+        let (clock, time) = (&clocks[zone], times.value(row));
+        Ok(if times.timezone().is_some() { clock.reading_at(time) } else { clock.instant_of(time) })
+    })
 }
 
 /// The type that a time is cast to: microseconds, in the zone that it is shown in.

@@ -1,13 +1,12 @@
 //! Writes definitions as SQL that makes them again.
 
-mod expression;
-
 use std::time::Duration;
 
 use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
-use furldb::{ColumnDef, ColumnType, Rollup, TableDef};
+use furldb::parts::Sql;
+use furldb::{ColumnDef, Rollup, TableDef};
 
-pub(crate) use self::expression::{filter, metric};
+use crate::value::pattern;
 
 const SECOND: u128 = 1_000_000_000;
 const DAY: u128 = 86_400 * SECOND;
@@ -64,19 +63,12 @@ fn duration(length: Duration) -> String {
 
 /// The SQL type of a column.
 pub fn column_type(column: &ColumnDef) -> String {
-    match (column.column_type, column.hll_precision) {
-        (_, Some(bits)) => return format!("HLL({bits})"),
-        (ColumnType::Decimal { precision, scale }, _) => return format!("DECIMAL({precision}, {scale})"),
-        (ColumnType::Boolean, _) => "BOOLEAN",
-        (ColumnType::Int64, _) => "BIGINT",
-        (ColumnType::UInt64, _) => "BIGINT UNSIGNED",
-        (ColumnType::Float64, _) => "DOUBLE",
-        (ColumnType::String, _) => "VARCHAR",
-        (ColumnType::Bytes, _) => "BYTEA",
-        (ColumnType::Timestamp, _) => "TIMESTAMP",
-        (other, _) => return other.to_string(),
-    }
-    .into()
+    column.hll_precision.map_or_else(|| column.column_type.sql_name(), |bits| format!("HLL({bits})"))
+}
+
+/// What writes the engine's expressions, filters and metrics.
+pub(crate) fn sql(table: &TableDef) -> Sql<'_> {
+    Sql { table, identifier, pattern: pattern::from_rust_syntax }
 }
 
 /// The `CREATE TABLE` statement of a table, without its indexes and rollups, and without a semicolon.

@@ -132,10 +132,10 @@ impl DisplayAs for FurlExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{self:?}")?;
         let run = self.run.lock();
-        let explained = match run.shared.get() {
-            Some(Ok(stream)) => Ok(stream.lock().explain()),
-            _ => self.snapshot.explain(&self.query.query),
-        };
+        let mut explained = self.snapshot.explain(&self.query.query);
+        if let (Ok(explanation), Some(Ok(stream))) = (&mut explained, run.shared.get()) {
+            explanation.reads = stream.lock().reads();
+        }
         match explained {
             Ok(explanation) => {
                 explanation.to_string().lines().try_for_each(|line| write!(f, "\n    {line}"))?;

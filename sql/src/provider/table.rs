@@ -95,12 +95,17 @@ impl TableProvider for FurlTable {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         let schema = DFSchema::try_from(self.schema.clone())?;
-        let support = |filter: &&Expr| match Scope::new(&self.request, &schema).filter(filter) {
-            Ok(_) if self.pushdown => TableProviderFilterPushDown::Exact,
-            Ok(_) if self.bounds_expiry(filter) => TableProviderFilterPushDown::Inexact,
+        let scope = Scope::new(&self.request, &schema);
+        let translated: Vec<_> = filters.iter().map(|filter| scope.filter(filter).ok()).collect();
+        // A condition that stays with DataFusion may be what keeps another from failing.
+        let leaves_one = translated.iter().any(Option::is_none);
+        let support = |(filter, translated): (&&Expr, &Option<_>)| match translated {
+            Some(translated) if leaves_one && scope.can_fail(translated) => TableProviderFilterPushDown::Unsupported,
+            Some(_) if self.pushdown => TableProviderFilterPushDown::Exact,
+            Some(_) if self.bounds_expiry(filter) => TableProviderFilterPushDown::Inexact,
             _ => TableProviderFilterPushDown::Unsupported,
         };
-        Ok(filters.iter().map(support).collect())
+        Ok(filters.iter().zip(&translated).map(support).collect())
     }
 
     async fn scan(

@@ -1,8 +1,8 @@
 //! Has the engine fold rows before DataFusion computes with them.
 //!
-//! The engine groups only by columns and buckets, and aggregates only columns. But if all that a query computes comes
-//! from a few of these, as in `GROUP BY lower(city)` or `sum(CASE WHEN status >= 500 THEN 1 ELSE 0 END)`, the engine
-//! can group by them, from a rollup if there is one. DataFusion then computes once for each group, and aggregates again.
+//! Where the engine cannot compute all of an aggregate, as in `GROUP BY initcap(city)` or `sum(sqrt(status))`, it may still
+//! group by the few things that the rest is made of, from a rollup if there is one. DataFusion then computes once for each
+//! group, and aggregates again.
 
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -12,21 +12,18 @@ use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::{AggregateFunction, Case};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
-use furldb::{Extent, Rollup, SplitQuery, TableDef, Timestamp};
+use furldb::{Extent, Rollup, SplitQuery, TableDef};
 
 use super::inline::Inlined;
 use super::push_down::as_scan;
-use crate::functions::{CANONICAL, DATE_TRUNC, NARROW_SUM, Part, as_cast, steady_grain, sum};
+use crate::functions::{CANONICAL, NARROW_SUM, sum};
 use crate::translate::{Scope, Term, Translation, translate};
-use crate::value::clock::is_utc;
 
 /// Folding first pays if it is expected to leave one group for this many rows, or this few in any case.
 const ROWS_PER_GROUP: f64 = 4.0;
 const FEW_GROUPS: f64 = 4096.0;
 /// More groups than this would cost memory that reading the rows does not.
 const MOST_GROUPS: f64 = 1e6;
-/// The most branches of a `CASE` that become metrics of their own.
-const MOST_BRANCHES: usize = 8;
 
 /// A plan with the rows and columns of `aggregate` in which the engine folds first, if there is one that pays.
 pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
@@ -39,12 +36,10 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     }
     let Ok(Translation { source, request }) = translate(rows, None) else { return Ok(None) };
     let extents = source.extents(&request.table.name)?;
-    // Workers may have rows of other times by the time that they run the query.
-    let times = source.as_local().and_then(|_| extents.first()?.times());
     let mut stages = Stages {
         rows,
-        times,
         scope: Scope::new(&request, rows.schema()),
+        is_filtered: !filters.is_empty(),
         keys: vec![],
         metrics: vec![],
         again: vec![],
@@ -134,9 +129,9 @@ enum Total {
 /// The two aggregates that take the place of one. Its methods give `None` for what cannot be split so.
 struct Stages<'a> {
     rows: &'a LogicalPlan,
-    /// The earliest and latest time of those, if that is known.
-    times: Option<(Timestamp, Timestamp)>,
     scope: Scope<'a>,
+    /// Whether DataFusion filters the engine's groups.
+    is_filtered: bool,
     /// Of the engine's.
     keys: Vec<Expr>,
     metrics: Vec<Expr>,
@@ -151,44 +146,25 @@ impl Stages<'_> {
 
     /// An expression over rows as one over the engine's groups.
     fn on_keys(&mut self, expr: Expr) -> Option<Expr> {
-        let rewritten = expr.transform_down(|mut expr| {
-            if self.scope.term(&expr).is_ok() {
+        let rewritten = expr.transform_down(|expr| {
+            // One that can fail may stand where not every row needs it.
+            if self.scope.is_safe_term(&expr) {
                 let key = column_for(KEY, &mut self.keys, expr.unalias());
                 return Ok(Transformed::new(key, true, TreeNodeRecursion::Jump));
             }
-            self.truncate_time(&mut expr);
-            Ok(Transformed::yes(expr))
+            Ok(Transformed::no(expr))
         });
         Some(rewritten.ok()?.data)
     }
 
-    /// A part of a time, such as its hour, is the same for the start of a bucket in which that part cannot change.
-    fn truncate_time(&self, expr: &mut Expr) -> Option<()> {
-        let is_date = matches!(as_cast(expr), Some((_, DataType::Date32)));
-        let Expr::ScalarFunction(call) = expr else { return None };
-        let mut grain = match Part::of_call(call) {
-            None if is_date => "day",
-            Some(Part::Week | Part::Day | Part::DayOfWeek | Part::IsoDayOfWeek | Part::DayOfYear | Part::IsoYear) => {
-                "day"
-            }
-            Some(Part::Year) => "year",
-            Some(Part::Quarter) => "quarter",
-            Some(Part::Month) => "month",
-            Some(Part::Hour) => "hour",
-            Some(Part::Minute) => "minute",
-            _ => return None,
-        };
-        let time = &mut call.args[usize::from(!is_date)];
-        let mut zone = self.scope.zone_of(time)?.to_string();
-        // A day is the same day throughout in its own zone. An hour may not be, where the offset changes.
-        if !is_utc(&zone) && matches!(grain, "hour" | "minute") {
-            let steady = steady_grain(&zone, self.times?)?;
-            grain = if grain == "minute" { grain } else { steady };
-            zone = "UTC".into();
-        }
-        let start = DATE_TRUNC.call(vec![lit(grain), time.clone(), lit(zone)]);
-        *time = Some(start).filter(|start| self.scope.term(start).is_ok())?;
-        Some(())
+    /// Whether the engine can take an aggregate of `value`. That must not fail on rows which are filtered out only later.
+    fn is_metric(&self, call: &Expr, value: &Expr) -> bool {
+        self.scope.metric(call).is_ok()
+            && (!self.is_filtered || !value.any_column_refs() || self.scope.is_safe_term(value))
+    }
+
+    fn is_filter(&self, condition: &Expr) -> bool {
+        self.scope.filter(condition).is_ok_and(|filter| !self.is_filtered || !self.scope.can_fail(&filter))
     }
 
     /// The value of an aggregate, from the columns of the second stage.
@@ -196,12 +172,12 @@ impl Stages<'_> {
         let call = call.clone().unalias();
         let Expr::AggregateFunction(AggregateFunction { func, params }) = &call else { return None };
         let (value, filter) = (params.args.first()?, params.filter.as_deref());
-        if !params.order_by.is_empty() || filter.is_some_and(|filter| self.scope.filter(filter).is_err()) {
+        if !params.order_by.is_empty() || filter.is_some_and(|filter| !self.is_filter(filter)) {
             return None;
         }
         let ignores_repeats = !matches!(func.name(), "count" | "sum" | "avg");
         let is_plain = !params.distinct && params.args.len() == 1;
-        let mut total = |total| self.total(total, value, filter.cloned(), MOST_BRANCHES);
+        let mut total = |total| self.total(total, value, filter.cloned());
         match func.name() {
             "count" if is_plain => Some(coalesce(vec![total(Total::Count)?, lit(0i64)])),
             "sum" if is_plain => {
@@ -217,7 +193,7 @@ impl Stages<'_> {
                     [total(Total::Sum)?, total(Total::Count)?].map(|total| cast(total, DataType::Float64));
                 Some(CANONICAL.call(vec![sum / count]))
             }
-            "min" | "max" if self.scope.metric(&call).is_ok() => {
+            "min" | "max" if self.is_metric(&call, value) => {
                 let extremes = column_for(METRIC, &mut self.metrics, call.clone());
                 Some(column_for(AGAIN, &mut self.again, func.call(vec![extremes])))
             }
@@ -241,14 +217,7 @@ impl Stages<'_> {
 
     /// The total of `value` over the rows that pass `filter`. It may be NULL where there are none. Integers are summed
     /// as decimals, since a part of a sum may not fit where the whole does.
-    fn total(&mut self, total: Total, value: &Expr, filter: Option<Expr>, branches: usize) -> Option<Expr> {
-        let and = |condition: Expr| conjunction(filter.iter().cloned().chain([condition]));
-        if let Some((when, then, otherwise)) = self.first_branch(value).filter(|_| branches > 0) {
-            let first = self.total(total, then, and(when.clone()), 0)?;
-            let Some(otherwise) = otherwise else { return Some(first) };
-            let rest = self.total(total, &otherwise, and(when.clone().is_not_true()), branches - 1)?;
-            return Some(coalesce(vec![first.clone() + rest.clone(), first, rest]));
-        }
+    fn total(&mut self, total: Total, value: &Expr, filter: Option<Expr>) -> Option<Expr> {
         let of = value.get_type(self.rows.schema()).ok()?;
         let exact = |value: Expr, digits: u8| {
             if of.is_integer() { cast(value, DataType::Decimal128(digits, 0)) } else { value }
@@ -257,7 +226,7 @@ impl Stages<'_> {
             Total::Sum => only_where(sum(exact(value.clone(), 38)), filter.clone()),
             Total::Count => only_where(count(value.clone()), filter.clone()),
         };
-        let of_groups = if self.scope.metric(&whole).is_ok() {
+        let of_groups = if self.is_metric(&whole, value) {
             column_for(METRIC, &mut self.metrics, whole)
         } else {
             let (value, rows) = (self.on_keys(value.clone())?, self.rows_where(filter));
@@ -273,18 +242,6 @@ impl Stages<'_> {
             when(rows.gt(lit(0i64)), weighted)
         };
         Some(column_for(AGAIN, &mut self.again, sum(of_groups)))
-    }
-
-    /// For a `CASE` whose first condition the engine can test: that, its value, and the value otherwise.
-    fn first_branch<'e>(&self, value: &'e Expr) -> Option<(&'e Expr, &'e Expr, Option<Expr>)> {
-        let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = value else { return None };
-        let ((when, then), rest) =
-            when_then_expr.split_first().filter(|((when, _), _)| self.scope.filter(when).is_ok())?;
-        let otherwise = match rest {
-            [] => else_expr.as_deref().cloned(),
-            _ => Some(Expr::Case(Case::new(None, rest.to_vec(), else_expr.clone()))),
-        };
-        Some((when, then, otherwise))
     }
 }
 

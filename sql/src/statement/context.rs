@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::optimizer::Optimizer;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement;
@@ -13,7 +13,8 @@ use datafusion::sql::parser::Statement;
 use super::execution::{Job, aside};
 use crate::error::refuse;
 use crate::interrupt::Signal;
-use crate::rules::scalar::{Simplify, prepared, simplify};
+use crate::rules::scalar::{Simplify, prepared_over, simplify};
+use crate::translate::Analyser;
 use crate::{Local, Result, Rows, Source};
 
 pub(crate) struct Context<'a> {
@@ -58,16 +59,14 @@ impl Context<'_> {
         Ok(simplify.optimize(plan, &**self.state, |_, _| ())?)
     }
 
-    /// The value of an expression without columns. Floats are left to coercion, which decides how they compare.
-    pub fn fold(&self, expr: &Expr) -> Option<ScalarValue> {
+    /// An expression over `schema`, the columns of `inputs`, as the analyser and the simplifier would leave it.
+    fn analysed(&self, expr: &Expr, schema: &DFSchemaRef, inputs: &[LogicalPlan]) -> Option<Expr> {
         let context = SimplifyContext::builder()
+            .with_schema(schema.clone())
             .with_config_options(self.state.config_options().clone())
             .with_query_execution_start_time(self.state.execution_props().query_execution_start_time)
             .build();
-        match simplify(prepared(expr.clone(), &DFSchema::empty()).ok()?, &context).ok()?.data {
-            Expr::Literal(value, _) if !value.data_type().is_floating() => Some(value),
-            _ => None,
-        }
+        Some(simplify(prepared_over(expr.clone(), schema, inputs).ok()?, &context).ok()?.data)
     }
 
     /// Has DataFusion optimise and run a plan.
@@ -82,5 +81,21 @@ impl Context<'_> {
         }
         .start()
         .await
+    }
+}
+
+impl Analyser for Context<'_> {
+    /// Floats are left to coercion, which decides how they compare.
+    fn constant(&self, expr: &Expr) -> Option<ScalarValue> {
+        match self.analysed(expr, &DFSchema::empty().into(), &[])? {
+            Expr::Literal(value, _) if !value.data_type().is_floating() => Some(value),
+            _ => None,
+        }
+    }
+
+    fn expression(&self, expr: &Expr, input: &LogicalPlan) -> Option<Expr> {
+        let schema = input.schema();
+        let analysed = (!self.is_large).then(|| self.analysed(expr, schema, std::slice::from_ref(input)))??;
+        (analysed.get_type(schema).ok()? == expr.get_type(schema).ok()?).then_some(analysed)
     }
 }

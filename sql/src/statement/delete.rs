@@ -1,4 +1,4 @@
-//! `DELETE`. The engine takes the filter whole, so each of its conditions must test one column.
+//! `DELETE`. The engine takes the filter whole, so a condition that it cannot compute must test one column.
 
 use std::sync::{Arc, OnceLock};
 
@@ -18,7 +18,7 @@ use super::Context;
 use crate::error::refuse;
 use crate::provider::unblock;
 use crate::rules::scalar::as_written;
-use crate::translate::{Scope, Translated, Wanted};
+use crate::translate::{Scope, Translated};
 use crate::{FurlTable, Local, Result};
 
 /// The first error of an expression that the engine had DataFusion evaluate.
@@ -84,11 +84,15 @@ fn by_value(
     context: &Context,
     table: &FurlTable,
     condition: &Expr,
-    wanted: Wanted,
+    wanted: bool,
     failure: Failure,
 ) -> Translated<Filter> {
-    let unsuitable =
-        || format!("each condition must test one column against constants, and {} does not", as_written(condition));
+    let unsuitable = || {
+        format!(
+            "a condition that a view could not have must test one column against constants, and {} does not",
+            as_written(condition)
+        )
+    };
     let columns = Vec::from_iter(condition.column_refs());
     let column = match columns[..] {
         [column] if !condition.is_volatile() => table.request.table.find_column(&column.name),
@@ -112,8 +116,7 @@ fn by_value(
             ScalarValue::try_from_array(&evaluator.evaluate(&row)?.into_array(1)?, 0)
         });
         match truth {
-            Ok(ScalarValue::Boolean(truth)) => wanted.accepts(truth),
-            Ok(_) => wanted.accepts(None),
+            Ok(truth) => truth == ScalarValue::Boolean(Some(wanted)),
             Err(error) => {
                 failure.get_or_init(|| error.into());
                 false

@@ -305,6 +305,9 @@ fn interval(parser: &mut Parser) -> Parsed {
 }
 
 fn at_time_zone(timestamp: Box<Expr>, zone: &Expr) -> Parsed {
+    if !matches!(zone, Expr::Interval(_)) && text_of(zone).is_none() {
+        return Ok(call(crate::functions::TIMEZONE.name, vec![zone.clone(), *timestamp]));
+    }
     Ok(Expr::AtTimeZone { timestamp, time_zone: Box::new(text(zone_named_by(zone).map_err(mistake)?)) })
 }
 
@@ -314,7 +317,7 @@ pub(super) fn zone_named_by(zone: &Expr) -> crate::Result<String> {
         Expr::Interval(offset) => zone::at_offset(Interval::parse(text_of(&offset.value).unwrap_or_default())?)?,
         _ if let Some(name) = text_of(zone) => zone::named(name)?,
         _ => {
-            crate::error::refuse!("a time zone must be a name in quotes, such as 'Europe/Berlin'; date_trunc takes any")
+            crate::error::refuse!("a time zone must be a name in quotes, such as 'Europe/Berlin'")
         }
     })
 }

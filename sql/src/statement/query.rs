@@ -1,6 +1,6 @@
 //! The statements that DataFusion plans: queries, `EXPLAIN`, `INSERT` and `DELETE`.
 
-use datafusion::logical_expr::{DdlStatement, DmlStatement, Expr, LogicalPlan, WriteOp};
+use datafusion::logical_expr::{DdlStatement, DmlStatement, LogicalPlan, WriteOp};
 use datafusion::sql::parser::DFParser;
 
 use super::delete::delete;
@@ -10,7 +10,7 @@ use crate::error::refuse;
 use crate::provider::{in_place, insert};
 use crate::rules::scalar::MeetZones;
 use crate::setup::pushes_down;
-use crate::translate::translate;
+use crate::translate::{Term, translate};
 use crate::{FurlTable, MemoryLimit, Outcome, Result, Rows, zone};
 
 pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
@@ -65,13 +65,20 @@ fn directly(plan: &LogicalPlan, context: &Context) -> Result<Option<Rows>> {
     if !pushes_down(context.state.config_options()) {
         return Ok(None);
     }
-    let fold = |expr: &Expr| context.fold(expr);
     let Ok(plan) = MeetZones::in_session(&zone::of(context.state)).applied_to(plan) else { return Ok(None) };
-    let Ok(translation) = translate(&plan, Some(&fold)) else { return Ok(None) };
+    let Ok(translation) = translate(&plan, Some(context)) else { return Ok(None) };
     let Some(local) = translation.source.as_local() else { return Ok(None) };
+    // The engine would work out texts for a whole segment before the first row, where DataFusion does so as they come.
+    let request = &translation.request;
+    if request.groups.is_none()
+        && request.order.is_empty()
+        && request.outputs.iter().any(|term| !matches!(term, Term::Column(_)))
+    {
+        return Ok(None);
+    }
     let schema = plan.schema().inner().clone();
     let limit = MemoryLimit::of(context.state.config_options());
-    let mut query = translation.request.to_query(schema.clone());
+    let mut query = request.to_query(schema.clone());
     query.query = query.query.cancel_with(&context.signal.cancel).memory_limit(limit.bytes());
     let mut stream = in_place(|| local.snapshot.stream(&query.query))?;
     let batches = std::iter::from_fn(move || in_place(|| stream.next()));

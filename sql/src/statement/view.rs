@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::sql::parser::DFParser;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use furldb::{Filter, Rollup, TableDef};
+use furldb::{Filter, Rollup, TableDef, col};
 
 use super::syntax::{Settings, expect, name, unexpected};
 use super::{Command, Context, change, command, words};
@@ -101,7 +101,7 @@ async fn request_of(context: &Context<'_>, view: &str, sql: &str) -> Result<Requ
     let plan = context.plan(sql).await?;
     let plan = MeetZones::in_session(&crate::zone::of(context.state)).applied_to(&plan)?;
     let translated = match instability(&plan)?.map_or_else(|| aggregate_of(&plan), Err) {
-        Ok(aggregate) => match translate(aggregate, Some(&|expr| context.fold(expr))) {
+        Ok(aggregate) => match translate(aggregate, Some(context)) {
             Err(_) => translate(&context.simplified(aggregate.clone())?, None),
             direct => direct,
         },
@@ -115,9 +115,12 @@ async fn request_of(context: &Context<'_>, view: &str, sql: &str) -> Result<Requ
 
 fn rollup(name: &str, request: &Request) -> Result<Rollup> {
     let mut rollup = Rollup::new(name);
+    let mut dimensions = Vec::new();
     for term in request.terms() {
         match term {
-            Term::Column(column) => rollup.dimensions.push(column.clone()),
+            Term::Column(column) => dimensions.push(col(column)),
+            Term::Computed(value, _) if dimensions.contains(value) => {}
+            Term::Computed(value, _) => dimensions.push(value.clone()),
             Term::Metric(metric, _) => rollup.metrics.push(metric.clone()),
             Term::Bucket(..) if rollup.grain.is_some() => {
                 refuse!(
@@ -130,7 +133,7 @@ fn rollup(name: &str, request: &Request) -> Result<Rollup> {
         }
     }
     rollup.filter = request.filters.iter().cloned().reduce(Filter::and);
-    Ok(rollup)
+    Ok(rollup.by(dimensions))
 }
 
 /// `[IF NOT EXISTS] name [WITH (retention = ...)] AS SELECT ...`

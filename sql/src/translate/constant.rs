@@ -23,7 +23,7 @@ impl Scope<'_> {
                 convert_value(text, cast.field.data_type()).ok()
             }
             _ if expr.any_column_refs() => None,
-            _ => self.fold?(expr),
+            _ => self.unanalysed?.0.constant(expr),
         }
     }
 

@@ -3,10 +3,10 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::AggregateFunction;
-use furldb::{ColumnType, Metric};
+use furldb::{ColumnType, Metric, col};
 
 use super::{Scope, Term, Translated};
-use crate::functions::{Parameters, as_cast};
+use crate::functions::{Parameters, as_cast, stored_type};
 use crate::rules::scalar::as_written;
 
 impl Scope<'_> {
@@ -26,7 +26,7 @@ impl Scope<'_> {
         Ok(Term::Metric(metric, of.filter(|_| call.func.name() == "bloom_filter_agg")))
     }
 
-    /// The metric of a call, and the type of its column.
+    /// The metric of a call, and the type of its values.
     fn unfiltered(&self, call: &AggregateFunction) -> Translated<(Metric, Option<ColumnType>)> {
         let (name, distinct) = (call.func.name(), call.params.distinct);
         let unknown = || format!("the engine keeps no state for this use of {name}");
@@ -43,24 +43,35 @@ impl Scope<'_> {
         }
         if let ("sum", false, Expr::Cast(cast)) = (name, distinct, first)
             && matches!(cast.field.data_type(), DataType::Decimal128(20.., 0))
-            && let Ok((column, ColumnType::Int64 | ColumnType::UInt64)) = self.column(&cast.expr)
+            && let Some((column, ColumnType::Int64 | ColumnType::UInt64)) = self.column(&cast.expr)
         {
             return Ok((Metric::decimal_sum(column), None));
         }
         // These read every number as a float, as coercion makes DataFusion's do.
         let reads_floats = matches!(name, "var" | "var_pop" | "stddev" | "stddev_pop" | "approx_quantile");
-        let (column, of) = self
-            .column(match as_cast(first) {
-                Some((number, DataType::Float64)) if reads_floats => number,
-                _ => first,
-            })
-            .map_err(|reason| format!("{}: {reason}", unknown()))?;
+        let argument = match as_cast(first) {
+            Some((number, DataType::Float64)) if reads_floats && self.column(number).is_some() => number,
+            _ => first,
+        };
+        let takes_any_digits = reads_floats || (!distinct && matches!(name, "count" | "sum" | "avg" | "min" | "max"));
+        let (column, of, images) = match self.column(argument) {
+            Some((name, of)) => (col(&name), of, self.request.table.find_column(&name).and_then(|it| it.hll_precision)),
+            None => {
+                let (value, checked) = self.computed(argument).map_err(|reason| format!("{}: {reason}", unknown()))?;
+                // Computed bytes may be sketches, which only DataFusion can tell.
+                let is_long = checked.is_wide || matches!(value.of, DataType::Decimal128(19.., _) | DataType::Binary);
+                if is_long && !takes_any_digits {
+                    return Err(format!("{}: cast {} to fewer digits", unknown(), as_written(argument)));
+                }
+                let of = stored_type(&value.of);
+                (if name == "sum" { value.in_own_kind() } else { value.expr }, of, None)
+            }
+        };
         let parameters = || {
             let constants = rest.iter().map(|expr| self.constant(expr)).collect::<Option<Vec<_>>>();
             constants.map(Parameters).ok_or_else(unknown)
         };
         let reason = |error| crate::Error::from(error).to_string();
-        let images = self.request.table.find_column(&column).and_then(|column| column.hll_precision);
         let hll = |metric: Metric| Translated::Ok(metric.precision(parameters()?.precision(images).map_err(reason)?));
         let metric = match (name, rest) {
             ("count", []) if distinct => Metric::count_distinct(column),

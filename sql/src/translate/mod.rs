@@ -10,12 +10,13 @@ mod plan;
 mod request;
 mod sketches;
 mod term;
+mod value;
 
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::scalar::ScalarValue;
 
 pub(crate) use self::constant::value_of;
-pub(crate) use self::filter::Wanted;
 pub(crate) use self::plan::{Translation, translate};
 pub use self::request::{EngineQuery, Request, Shape, Term};
 
@@ -27,15 +28,22 @@ pub(crate) type Translated<T> = Result<T, String>;
 pub(crate) struct Scope<'a> {
     request: &'a Request,
     schema: &'a DFSchema,
-    fold: Option<&'a Fold<'a>>,
+    /// Set if the plan comes straight from the SQL planner, with the node whose columns the schema has.
+    unanalysed: Option<(&'a dyn Analyser, &'a LogicalPlan)>,
 }
 
-/// Gives the value of an expression without columns, such as `now() - INTERVAL '1 day'`.
-pub(crate) type Fold<'a> = dyn Fn(&Expr) -> Option<datafusion::scalar::ScalarValue> + 'a;
+/// Does for single expressions what DataFusion's analyser and optimiser would for their whole plan.
+pub(crate) trait Analyser {
+    /// The value of an expression without columns, such as `now() - INTERVAL '1 day'`.
+    fn constant(&self, expr: &Expr) -> Option<ScalarValue>;
+
+    /// An expression over the columns of `input`, with its casts and calls. `None` if that would change its type.
+    fn expression(&self, expr: &Expr, input: &LogicalPlan) -> Option<Expr>;
+}
 
 impl<'a> Scope<'a> {
     /// The scope in which field `n` of `schema` is output `n` of `request`.
     pub fn new(request: &'a Request, schema: &'a DFSchema) -> Self {
-        Self { request, schema, fold: None }
+        Self { request, schema, unanalysed: None }
     }
 }

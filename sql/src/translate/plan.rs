@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, FetchType, LogicalPlan, SkipType, SortExpr};
 use furldb::Direction;
 
-use super::{Fold, Request, Scope, Term, Translated};
+use super::{Analyser, Request, Scope, Term, Translated};
 use crate::{FurlTable, Source};
 
 /// A plan as one request. Its outputs are the plan's columns.
@@ -18,14 +18,14 @@ pub(crate) struct Translation {
     pub request: Request,
 }
 
-/// The one request that gives the rows of `plan`. `fold` evaluates the constants that an optimiser has not.
-pub(crate) fn translate(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<Translation> {
-    let translation = read(plan, fold)?;
+/// The one request that gives the rows of `plan`. One that has not been analysed needs an `analyser`.
+pub(crate) fn translate(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> Translated<Translation> {
+    let translation = read(plan, analyser)?;
     translation.check_sketches()?;
     let request = &translation.request;
     let is_key = |term: &Term| match &request.groups {
         Some(groups) => matches!(term, Term::Metric(..)) || groups.contains(term),
-        None => matches!(term, Term::Column(_)),
+        None => !matches!(term, Term::Metric(..)),
     };
     match request.terms().into_iter().find(|term| !is_key(term)) {
         Some(term) => Err(format!("the engine gives {term} only as a group")),
@@ -33,14 +33,14 @@ pub(crate) fn translate(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<T
     }
 }
 
-fn read(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<Translation> {
+fn read(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> Translated<Translation> {
     let input = match plan {
         LogicalPlan::TableScan(scan) => {
             let table = FurlTable::behind(&*scan.source).ok_or("it does not read a furl table")?;
             let request = table.narrowed(scan.projection.as_deref(), &scan.filters, scan.fetch);
             return Ok(Translation { source: table.source.clone(), request: request.ok_or("its scan is filtered")? });
         }
-        LogicalPlan::SubqueryAlias(alias) => return read(&alias.input, fold),
+        LogicalPlan::SubqueryAlias(alias) => return read(&alias.input, analyser),
         LogicalPlan::Projection(projection) => &projection.input,
         LogicalPlan::Filter(filter) => &filter.input,
         LogicalPlan::Aggregate(aggregate) => &aggregate.input,
@@ -49,8 +49,9 @@ fn read(plan: &LogicalPlan, fold: Option<&Fold>) -> Translated<Translation> {
         LogicalPlan::Limit(limit) => &limit.input,
         _ => return Err("it has a join, a window, a union or the like".into()),
     };
-    let Translation { source, mut request } = read(input, fold)?;
-    let scope = Scope { request: &request, schema: input.schema(), fold };
+    let Translation { source, mut request } = read(input, analyser)?;
+    let scope =
+        Scope { request: &request, schema: input.schema(), unanalysed: analyser.map(|analyser| (analyser, &**input)) };
     let terms = |exprs: &[Expr]| exprs.iter().map(|expr| scope.term(expr)).collect::<Translated<Vec<_>>>();
     match plan {
         LogicalPlan::Projection(projection) => request.outputs = terms(&projection.expr)?,

@@ -8,7 +8,7 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
 use furldb::calendar::Buckets;
-use furldb::{ColumnType, Direction, Filter, Metric, Query, TableDef};
+use furldb::{ColumnType, Direction, Expr, Filter, Metric, Query, TableDef, col};
 
 use crate::functions::with_type_tag;
 
@@ -19,6 +19,8 @@ pub enum Term {
     Column(String),
     /// The start of the time's bucket, with the type that SQL gives it: a timestamp or a date.
     Bucket(Buckets, DataType),
+    /// Any other value of a row, with the type that SQL gives it.
+    Computed(Expr, DataType),
     /// An aggregate. A bloom filter comes with the type of its values, which SQL keeps in front of its bytes.
     Metric(Metric, Option<ColumnType>),
 }
@@ -87,6 +89,7 @@ impl Request {
     pub fn to_query(&self, schema: SchemaRef) -> EngineQuery {
         let (terms, mut names) = (self.terms(), Vec::new());
         let mut query = self.filters.iter().cloned().fold(Query::on(&self.table.name), Query::filter);
+        let mut listed = Vec::new();
         for term in &terms {
             let mut name = term.to_string();
             while !matches!(term, Term::Column(_)) && (names.contains(&name) || self.table.find_column(&name).is_some())
@@ -94,7 +97,11 @@ impl Request {
                 name.push('\'');
             }
             query = match term {
-                _ if self.groups.is_none() => query,
+                _ if self.groups.is_none() => {
+                    listed.extend(term.value(&self.table).map(|value| value.named(&name)));
+                    query
+                }
+                Term::Computed(value, _) => query.group_by(value.clone().named(&name)),
                 Term::Column(column) => query.group_by(column),
                 Term::Bucket(buckets, _) => query.bucket_as(buckets.grain(), buckets.zone(), Some(&name)),
                 Term::Metric(metric, _) => query.metric(metric.clone().named(&name)),
@@ -102,8 +109,8 @@ impl Request {
             names.push(name);
         }
         query = match self.groups {
-            None if self.in_full => query.select(&names).in_full(),
-            None => query.select(&names),
+            None if self.in_full => query.select(listed).in_full(),
+            None => query.select(listed),
             Some(_) if terms.is_empty() => query.metric(Metric::count()),
             Some(_) => query,
         };
@@ -136,11 +143,26 @@ impl Shape {
     }
 }
 
+impl Term {
+    /// The engine's expression for a term that is no aggregate.
+    pub(crate) fn value(&self, table: &TableDef) -> Option<Expr> {
+        match self {
+            Self::Column(name) => Some(col(name)),
+            Self::Bucket(buckets, _) => {
+                Some(col(&table.time).bucket_in(buckets.grain(), buckets.zone().unwrap_or("UTC")))
+            }
+            Self::Computed(value, _) => Some(value.clone()),
+            Self::Metric(..) => None,
+        }
+    }
+}
+
 impl fmt::Display for Term {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Column(name) => f.write_str(name),
             Self::Bucket(buckets, _) => write!(f, "bucket({buckets})"),
+            Self::Computed(value, _) => write!(f, "{value}"),
             Self::Metric(metric, _) => write!(f, "{metric}"),
         }
     }

@@ -13,8 +13,8 @@ impl Translation {
         let table = &self.request.table;
         for term in self.request.terms() {
             if let Term::Metric(metric, _) = term
-                && let (Function::Hll { .. }, Some(name), _) = metric.parts()
-                && let Some(column) = table.find_column(name)
+                && let (Function::Hll { .. }, Some(input), _) = metric.parts()
+                && let Some(column) = input.as_column().and_then(|name| table.find_column(name))
                 && column.column_type == ColumnType::Bytes
                 && column.hll_precision.is_none()
                 && self.may_hold_sketches(&column.name)
@@ -33,7 +33,7 @@ impl Translation {
                 .rollups
                 .iter()
                 .flat_map(|rollup| &rollup.metrics)
-                .any(|metric| matches!(metric.parts(), (Function::Hll { .. }, Some(name), _) if name == column));
+                .any(|metric| matches!(metric.parts(), (Function::Hll { .. }, Some(input), _) if input.as_column() == Some(column)));
         };
         let first = Query::on(&table.name).select([column]).filter(col(column).is_not_null()).limit(1);
         // What fails here is for the query itself to report.

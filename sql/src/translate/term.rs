@@ -1,4 +1,4 @@
-//! Columns and time buckets.
+//! Columns, time buckets and other values of a row.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Column;
@@ -14,10 +14,25 @@ use crate::value::clock::is_utc;
 use crate::value::types::{instant_in, zone_of};
 
 impl Scope<'_> {
-    /// The output that an expression names, or the bucket that it makes of the time.
+    /// The output that an expression names, or the value that it makes of a row.
     pub fn term(&self, expr: &Expr) -> Translated<Term> {
-        let term = match (expr, as_cast(expr)) {
-            (Expr::Alias(alias), _) => return self.term(&alias.expr),
+        match self.plain_term(expr) {
+            Some(term) => Ok(term),
+            None if !expr.any_column_refs() => Err(format!("{} is a constant", as_written(expr))),
+            None => self.computed(expr).map(|(value, _)| Term::Computed(value.expr, value.of)),
+        }
+    }
+
+    /// Whether an expression is a term that fails for no row.
+    pub fn is_safe_term(&self, expr: &Expr) -> bool {
+        let is_safe = || expr.any_column_refs() && self.computed(expr).is_ok_and(|(_, checked)| !checked.can_fail);
+        self.plain_term(expr).is_some() || is_safe()
+    }
+
+    /// The output that an expression names, or the bucket that it makes of the time.
+    pub(super) fn plain_term(&self, expr: &Expr) -> Option<Term> {
+        match (expr, as_cast(expr)) {
+            (Expr::Alias(alias), _) => self.plain_term(&alias.expr),
             (Expr::Column(column), _) => self.place_of(column).map(|at| self.request.outputs[at].clone()),
             (_, Some((time, DataType::Date32))) => {
                 let in_utc = self.days_of(time).filter(|days| days.zone().is_none());
@@ -25,15 +40,14 @@ impl Scope<'_> {
             }
             // The same instants, shown in another zone.
             (_, Some((time @ Expr::Column(_), DataType::Timestamp(TimeUnit::Microsecond, Some(_))))) => {
-                self.zone_of(time).and_then(|_| self.term(time).ok())
+                self.zone_of(time).and_then(|_| self.plain_term(time))
             }
             (Expr::ScalarFunction(call), _) => self.bucket(call),
             _ => None,
-        };
-        term.ok_or_else(|| format!("{} is neither a column nor a bucket of the time", as_written(expr)))
+        }
     }
 
-    fn place_of(&self, column: &Column) -> Option<usize> {
+    pub(super) fn place_of(&self, column: &Column) -> Option<usize> {
         // A scan's filters come with a qualifier that its provider does not know.
         let by_name = || self.schema.index_of_column_by_name(None, &column.name);
         self.schema.maybe_index_of_column(column).or_else(by_name)
@@ -57,17 +71,14 @@ impl Scope<'_> {
     /// Whether an expression is the table's time column.
     pub(super) fn is_time(&self, expr: &Expr) -> bool {
         matches!(expr, Expr::Column(_))
-            && matches!(self.term(expr), Ok(Term::Column(name)) if name == self.request.table.time)
+            && matches!(self.plain_term(expr), Some(Term::Column(name)) if name == self.request.table.time)
     }
 
     /// The name and type of the table's column that an expression is.
-    pub(super) fn column(&self, expr: &Expr) -> Translated<(String, ColumnType)> {
-        match self.term(expr) {
-            Ok(Term::Column(name)) if let Some(column) = self.request.table.find_column(&name) => {
-                Ok((name, column.column_type))
-            }
-            _ => Err(format!("{} is not a plain column", as_written(expr))),
-        }
+    pub(super) fn column(&self, expr: &Expr) -> Option<(String, ColumnType)> {
+        let Term::Column(name) = self.plain_term(expr)? else { return None };
+        let of = self.request.table.find_column(&name)?.column_type;
+        Some((name, of))
     }
 
     fn bucket(&self, call: &ScalarFunction) -> Option<Term> {
@@ -91,7 +102,7 @@ impl Scope<'_> {
     pub(super) fn type_of(&self, term: &Term) -> Option<DataType> {
         match term {
             Term::Column(name) => Some(arrow_type(self.request.table.find_column(name)?.column_type)),
-            Term::Bucket(_, data_type) => Some(data_type.clone()),
+            Term::Bucket(_, data_type) | Term::Computed(_, data_type) => Some(data_type.clone()),
             Term::Metric(..) => None,
         }
     }
@@ -100,7 +111,7 @@ impl Scope<'_> {
     pub(super) fn without_casts<'e>(&self, expr: &'e Expr) -> &'e Expr {
         let Expr::Cast(cast) = expr else { return expr };
         let inner = self.without_casts(&cast.expr);
-        let Some(from) = self.term(inner).ok().and_then(|term| self.type_of(&term)) else { return expr };
+        let Some(from) = self.plain_term(inner).and_then(|term| self.type_of(&term)) else { return expr };
         // A time that is cast to no zone is a reading of the clock in its own.
         let drops_zone = zone_of(&from).is_some() && zone_of(cast.field.data_type()).is_none();
         if keeps_values(&from, cast.field.data_type()) && !drops_zone { inner } else { expr }

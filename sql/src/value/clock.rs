@@ -5,12 +5,12 @@
 use std::ops::RangeInclusive;
 
 use datafusion::error::Result;
-use furldb::calendar::EPOCH;
-use jiff::civil::Date;
+use furldb::calendar::CYCLE_DAYS;
+pub(crate) use furldb::calendar::Day;
+use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
 use jiff::tz::{Offset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
 
 use super::interval::Interval;
 use crate::error::{from_engine, refuse};
@@ -20,9 +20,6 @@ pub(crate) const MINUTE: i64 = 60 * SECOND;
 pub(crate) const HOUR: i64 = 60 * MINUTE;
 pub(crate) const DAY: i64 = 24 * HOUR;
 
-/// The calendar repeats after 400 years, weekdays included. That takes jiff's years to those beyond them.
-const CYCLE_DAYS: i64 = 146_097;
-const CYCLE_YEARS: i64 = 400;
 /// The Julian day of 1970-01-01.
 pub(crate) const JULIAN_1970: i64 = 2_440_588;
 /// The days that a computed time may have: from PostgreSQL's first, in 4714 BC, to one in the year 275,760.
@@ -42,55 +39,6 @@ pub(crate) fn in_range(micros: Option<i64>) -> Result<i64> {
     match micros {
         Some(micros) if DAYS.contains(&micros.div_euclid(DAY)) => Ok(micros),
         _ => refuse!("a time is out of range: its year must be from 4713 BC to 275759"),
-    }
-}
-
-/// A day of the proleptic Gregorian calendar. The year 0 is 1 BC.
-#[derive(Clone, Copy)]
-pub(crate) struct Day {
-    /// The same day of a year near ours.
-    pub near: Date,
-    cycles: i64,
-}
-
-impl Day {
-    pub fn new(year: i64, month: i64, day: i64) -> Option<Self> {
-        let near_year = 2000 + year.rem_euclid(CYCLE_YEARS);
-        let near = Date::new(near_year as i16, month.try_into().ok()?, day.try_into().ok()?).ok()?;
-        Some(Self { near, cycles: year.checked_sub(near_year)? / CYCLE_YEARS })
-    }
-
-    pub fn of(reading: i64) -> Self {
-        Self::after_epoch(reading.div_euclid(DAY))
-    }
-
-    /// The one so many days after 1970-01-01.
-    pub fn after_epoch(days: i64) -> Self {
-        let near = EPOCH.date().saturating_add(SignedDuration::from_hours(24 * days.rem_euclid(CYCLE_DAYS)));
-        Self { near, cycles: days.div_euclid(CYCLE_DAYS) }
-    }
-
-    pub fn year(self) -> i64 {
-        i64::from(self.near.year()) + self.cycles * CYCLE_YEARS
-    }
-
-    /// The year that the day's ISO week belongs to.
-    pub fn iso_year(self) -> i64 {
-        i64::from(self.near.iso_week_date().year()) + self.cycles * CYCLE_YEARS
-    }
-
-    /// The reading at its start.
-    pub fn midnight(self) -> Option<i64> {
-        let near_days = self.near.duration_since(EPOCH.date()).as_hours() / 24;
-        self.cycles.checked_mul(CYCLE_DAYS)?.checked_add(near_days)?.checked_mul(DAY)
-    }
-
-    /// The same day of another month, or that month's last.
-    fn plus_months(self, months: i32) -> Option<Self> {
-        let month = self.year() * 12 + i64::from(self.near.month() - 1) + i64::from(months);
-        let first = Self::new(month.div_euclid(12), month.rem_euclid(12) + 1, 1)?;
-        let day = self.near.day().min(first.near.days_in_month());
-        Some(Self { near: first.near.with().day(day).build().ok()?, ..first })
     }
 }
 

@@ -38,8 +38,8 @@ async fn types_and_literals_are_spelled_as_in_sql() {
     let mut db = sample().await;
     for (sql, expected) in [
         ("SELECT reverse(ts, x) FROM readings", "(TIMESTAMP, DOUBLE)"),
-        ("CREATE MATERIALIZED VIEW v AS SELECT sum(level * 15) FROM readings", "15"),
-        ("CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM readings WHERE x + 1 > 15", "15"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT sum(sqrt(level * 15)) FROM readings", "15"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM readings WHERE sqrt(x) > 15", "15"),
         ("SELECT 1 FROM readings WHERE rank() OVER () > 1", "window function"),
     ] {
         let message = db.error(sql).await;

@@ -45,7 +45,7 @@ async fn aggregates_read_the_rollup_wherever_they_stand() {
             "{plan}"
         );
     }
-    let plan = harness.text("EXPLAIN SELECT v % 7, count(*) FROM t GROUP BY 1").await;
+    let plan = harness.text("EXPLAIN SELECT sqrt(v), count(*) FROM t GROUP BY 1").await;
     assert!(plan.contains("columns=[v]"), "a column with a value for each row is not folded first: {plan}");
     let plan = harness.text("SET furl.pushdown = false; EXPLAIN ANALYZE SELECT k, sum(v) FROM t GROUP BY 1").await;
     assert_eq!(

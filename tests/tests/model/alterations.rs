@@ -121,7 +121,7 @@ impl World<'_> {
         self.model.fields.push(field.clone());
         let scope = Scope { is_stored: true, ..self.model.scope(self.dice, self.era) };
         let mut measures = std::iter::repeat_with(|| Measure::random(&scope));
-        let measure = measures.find(|measure| measure.metric().parts().1 == Some(field.name())).unwrap();
+        let measure = measures.find(|measure| measure.metric().parts().1 == Some(&furldb::col(field.name()))).unwrap();
         let rollup = &mut self.model.rollups[at];
         step!("evolve with {:?} and {:?} in {}", field.def, measure.metric(), rollup.name);
         rollup.added_sure_from = rollup.added_sure_from.max(Some(rollup.sure_from));

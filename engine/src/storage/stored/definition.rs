@@ -1,7 +1,10 @@
 //! A table's definition, as the manifest holds it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::expr::Expr;
 use super::{Shared, Stored};
 use crate::define::{filter, metric};
 use crate::error::invalid;
@@ -90,6 +93,8 @@ stored_struct! {
     Rollup for crate::Rollup {
         name: String,
         dimensions: Vec<String>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        computed: BTreeMap<String, Expr>,
         grain: Option<Grain>,
         zone: Option<String>,
         metrics: Vec<Metric>,
@@ -113,7 +118,8 @@ stored_enum! {
 stored_struct! {
     Metric for crate::Metric {
         function: Function,
-        column: Option<String>,
+        #[serde(rename = "column")]
+        input: Option<Expr>,
         filter: Option<Filter>,
         name: Option<String>,
     }
@@ -149,7 +155,8 @@ stored_enum! {
     Node for filter::Node {
         Join { all: bool, parts: Vec<Filter> },
         Not(inner: Box<Filter>),
-        Test(column: String, test: Test),
+        Test(tested: Expr, test: Test),
+        IsTrue(inner: Box<Filter>),
     }
 }
 
@@ -191,7 +198,8 @@ stored_struct! {
 stored_struct! {
     SidecarState for catalog::StateDef {
         state: State,
-        column: Option<String>,
+        #[serde(rename = "column")]
+        input: Option<Expr>,
         filter: Option<Filter>,
     }
 }
@@ -209,6 +217,8 @@ stored_enum! {
         HllUnion(precision: u8),
         Bloom(of: ColumnType, capacity: u64, rate: f64),
         Quantiles(of: ColumnType),
+        WideMin(scale: u8),
+        WideMax(scale: u8),
     }
 }
 

@@ -61,8 +61,10 @@ macro_rules! stored_enum {
 }
 
 mod definition;
+mod expr;
 mod head;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(super) use head::{Head, Wanted, encode_head};
@@ -116,6 +118,18 @@ impl<T: Stored> Stored for Vec<T> {
 
     fn load(self) -> Result<Self::Live> {
         self.into_iter().map(T::load).collect()
+    }
+}
+
+impl<T: Stored> Stored for BTreeMap<String, T> {
+    type Live = BTreeMap<String, T::Live>;
+
+    fn store(live: &Self::Live) -> Result<Self> {
+        live.iter().map(|(name, value)| Ok((name.clone(), T::store(value)?))).collect()
+    }
+
+    fn load(self) -> Result<Self::Live> {
+        self.into_iter().map(|(name, value)| Ok((name, value.load()?))).collect()
     }
 }
 

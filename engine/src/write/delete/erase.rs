@@ -110,22 +110,23 @@ fn groups_of(
     }
     let time = table.schema.time;
     let mut conditions = Vec::new();
-    for column in sidecar.shape.order.iter().map(|&at| &sidecar.shape.columns[at]) {
-        let buckets = if column.id == time { sidecar.timing().buckets() } else { None };
+    for &at in &sidecar.shape.order {
+        let column = &sidecar.shape.columns[at];
+        let key = sidecar.part.map_or_else(|| GroupKey::of(column.id), |part| part.rollup.keys[at].clone());
         let distinct = Folding {
             predicate: &table.during(times.clone()),
             use_indexes: true,
-            keys: &[GroupKey { column: column.id, buckets: buckets.cloned() }],
+            keys: std::slice::from_ref(&key),
             feeds: &[],
             memory: usize::MAX,
             dense_bytes: 1 << 24,
             check: &|| producer.check_open(),
         };
         let values = distinct.run_through(held.iter().copied(), Ok)?.columns.swap_remove(0);
-        conditions.push(match (buckets, values.bounds()) {
+        conditions.push(match (&key.buckets, values.bounds()) {
             (Some(buckets), _) => Predicate::codes(time, whole_buckets(buckets, values.codes)),
             (None, Some((first, last))) if column.id == time => Predicate::codes(time, Spans::range(first, last + 1)),
-            (None, _) => Predicate::one_of(column.id, column.layout, values)?,
+            (None, _) => Predicate::one_of(key.value, column.layout, values)?,
         });
     }
     Ok(Predicate::all(conditions))

@@ -53,7 +53,7 @@ pub(super) fn mixed_times(table: &TableState, sidecar: Sidecar, filter: &Predica
     if lacking_column(table, sidecar, filter).is_some() {
         return Spans::constant(true);
     }
-    match (sidecar.timing().buckets(), filter.cuts_of(table.schema.time)) {
+    match (sidecar.timing().buckets(), sidecar.owner.own_predicate(filter).cuts_of(table.schema.time)) {
         (None, _) => Spans::constant(false),
         (Some(_), None) => Spans::constant(true),
         (Some(buckets), Some(cuts)) => cut_buckets(buckets, cuts),
@@ -63,7 +63,7 @@ pub(super) fn mixed_times(table: &TableState, sidecar: Sidecar, filter: &Predica
 /// A column that the filter tests, and that `sidecar` does not keep apart.
 fn lacking_column(table: &TableState, sidecar: Sidecar, filter: &Predicate) -> Option<ColumnId> {
     let is_its_time = |column| column == table.schema.time && sidecar.timing().has_time();
-    filter.find_column(&|column| !is_its_time(column) && !sidecar.owner.columns().contains(&column))
+    sidecar.owner.own_predicate(filter).find_column(&|column| !is_its_time(column) && !sidecar.owner.has_column(column))
 }
 
 /// The buckets at the ends of the wholly deleted times that have no event at any other time.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use furldb_codecs::ScanPlan;
-use furldb_codecs::filter::{Predicate, Values};
+use furldb_codecs::filter::Predicate;
 use roaring::RoaringBitmap;
 
 use super::method::mixed_times;
@@ -21,6 +21,8 @@ pub(super) struct Selection {
     pub table: Arc<TableState>,
     /// Holds for the rows that any of the transaction's filters takes.
     pub predicate: Predicate,
+    /// Whether one of them holds a predicate of the caller's.
+    calls_caller: bool,
     /// The rows that pass, of each segment that has been tested. Some may have been deleted by others since.
     passed: HashMap<SegmentId, RoaringBitmap>,
 }
@@ -31,9 +33,10 @@ impl Selection {
         let dropped = || Error::NotFound("a table to delete from was dropped before the commit".into());
         let table = manifest.tables.get(&id).cloned().ok_or_else(dropped)?;
         let filters = deletes.iter().filter(|(table, _)| *table == id);
+        let calls_caller = filters.clone().any(|(_, filter)| filter.has_custom_test());
         let predicates = filters.map(|(_, filter)| table.schema.bind_filter(Some(filter)));
         let predicate = Predicate::any(predicates.collect::<Result<Vec<_>>>()?);
-        Ok(Self { table, predicate, passed: HashMap::new() })
+        Ok(Self { table, predicate, calls_caller, passed: HashMap::new() })
     }
 
     /// Takes over what was found in an `earlier` state of the table, unless its definition has changed.
@@ -52,7 +55,7 @@ impl Selection {
             let predicate = match table.schema.sidecar_of(id) {
                 Some(sidecar) => {
                     let unmixed = mixed_times(table, sidecar, &self.predicate).complement();
-                    Predicate::all([self.predicate.clone(), table.during(unmixed)])
+                    Predicate::all([sidecar.owner.own_predicate(&self.predicate), table.during(unmixed)])
                 }
                 None => self.predicate.clone(),
             };
@@ -65,11 +68,7 @@ impl Selection {
 
     /// The rows that [`Self::test_rows`] could give to a function of the caller's.
     pub fn rows_for_caller(&self) -> u64 {
-        let mut calls_caller = false;
-        self.predicate.for_each_test(&mut |_, test| {
-            calls_caller |= matches!(&test.values, Values::Checked(check, _) if check.identity.is_none());
-        });
-        if !calls_caller {
+        if !self.calls_caller {
             return 0;
         }
         self.untested().iter().flat_map(|(_, entries)| entries).map(|entry| entry.size.rows).sum()

@@ -17,7 +17,7 @@ use datafusion::scalar::ScalarValue;
 use super::operators::{arithmetic, text_literal};
 use super::{columns_for, intervals, replace, rewrite_keeping_names, rounding, spellings, type_of};
 use crate::functions::{INTERVAL_LENGTH, function_of};
-use crate::value::decimal::{Decimal, Numeral};
+use crate::value::decimal::{Decimal, Numeral, decimal_of, literal_of};
 use crate::value::types::{Digits, INTERVAL, Kind, common_type, comparison_type};
 
 #[derive(Debug)]
@@ -147,8 +147,8 @@ impl<'a> Meeting<'a> {
     fn read_decimals(&mut self, read: impl Fn(&ScalarValue) -> Option<Decimal>) {
         for (value, of) in self.values.iter_mut().zip(&mut self.types) {
             if let Some(number) = value.as_literal().and_then(&read) {
-                *of = number.literal().data_type();
-                **value = lit(number.literal());
+                *of = literal_of(number).data_type();
+                **value = lit(literal_of(number));
             }
         }
     }
@@ -156,7 +156,7 @@ impl<'a> Meeting<'a> {
     fn cast_all(&mut self, common: fn(&[DataType]) -> Option<DataType>) -> Option<DataType> {
         if self.has(Kind::Decimal) {
             self.read_decimals(|literal| {
-                Decimal::of(literal).or_else(|| Numeral::parse(literal.try_as_str()??)?.exact())
+                decimal_of(literal).or_else(|| Numeral::parse(literal.try_as_str()??)?.exact())
             });
         }
         let common = common(&self.types)?;
@@ -168,7 +168,7 @@ impl<'a> Meeting<'a> {
             return None;
         }
         for (value, of) in self.values.iter_mut().zip(&self.types) {
-            match value.as_literal().and_then(Decimal::of) {
+            match value.as_literal().and_then(decimal_of) {
                 Some(number) if common == DataType::Float64 => **value = lit(number.to_float()),
                 _ if *of != common => replace(value, |value| cast(value, common.clone())),
                 _ => {}

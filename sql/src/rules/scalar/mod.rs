@@ -56,7 +56,12 @@ pub(crate) fn install(builder: &mut SessionStateBuilder) {
 
 /// An expression that stands alone, as the analyser would leave it in a plan.
 pub(crate) fn prepared(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let aligned = align::expression(expr, schema, &[])?;
+    prepared_over(expr, schema, &[])
+}
+
+/// The same for one over `schema`, the columns of `inputs`.
+pub(crate) fn prepared_over(expr: Expr, schema: &DFSchema, inputs: &[LogicalPlan]) -> Result<Expr> {
+    let aligned = align::expression(expr, schema, inputs)?;
     lower::expression(aligned.rewrite(&mut TypeCoercionRewriter::new(schema))?.data, schema)
 }
 

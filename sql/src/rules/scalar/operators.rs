@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 use super::type_of;
 use crate::error::refuse;
 use crate::functions::{EXACT_QUOTIENT, EXTRACT, MATCHED_PART, exact_quotient_type, function_of};
-use crate::value::decimal::{Decimal, Numeral};
+use crate::value::decimal::{Numeral, decimal_of, literal_of};
 use crate::value::time_text::WrittenTime;
 use crate::value::types::{INTERVAL, Kind, type_name};
 
@@ -139,10 +139,10 @@ pub(super) fn arithmetic(left: Expr, operator: Operator, right: Expr, schema: &D
 
 /// One side of an operation and its type. A literal has the type that the `other` side calls for.
 fn operand(side: Expr, own: &DataType, operator: Operator, other: &DataType) -> (Expr, DataType) {
-    let number = side.as_literal().and_then(Decimal::of);
+    let number = side.as_literal().and_then(decimal_of);
     let wanted = match (text_literal(&side), Kind::of(other)) {
         (Some(text), Kind::Decimal) if let Some(number) = Numeral::parse(text).and_then(|digits| digits.exact()) => {
-            return (lit(number.literal()), number.literal().data_type());
+            return (lit(literal_of(number)), literal_of(number).data_type());
         }
         (Some(_), Kind::Interval) if matches!(operator, Operator::Multiply | Operator::Divide) => DataType::Float64,
         (Some(text), Kind::Timestamp | Kind::Date) if WrittenTime::parse(text).is_err() => INTERVAL,

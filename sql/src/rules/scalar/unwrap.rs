@@ -5,11 +5,12 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
 use datafusion::scalar::ScalarValue;
+use furldb::Part;
 
 use super::type_of;
-use crate::functions::{Part, convert_value, keeps_values};
+use crate::functions::{convert_value, keeps_values, part_of_call};
 use crate::value::clock::{DAY, Day, in_range};
-use crate::value::decimal::{Decimal, Rounding};
+use crate::value::decimal::{Rounding, decimal_of};
 
 /// The operand of a cast that keeps every value, and `literals` in its type if they are the same there.
 fn uncast<'a>(
@@ -46,8 +47,8 @@ pub(super) fn list(list: &InList, schema: &DFSchema) -> Option<Expr> {
 /// `extract(year FROM ts) = 2024` is a range of times.
 fn year_as_range(part: &Expr, operator: Operator, year: &ScalarValue, schema: &DFSchema) -> Option<Expr> {
     let Expr::ScalarFunction(call) = part else { return None };
-    let time = call.args.get(1).filter(|time| Part::of_call(call) == Some(Part::Year) && !time.is_volatile())?;
-    let year = Decimal::of(year).filter(|year| year.scale == 0)?.units_at(0, Rounding::Nearest)?;
+    let time = call.args.get(1).filter(|time| part_of_call(call) == Some(Part::Year) && !time.is_volatile())?;
+    let year = decimal_of(year).filter(|year| year.scale == 0)?.units_at(0, Rounding::Nearest)?;
     let year = i64::try_from(year).ok().filter(|year| (1..=9999).contains(year))?;
     let of = type_of(time, schema);
     // Clocks in a zone have gone back over the start of a year.

@@ -15,13 +15,14 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Projection, RecursiveQuery, Union, Values, cast};
 use datafusion::optimizer::AnalyzerRule;
+use furldb::Part;
 
 use self::origin::{Origin, at_time_zone, origin_of, shown_as};
 use super::align::{Purpose, meetings};
 use super::operators::text_literal;
 use super::{replace, rewrite_keeping_names, type_of};
 use crate::error::refuse;
-use crate::functions::{Part, operator_of};
+use crate::functions::{TIMEZONE, operator_of, part_of_call};
 use crate::value::types::{Kind, READING, instant_in, zone_of};
 
 /// It runs once subqueries are joins, and before anything else casts to nanoseconds.
@@ -126,7 +127,7 @@ impl MeetZones {
         if let Expr::ScalarFunction(call) = expr {
             if operator_of(call.name()) == Some(Operator::Minus) {
                 self.subtract(Time::all(&mut call.args, inputs));
-            } else if Part::of_call(call) == Some(Part::Epoch) {
+            } else if part_of_call(call) == Some(Part::Epoch) || call.name() == TIMEZONE.name {
                 self.convert(Time::all(&mut call.args, inputs));
             }
         }

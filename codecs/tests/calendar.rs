@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use furldb_merge::calendar::{self, Buckets, Grain, MAX_TIME, MIN_TIME};
+use furldb_codecs::calendar::{self, Buckets, Grain, MAX_TIME, MIN_TIME};
 use jiff::{Timestamp, civil};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -5,12 +5,12 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use furldb_codecs::Result;
+use crate::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::grain::{Cuts, Grid};
 use super::zone::{Period, REACH, Zone};
-use super::{Grain, HOUR, is_open};
+use super::{FAR, Grain, HOUR, is_open};
 
 /// A grain in a time zone: it cuts all of time into buckets, each from one boundary up to the next.
 ///
@@ -97,13 +97,35 @@ impl Buckets {
 
     /// The bucket that holds a time. An open end gives an empty range.
     #[inline]
-    pub(super) fn around(&self, time: i64) -> Range<i64> {
+    pub(crate) fn around(&self, time: i64) -> Range<i64> {
         match (self.grain.cuts(), &self.zone) {
             _ if is_open(time) => time..time,
             (cuts, None) => cuts.around(time),
             (Cuts::Grid(grid), Some(zone)) if !self.follows_clock() => around_by_offset(zone, grid, time),
             (cuts, Some(zone)) => around_by_clock(zone, cuts, time),
         }
+    }
+
+    /// How far the zone's clock is ahead of UTC at a time, and the times around it for which that holds.
+    pub(crate) fn offset_around(&self, time: i64) -> (i64, Range<i64>) {
+        match &self.zone {
+            _ if is_open(time) => (0, time..time),
+            Some(zone) => {
+                let period = zone.period_at(time);
+                (period.offset, period.start.max(-FAR)..period.end.min(FAR))
+            }
+            None => (0, -FAR..FAR),
+        }
+    }
+
+    /// The changes of offset within `times` at which the zone's clock leaps from one span of the grain into another.
+    /// Between these and the boundaries of the buckets, the clock shows one and the same day, hour or the like.
+    pub fn leaps(&self, times: Range<i64>) -> Vec<i64> {
+        let span_shown = |time: i64| self.grain.cuts().around(time + self.offset_around(time).0).start;
+        let next_change =
+            |&time: &i64| Some(self.offset_around(time).1.end).filter(|&end| end > time && end < times.end);
+        let changes = std::iter::successors(next_change(&times.start), next_change);
+        changes.filter(|&change| !is_open(change) && span_shown(change - 1) != span_shown(change)).collect()
     }
 
     /// Whether these are zoned buckets that stretch and shrink when the offset changes.

@@ -5,14 +5,12 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
-use furldb_codecs::{Error, Result};
+use crate::{Error, Result};
 use jiff::{SignedDuration, civil};
 use serde::{Deserialize, Serialize};
 
-use super::DAY;
+use super::{CYCLE_DAYS, DAY};
 
-/// The days in 400 years, after which the calendar repeats.
-const CYCLE_DAYS: i64 = 146_097;
 /// The longest fixed span: 10,000 years.
 const MAX_SPAN: Duration = Duration::from_micros((25 * CYCLE_DAYS * DAY) as u64);
 

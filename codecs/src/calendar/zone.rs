@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use furldb_codecs::{Error, Result};
+use crate::{Error, Result};
 use jiff::Timestamp;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
 use super::{FAR, HOUR, SECOND};
 
 /// More than any offset from UTC, and than any change of offset.
-pub(super) const REACH: i64 = 26 * HOUR;
+pub(crate) const REACH: i64 = 26 * HOUR;
 
 /// The zone with an IANA name in any letter case. It comes from the bundled database, never from the system's.
 pub fn zone(name: &str) -> Result<TimeZone> {

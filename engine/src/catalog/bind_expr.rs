@@ -1,0 +1,109 @@
+//! Resolves the columns of an expression, and settles its types.
+
+use furldb_codecs::expression::{Operation, Typed};
+
+use super::Schema;
+use crate::define::expr::{Expr, Form};
+use crate::error::{Error, Result, invalid};
+use crate::{ColumnType, TableDef, Value, limits};
+
+/// Adds to an error of types the expression that it is about.
+pub(super) fn blame(expr: &Expr, error: impl Into<Error>) -> Error {
+    match (error.into(), expr.as_column()) {
+        (Error::Invalid(what), Some(name)) => Error::Invalid(format!("column {name:?}: {what}")),
+        (Error::Invalid(what), None) => Error::Invalid(format!("{expr}: {what}")),
+        (other, _) => other,
+    }
+}
+
+impl Schema {
+    pub fn bind_expr(&self, expr: &Expr) -> Result<Typed> {
+        let typed = match expr.form() {
+            Form::Column(name) => {
+                let (id, column) = self.column(name)?;
+                Ok(Typed::column(id, column.column_type, column.nullable))
+            }
+            Form::Literal(value) => Typed::literal(value),
+            Form::Call(operation, arguments) => {
+                let arguments = arguments.iter().map(|argument| self.bind_operand(argument));
+                Typed::call(*operation, arguments.collect::<Result<_>>()?)
+            }
+            Form::Case(branches, otherwise) => {
+                let mut bound = Vec::new();
+                for branch in branches {
+                    bound.push((self.rows_where(&branch.when, true)?, self.bind_operand(&branch.then)?));
+                }
+                Typed::case(bound, self.bind_operand(otherwise)?)
+            }
+            Form::Condition(condition) => {
+                let branch = |truth: bool| Ok((self.rows_where(condition, truth)?, Typed::literal(&truth.into())?));
+                let branches = [true, false].into_iter().map(branch).collect::<Result<_>>()?;
+                Typed::case(branches, Typed::literal(&Value::Null)?)
+            }
+            Form::TooLarge => invalid!(
+                "an expression has at most {} levels and {} parts",
+                limits::FILTER_DEPTH,
+                limits::EXPRESSION_PARTS
+            ),
+        };
+        typed.map_err(|error| blame(expr, error))
+    }
+
+    /// Something to compute with. A sketch is not: what came of it would be counted as a value.
+    pub(super) fn bind_operand(&self, expr: &Expr) -> Result<Typed> {
+        if self.hll_precision_of(expr).is_some() {
+            invalid!("column {:?} holds sketches, which cannot be computed with", expr.name());
+        }
+        self.bind_expr(expr)
+    }
+
+    /// The precision of an expression that is a column of HLL images.
+    pub(super) fn hll_precision_of(&self, expr: &Expr) -> Option<u8> {
+        self.def().find_column(expr.as_column()?)?.hll_precision
+    }
+}
+
+/// The type that a result shows an expression in. A cast to a decimal keeps its precision.
+pub(crate) fn shown_type(expr: &Expr, typed: &Typed) -> ColumnType {
+    if let Form::Call(Operation::Cast(to), _) = expr.form() { *to } else { typed.of }
+}
+
+/// Checks expressions and filters against a table's columns, with no database.
+pub struct Checker(Schema);
+
+/// What is known of an expression from the types of its columns.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Checked {
+    /// Its type.
+    pub of: ColumnType,
+    /// Whether it is a decimal that may pass 64 bits. A metric other than a sum, a mean, an extreme, a variance, a quantile
+    /// or a plain count fails where it does.
+    pub is_wide: bool,
+    /// Whether it fails for some rows.
+    pub can_fail: bool,
+}
+
+impl Checker {
+    /// For the columns of `table`.
+    pub fn new(table: &TableDef) -> Result<Self> {
+        Schema::of_columns(table).map(Self)
+    }
+
+    /// Fails as a query with this expression would before it read a row.
+    pub fn expression(&self, expr: &Expr) -> Result<Checked> {
+        let Typed { of, bounds, .. } = self.0.bind_expr(expr)?;
+        Ok(Checked { of, is_wide: bounds.is_wide(), can_fail: bounds.fallible })
+    }
+
+    /// Whether a filter fails for some rows. Fails as a query with it would before it read a row.
+    pub fn can_fail(&self, filter: &crate::Filter) -> Result<bool> {
+        Ok(self.0.bind_filter(Some(filter))?.can_fail())
+    }
+}
+
+impl std::fmt::Debug for Checker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Checker").field(&self.0.def().name).finish()
+    }
+}
