@@ -7,88 +7,103 @@ use furldb_merge::fold::StateFeed;
 
 use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
 use crate::donor::{Donor, Recipient};
+use crate::engine::Engine;
 use crate::error::invalid;
+use crate::jobs::Runner;
 use crate::produce::Producer;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
-use crate::{Database, Error, Result, Table, TableDef, seal, stretches};
+use crate::{Error, Result, TableDef, seal, stretches};
 
-impl Database {
-    /// Creates the table `declared`, or lets `reconcile` change the stored definition and list what still differs. It
-    /// is also given the names of the columns that were dropped.
-    pub(crate) fn define(
-        &self,
-        declared: &TableDef,
-        reconcile: impl Fn(&mut TableDef, &[String]) -> Vec<String>,
-    ) -> Result<Table> {
-        let name = &declared.name;
-        loop {
-            // A declaration that changes nothing needs no write lock, and one that is invalid creates no database.
-            let Ok(table) = self.snapshot()?.manifest.table(name).cloned() else {
-                self.create_unless_there(Schema::revise(None, declared.clone())?)?;
-                continue;
-            };
-            let dropped = table.schema.numbered.dropped_columns.clone();
-            let change = |def: &mut TableDef| match reconcile(def, &dropped) {
-                differences if differences.is_empty() => Ok(()),
-                differences => Err(Error::Mismatch { table: name.clone(), differences }),
-            };
-            let mut def = table.schema.def().clone();
-            change(&mut def)?;
-            let handle = Table::new(self.clone(), &table);
-            if !table.schema.def().differences(&def).is_empty() {
-                drop(table);
-                handle.alter(change)?;
-            }
-            return Ok(handle);
+/// Creates the table `declared`, or lets `reconcile` change the stored definition and list what still differs. It is
+/// also given the names of the columns that were dropped.
+pub(crate) fn define(
+    runner: &Runner,
+    declared: &TableDef,
+    reconcile: impl Fn(&mut TableDef, &[String]) -> Vec<String>,
+) -> Result<TableId> {
+    let name = &declared.name;
+    // A declaration that changes nothing needs no write lock, and one that is invalid creates no database.
+    let (id, schema) = loop {
+        match runner.engine.store.snapshot()?.table(name) {
+            Ok(table) => break (table.id, table.schema.clone()),
+            Err(_) => create_unless_there(runner, Schema::revise(None, declared.clone())?)?,
         }
+    };
+    let change = |def: &mut TableDef| match reconcile(def, &schema.numbered.dropped_columns) {
+        differences if differences.is_empty() => Ok(()),
+        differences => Err(Error::Mismatch { table: name.clone(), differences }),
+    };
+    let mut def = schema.def().clone();
+    change(&mut def)?;
+    if !schema.def().differences(&def).is_empty() {
+        alter(runner, id, name, change)?;
     }
+    Ok(id)
+}
 
-    fn create_unless_there(&self, schema: Schema) -> Result<()> {
-        let engine = self.writable()?;
-        let now = engine.options.now();
-        let mut writer = engine.store.writer()?;
-        if writer.manifest().table(&schema.def().name).is_ok() {
-            return Ok(());
-        }
-        let id = TableId(engine.store.fresh_id());
-        writer.commit(&[Edit::Define(id, schema.numbered), Edit::Clock(id, now)])
+fn create_unless_there(runner: &Runner, schema: Schema) -> Result<()> {
+    let engine = runner.writable()?;
+    let now = engine.options.now();
+    let mut writer = engine.store.writer()?;
+    if writer.manifest().table(&schema.def().name).is_ok() {
+        return Ok(());
     }
+    let id = TableId(engine.store.fresh_id());
+    writer.commit(&[Edit::Define(id, schema.numbered), Edit::Clock(id, now)])
+}
 
-    /// Gives `table` the definition `def`. The caller has the table's turn.
-    pub(crate) fn redefine(&self, table: &TableState, def: TableDef, now: i64) -> Result<()> {
-        let engine = self.engine();
-        let new = Schema::revise(Some(&table.schema), def)?;
-        let mut change = Redefinition {
-            producer: engine.producer(),
-            table,
-            new: &new,
-            now,
-            raw: table.raw().iter().map(|entry| (**entry).clone()).collect(),
-            edits: vec![Edit::Define(table.id, new.numbered.clone())],
-        };
-        for entry in &mut change.raw {
-            entry.covered_by.retain(|&id| new.sidecar(id).is_some());
-        }
-        for sidecar in new.sidecars().filter(|sidecar| table.schema.sidecar(sidecar.id).is_none()) {
-            change.start_sidecar(sidecar)?;
-        }
-        let Redefinition { raw, mut edits, .. } = change;
-        let changed = raw.into_iter().zip(table.raw()).filter(|(after, before)| after.covered_by != before.covered_by);
-        edits.extend(changed.map(|(entry, _)| Edit::Put(table.id, SourceId::Raw, Arc::new(entry))));
-        let mut writer = engine.store.writer()?;
-        // Rows may have been committed since `table` was read.
-        if let Some(current) = writer.manifest().tables.get(&table.id) {
-            if !new.def().keep_raw && new.derived.is_empty() && current.entries().next().is_some() {
-                invalid!(
-                    "table {:?} keeps no raw rows, so its last rollup is all that it has; drop the table instead",
-                    new.def().name
-                );
-            }
-            edits.extend(engine.clock_edits(current, now));
-        }
-        writer.commit(&edits)?;
-        self.scheduler().map(|scheduler| scheduler.wake())
+/// Changes the definition of a table. `change` runs in the table's turn.
+pub(crate) fn alter(
+    runner: &Runner,
+    id: TableId,
+    name: &str,
+    change: impl FnOnce(&mut TableDef) -> Result<()>,
+) -> Result<()> {
+    let engine = runner.writable()?;
+    let now = engine.options.now();
+    let outcome = engine.turns.during([id], || {
+        let table = engine.store.current().table_with_id(id, name)?;
+        let mut def = table.schema.def().clone();
+        change(&mut def)?;
+        redefine(engine, &table, def, now)
+    });
+    runner.wake();
+    engine.store.folder.log_warnings();
+    outcome
+}
+
+/// Gives `table` the definition `def`. The caller has the table's turn.
+fn redefine(engine: &Engine, table: &TableState, def: TableDef, now: i64) -> Result<()> {
+    let new = Schema::revise(Some(&table.schema), def)?;
+    let mut change = Redefinition {
+        producer: engine.producer(),
+        table,
+        new: &new,
+        now,
+        raw: table.raw().iter().map(|entry| (**entry).clone()).collect(),
+        edits: vec![Edit::Define(table.id, new.numbered.clone())],
+    };
+    for entry in &mut change.raw {
+        entry.covered_by.retain(|&id| new.sidecar(id).is_some());
     }
+    for sidecar in new.sidecars().filter(|sidecar| table.schema.sidecar(sidecar.id).is_none()) {
+        change.start_sidecar(sidecar)?;
+    }
+    let Redefinition { raw, mut edits, .. } = change;
+    let changed = raw.into_iter().zip(table.raw()).filter(|(after, before)| after.covered_by != before.covered_by);
+    edits.extend(changed.map(|(entry, _)| Edit::Put(table.id, SourceId::Raw, Arc::new(entry))));
+    let mut writer = engine.store.writer()?;
+    // Rows may have been committed since `table` was read.
+    if let Some(current) = writer.manifest().tables.get(&table.id) {
+        if !new.def().keep_raw && new.derived.is_empty() && current.entries().next().is_some() {
+            invalid!(
+                "table {:?} keeps no raw rows, so its last rollup is all that it has; drop the table instead",
+                new.def().name
+            );
+        }
+        edits.extend(engine.clock_edits(current, now));
+    }
+    writer.commit(&edits)
 }
 
 /// A change of definition that is being worked out.

@@ -3,60 +3,30 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
-
-use furldb_merge::scheduler::Scheduler;
+use std::sync::Arc;
+use std::time::Duration;
 
 use crate::clock::Clock;
 use crate::engine::Engine;
-use crate::jobs::EngineJobs;
-use crate::storage;
+use crate::jobs::{Runner, StartedJob};
 use crate::storage::manifest::Edit;
-use crate::write::Committer;
+use crate::write::Intake;
 use crate::{
-    Access, Answer, Error, Explanation, Options, Query, Result, RowStream, Snapshot, Table, TableDef, Transaction,
+    Access, Answer, Appender, CheckReport, Error, Explanation, Options, Query, Repair, Result, RowStream, Snapshot,
+    Stats, Table, TableDef, Transaction, alter, check, jobs, storage,
 };
 
 /// An open database: a folder of tables. It is `Send + Sync` and cheap to clone.
 ///
 /// It closes when the last clone, [`Table`] and [`Transaction`] is dropped. Merges under way are then given up.
 #[derive(Clone)]
-pub struct Database(Arc<Handle>);
-
-struct Handle {
-    engine: Arc<Engine>,
-    /// Started with the first write.
-    scheduler: OnceLock<Result<Scheduler<EngineJobs>>>,
-    committer: Committer,
-}
-
-impl Handle {
-    fn close(&mut self) -> Result<()> {
-        self.engine.is_closing.store(true, Relaxed);
-        self.scheduler.take();
-        // Snapshots may outlive the lock, and the next writer does not know of them.
-        if Arc::strong_count(&self.engine) > 1 {
-            storage::mappings::hold_newest(&self.engine.store.current());
-        }
-        let outcome = self.engine.store.close();
-        self.engine.store.folder.log_warnings();
-        outcome
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        if let Err(error) = self.close() {
-            tracing::warn!(%error, "the database closed without a checkpoint; all commits are still durable");
-        }
-    }
+pub struct Database {
+    intake: Arc<Intake>,
 }
 
 impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let engine = self.engine();
-        f.debug_struct("Database").field("folder", &engine.store.folder.path).field("options", &engine.options).finish()
+        self.engine().fmt(f)
     }
 }
 
@@ -68,25 +38,26 @@ impl Database {
 
     /// Opens the database in a folder with other than the default settings.
     pub fn open_with(folder: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let engine = Arc::new(Engine::open(folder.as_ref(), options)?);
-        let database = Self(Arc::new(Handle { engine, scheduler: OnceLock::new(), committer: Committer::default() }));
-        if database.engine().options.access == Access::ReadWrite {
-            database.scheduler()?;
+        let runner = Runner::new(Engine::open(folder.as_ref(), options)?);
+        if runner.engine.options.access == Access::ReadWrite {
+            runner.writable()?;
         }
-        database.engine().store.folder.log_warnings();
-        Ok(database)
+        runner.engine.store.folder.log_warnings();
+        Ok(Self { intake: Arc::new(Intake::new(runner)) })
     }
 
     /// Drops this handle. If it is the last, closes the database and says whether its final checkpoint was written.
     pub fn close(self) -> Result<()> {
-        Arc::into_inner(self.0).map_or(Ok(()), |mut handle| handle.close())
+        let last = Arc::into_inner(self.intake).and_then(|intake| Arc::into_inner(intake.runner));
+        last.map_or(Ok(()), |mut runner| runner.close())
     }
 
     /// Creates a table, or checks that it is there exactly as declared.
     ///
     /// Fails with [`Error::Mismatch`], which lists the differences, if it is there in another form.
     pub fn declare(&self, table: TableDef) -> Result<Table> {
-        self.define(&table, |stored, _| stored.differences(&table))
+        let id = alter::define(self.runner(), &table, |stored, _| stored.differences(&table))?;
+        Ok(Table::new(self.intake.clone(), id, &table.name))
     }
 
     /// Creates a table, or adds to it the columns, rollups, metrics and indexes that `table` has and it lacks. Longer
@@ -95,22 +66,18 @@ impl Database {
     /// Nothing is ever dropped or shortened, so an older version of the service still starts after a rollback. Fails with
     /// [`Error::Mismatch`], and changes nothing, if `table` contradicts what is there.
     pub fn evolve(&self, table: TableDef) -> Result<Table> {
-        let handle = self.define(&table, |stored, dropped| {
+        let id = alter::define(self.runner(), &table, |stored, dropped| {
             let declared = stored.restore_columns(&table, dropped);
             stored.absorb(&declared);
             stored.contradictions(&declared)
         })?;
-        let engine = self.engine();
-        let state = engine.store.current().table(&table.name)?.clone();
-        let stored = &state.schema.shape.columns;
-        let declared = table.columns.iter().filter_map(|column| stored.iter().find(|it| it.name == column.name));
-        engine.declared_columns.lock().insert(state.id, declared.map(|column| column.id).collect());
-        Ok(handle)
+        self.intake.declare_columns(self.engine().store.current().table(&table.name)?, &table.columns);
+        Ok(Table::new(self.intake.clone(), id, &table.name))
     }
 
     /// The table with this name.
     pub fn table(&self, name: &str) -> Result<Table> {
-        Ok(Table::new(self.clone(), self.snapshot()?.manifest.table(name)?))
+        Ok(Table::new(self.intake.clone(), self.snapshot()?.manifest.table(name)?.id, name))
     }
 
     /// The definitions of all tables, in the order that they were made.
@@ -120,20 +87,37 @@ impl Database {
 
     /// Drops a table with all its rows, rollups and indexes.
     pub fn drop_table(&self, name: &str) -> Result<()> {
-        let engine = self.writable()?;
+        let engine = self.runner().writable()?;
         let id = engine.store.current().table(name)?.id;
         engine.turns.during([id], || engine.store.writer()?.commit(&[Edit::Drop(id)]))
     }
 
     /// Starts a transaction.
     pub fn transaction(&self) -> Transaction {
-        Transaction::new(self.clone())
+        Transaction::new(self.intake.clone())
+    }
+
+    /// Starts an appender that commits what it was given every `interval`. This is for events whose writer cannot wait
+    /// for the disk, and can lose the last interval to a crash.
+    ///
+    /// ```
+    /// # use furldb::{ColumnType, Database, TableDef, Timestamp};
+    /// # use std::time::Duration;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let database = Database::open(&folder)?;
+    /// database.evolve(TableDef::new("clicks", "ts").column("page", ColumnType::String))?;
+    /// let appender = database.appender(Duration::from_millis(200))?;
+    /// appender.insert_values("clicks", &[Timestamp::now().into(), "/home".into()])?;
+    /// assert_eq!(appender.close()?.rows, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn appender(&self, interval: Duration) -> Result<Appender> {
+        Appender::start(&self.intake, interval)
     }
 
     /// The database as it is now, for several queries that must agree with each other.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let engine = self.engine();
-        Ok(Snapshot { manifest: engine.store.snapshot()?, now: engine.options.now(), engine: engine.clone() })
+        Snapshot::of(self.engine())
     }
 
     /// Runs a query on a fresh snapshot. See [`Snapshot::query`].
@@ -183,13 +167,19 @@ impl Database {
     /// Runs background jobs, on this thread too, until none is due: rollups then hold all that was committed before,
     /// and what has expired is purged as far as that pays. Returns the error of a job that fails.
     pub fn wait_for_merges(&self) -> Result<()> {
-        self.eager_scheduler()?.run_until_idle(None)
+        self.runner().run_until_idle(None)
+    }
+
+    /// Does the work of the next background job on this thread, if one is due, and leaves it to be committed. This is
+    /// for driving a database that has [no threads of its own](Options::background_merges) step by step.
+    pub fn start_job(&self) -> Result<Option<StartedJob>> {
+        StartedJob::next(self.runner())
     }
 
     /// [Compacts](Table::compact) every table.
     pub fn compact(&self) -> Result<()> {
-        let tables: Vec<_> = self.writable()?.store.current().tables.keys().copied().collect();
-        tables.into_iter().try_for_each(|table| self.compact_table(table))?;
+        let tables: Vec<_> = self.runner().writable()?.store.current().tables.keys().copied().collect();
+        tables.into_iter().try_for_each(|table| jobs::compact(self.runner(), table))?;
         self.engine().store.writer()?.checkpoint()
     }
 
@@ -197,7 +187,7 @@ impl Database {
     /// table's shortest retention only once that has passed again. This lets them catch up at once.
     pub fn confirm_clock(&self) -> Result<()> {
         let now = self.engine().options.now();
-        let mut writer = self.writable()?.store.writer()?;
+        let mut writer = self.runner().writable()?.store.writer()?;
         let manifest = writer.manifest();
         let edits: Vec<_> =
             manifest.tables.values().flat_map(|table| table.edits_for(Clock::trusted_at(now))).collect();
@@ -205,39 +195,45 @@ impl Database {
         writer.commit_as(&edits, true)
     }
 
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.0.engine
+    /// What the database holds now, and how its background work is going. This reads the count and bloom metrics of
+    /// rollups, and no raw rows.
+    pub fn stats(&self) -> Result<Stats> {
+        Stats::of(&self.intake)
+    }
+
+    /// Verifies the database as it is on disk: every checksum, the order of dictionaries and rows, and each skipping
+    /// index, rollup and covering index against the raw rows that remain. It changes nothing and takes no lock.
+    ///
+    /// Damage is listed in the report. An error means that the check could not be made.
+    pub fn check(&self) -> Result<CheckReport> {
+        let engine = self.engine();
+        check::check(&engine.store.folder.path, &engine.options, engine.store.current().next_id)
+    }
+
+    /// [Checks](Self::check) a database without opening it, so that a damaged manifest is a finding too.
+    pub fn check_folder(folder: impl AsRef<Path>, options: Options) -> Result<CheckReport> {
+        check::check(folder.as_ref(), &options, 0)
+    }
+
+    /// Checks the database and plans its repair. Nothing changes until the plan is [applied](Repair::apply).
+    ///
+    /// A damaged segment is written again without the blocks that cannot be read, and with new indexes. Rollups and
+    /// covering indexes are rebuilt for the time that still has raw rows. The manifest and its copy are
+    /// written again from each other.
+    pub fn plan_repair(&self) -> Result<Repair> {
+        Repair::new(self.runner())
     }
 
     /// Whether both are handles from the same call that opened a database.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.intake, &other.intake)
     }
 
-    pub(crate) fn committer(&self) -> &Committer {
-        &self.0.committer
+    fn engine(&self) -> &Arc<Engine> {
+        self.intake.engine()
     }
 
-    /// The engine, once it holds the write lock.
-    pub(crate) fn writable(&self) -> Result<&Arc<Engine>> {
-        self.scheduler().map(|_| self.engine())
-    }
-
-    pub(crate) fn scheduler(&self) -> Result<&Scheduler<EngineJobs>> {
-        let engine = self.engine();
-        engine.store.start_writing()?;
-        let start = || {
-            let threads = if engine.options.background { engine.options.merge_threads().div_ceil(2) } else { 0 };
-            Scheduler::start(EngineJobs(engine.clone()), threads)
-                .map_err(Error::io("start", Path::new("a thread for merges")))
-        };
-        self.0.scheduler.get_or_init(start).as_ref().map_err(Error::clone)
-    }
-
-    pub(crate) fn eager_scheduler(&self) -> Result<&Scheduler<EngineJobs>> {
-        let scheduler = self.scheduler()?;
-        self.engine().board.be_eager_below(self.engine().store.next_id());
-        scheduler.wake();
-        Ok(scheduler)
+    fn runner(&self) -> &Arc<Runner> {
+        &self.intake.runner
     }
 }

@@ -1,45 +1,38 @@
-//! What all handles and threads of one open database share.
+//! What queries, jobs and writes all work on.
 
-use std::collections::HashMap;
+use std::fmt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use furldb_codecs::ColumnId;
-use parking_lot::Mutex;
-
 use crate::draft::Draft;
 use crate::execute::Pool;
-use crate::jobs::Board;
 use crate::produce::Producer;
 use crate::storage::manifest::{Edit, TableId, TableState};
 use crate::storage::{Folder, Store};
 use crate::turns::Turns;
-use crate::write::{Budget, Commits};
 use crate::{Options, Result, Timestamp, seal};
 
 pub(crate) struct Engine {
     pub options: Options,
     pub store: Store,
-    pub budget: Budget,
-    pub commits: Commits,
-    pub board: Board,
     pub pool: Pool,
     pub turns: Turns,
-    /// The columns of each table that this process has [declared](crate::Database::evolve), in the order declared.
-    pub declared_columns: Mutex<HashMap<TableId, Vec<ColumnId>>>,
     pub is_closing: AtomicBool,
+}
+
+/// As the handles show it.
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("folder", &self.store.folder.path).field("options", &self.options).finish()
+    }
 }
 
 impl Engine {
     pub fn open(path: &Path, options: Options) -> Result<Self> {
         Ok(Self {
             store: Store::open(Folder::new(options.file_system.clone(), path)?, options.access, options.lock_patience)?,
-            budget: Budget::new(options.buffer_bytes()),
-            commits: Commits::default(),
-            board: Board::default(),
             pool: Pool::new(options.threads - 1),
             turns: Turns::default(),
-            declared_columns: Mutex::default(),
             is_closing: false.into(),
             options,
         })

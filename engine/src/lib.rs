@@ -77,13 +77,13 @@ pub use self::define::{
 pub use self::error::{Error, Rejection, Result};
 pub use self::execute::{Cancel, Memory, Reads, Reservation};
 pub use self::jobs::StartedJob;
-pub use self::options::{Access, Options};
+pub use self::options::Options;
 pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Suggestion, Unused};
 pub use self::query::{Answer, Combiner, Extent, Query, RowStream, Snapshot, SplitQuery};
 pub use self::rows::export::arrow_type;
 pub use self::rows::rows_of;
 pub use self::stats::{ColumnStats, SegmentStats, SourceStats, Stats, TableStats};
-pub use self::storage::{Disk, FileSystem, FileVersion, WritableFile};
+pub use self::storage::{Access, Disk, FileSystem, FileVersion, WritableFile};
 pub use self::table::Table;
 pub use self::timestamp::Timestamp;
 pub use self::write::{Appender, Commit, DropReason, DroppedRow, DroppedRows, Transaction};

@@ -5,21 +5,8 @@ use std::time::Duration;
 
 use furldb_merge::policy::{Limits, Size};
 
-use crate::storage::{Disk, FileSystem};
+use crate::storage::{Access, Disk, FileSystem};
 use crate::{Timestamp, limits};
-
-/// Whether a [`Database`](crate::Database) may write. One process at a time can.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Access {
-    /// Creates the database if need be, and takes the write lock at once.
-    #[default]
-    ReadWrite,
-    /// Never locks or changes anything. Each snapshot shows what the writing process has committed by then.
-    ReadOnly,
-    /// As `ReadOnly` until the first write, and then as `ReadWrite`. A database that is not there yet reads as empty.
-    OnDemand,
-}
 
 /// Settings for [`Database::open_with`](crate::Database::open_with). Most users need at most the first two.
 #[derive(Clone)]

@@ -11,7 +11,8 @@ use furldb_merge::State;
 
 use crate::catalog::{Derived, HeldState, Sidecar, SourceId};
 use crate::storage::manifest::{Entry, TableState};
-use crate::{Database, Error, IndexKind, Result, Snapshot, SourceKind, Timestamp, jobs};
+use crate::write::Intake;
+use crate::{Error, IndexKind, Result, Snapshot, SourceKind, Timestamp, jobs};
 
 /// The statistics of a database. Those of writing count from when this process opened it.
 #[derive(Clone, Debug)]
@@ -205,16 +206,16 @@ impl SourceStats {
     }
 }
 
-impl Snapshot {
+impl SourceStats {
     /// With `None`, those of the raw rows.
-    fn source_stats(&self, table: &TableState, derived: Option<&Derived>) -> Result<SourceStats> {
+    fn of(snapshot: &Snapshot, table: &TableState, derived: Option<&Derived>) -> Result<Self> {
         let table_name = &table.schema.def().name;
-        let mut stats = SourceStats {
+        let mut stats = Self {
             name: derived.map_or(table_name.as_str(), Derived::name).into(),
             kind: derived.map_or(SourceKind::Raw, SourceKind::of),
             rows: 0,
             bytes: 0,
-            complete_from: self.complete_from(table_name, derived.map(Derived::name))?,
+            complete_from: snapshot.complete_from(table_name, derived.map(Derived::name))?,
             coverage: 1.0,
             ratio: None,
             bloom_fill: None,
@@ -227,37 +228,33 @@ impl Snapshot {
         }
         Ok(stats)
     }
+}
 
-    pub(crate) fn table_stats(&self, table: &TableState) -> Result<TableStats> {
-        let derived = table.schema.derived.iter().map(|derived| self.source_stats(table, Some(derived)));
-        Ok(TableStats {
+impl TableStats {
+    pub(crate) fn of(snapshot: &Snapshot, table: &TableState) -> Result<Self> {
+        let derived = table.schema.derived.iter().map(|derived| SourceStats::of(snapshot, table, Some(derived)));
+        Ok(Self {
             name: table.schema.def().name.clone(),
             times: table.times.map(time_range),
-            raw: self.source_stats(table, None)?,
+            raw: SourceStats::of(snapshot, table, None)?,
             sidecars: derived.collect::<Result<_>>()?,
-            merge_backlog: jobs::backlog(table, &self.engine.options),
-            purge_is_held: table.purge_is_held(self.now),
+            merge_backlog: jobs::backlog(table, &snapshot.engine.options),
+            purge_is_held: table.purge_is_held(snapshot.now),
         })
     }
 }
 
-impl Database {
-    /// What the database holds now, and how its background work is going. This reads the count and bloom metrics of
-    /// rollups, and no raw rows.
-    pub fn stats(&self) -> Result<Stats> {
-        let (snapshot, engine) = (self.snapshot()?, self.engine());
-        let (written_bytes, committed) =
-            (engine.store.folder.written_bytes.load(Relaxed), engine.commits.raw_bytes.load(Relaxed));
-        let (failed_jobs, last_failure) = engine.board.failures();
-        Ok(Stats {
-            tables: snapshot
-                .manifest
-                .tables
-                .values()
-                .map(|table| snapshot.table_stats(table))
-                .collect::<Result<_>>()?,
+impl Stats {
+    pub(crate) fn of(intake: &Intake) -> Result<Self> {
+        let snapshot = Snapshot::of(intake.engine())?;
+        let tables = snapshot.manifest.tables.values().map(|table| TableStats::of(&snapshot, table));
+        let written_bytes = intake.engine().store.folder.written_bytes.load(Relaxed);
+        let committed_bytes = intake.committed_bytes();
+        let (failed_jobs, last_failure) = intake.runner.board.failures();
+        Ok(Self {
+            tables: tables.collect::<Result<_>>()?,
             written_bytes,
-            write_amplification: (committed > 0).then(|| written_bytes as f64 / committed as f64),
+            write_amplification: (committed_bytes > 0).then(|| written_bytes as f64 / committed_bytes as f64),
             failed_jobs,
             last_failure,
         })

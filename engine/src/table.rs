@@ -6,10 +6,11 @@ use std::time::Duration;
 use arrow_array::RecordBatch;
 
 use crate::error::invalid;
-use crate::storage::manifest::{Manifest, TableId, TableState};
+use crate::storage::manifest::{TableId, TableState};
+use crate::write::Intake;
 use crate::{
-    ColumnDef, Commit, CoveringIndex, Database, Error, Filter, IndexKind, Metric, Result, Rollup, SkippingIndex,
-    TableDef, TableStats, Transaction,
+    ColumnDef, Commit, CoveringIndex, Error, Filter, IndexKind, Metric, Result, Rollup, SkippingIndex, Snapshot,
+    TableDef, TableStats, Transaction, alter, jobs,
 };
 
 /// One table of a database. It is `Send + Sync` and cheap to clone, and can stand wherever a table's name is taken.
@@ -17,7 +18,7 @@ use crate::{
 /// Each change of definition is one commit, and runs while writes and queries go on.
 #[derive(Clone)]
 pub struct Table {
-    database: Database,
+    intake: Arc<Intake>,
     id: TableId,
     name: Arc<str>,
 }
@@ -30,7 +31,7 @@ impl AsRef<str> for Table {
 
 impl std::fmt::Debug for Table {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Table").field("name", &self.name).field("database", &self.database).finish()
+        f.debug_struct("Table").field("name", &self.name).field("database", self.intake.engine()).finish()
     }
 }
 
@@ -40,8 +41,8 @@ fn remove<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool) -> bool {
 }
 
 impl Table {
-    pub(crate) fn new(database: Database, state: &TableState) -> Self {
-        Self { database, id: state.id, name: state.schema.def().name.as_str().into() }
+    pub(crate) fn new(intake: Arc<Intake>, id: TableId, name: &str) -> Self {
+        Self { intake, id, name: name.into() }
     }
 
     /// Its name.
@@ -49,23 +50,19 @@ impl Table {
         &self.name
     }
 
-    fn state(&self, manifest: &Manifest) -> Result<Arc<TableState>> {
-        manifest
-            .tables
-            .get(&self.id)
-            .cloned()
-            .ok_or_else(|| Error::NotFound(format!("table {:?} has been dropped", self.name)))
+    fn state(&self) -> Result<Arc<TableState>> {
+        self.intake.engine().store.snapshot()?.table_with_id(self.id, &self.name)
     }
 
     /// Its definition as it is now.
     pub fn definition(&self) -> Result<Arc<TableDef>> {
-        Ok(self.state(&self.database.snapshot()?.manifest)?.schema.numbered.def.clone())
+        Ok(self.state()?.schema.numbered.def.clone())
     }
 
     /// Its rows, bytes, rollups and segments as they are now.
     pub fn stats(&self) -> Result<TableStats> {
-        let snapshot = self.database.snapshot()?;
-        snapshot.table_stats(&*self.state(&snapshot.manifest)?)
+        let snapshot = Snapshot::of(self.intake.engine())?;
+        TableStats::of(&snapshot, &*snapshot.manifest.table_with_id(self.id, &self.name)?)
     }
 
     /// [Appends](crate::Transaction::append) one batch and commits it.
@@ -79,30 +76,21 @@ impl Table {
     }
 
     fn commit(&self, fill: impl FnOnce(&mut Transaction) -> Result<()>) -> Result<Commit> {
-        let mut transaction = self.database.transaction();
+        let mut transaction = Transaction::new(self.intake.clone());
         fill(&mut transaction)?;
         // The transaction went by the name, which is another table's only if this one is gone.
-        self.state(&self.database.engine().store.current())?;
+        self.state()?;
         transaction.commit()
     }
 
     /// Rolls up and merges all that is committed into as few segments as their greatest size allows, and returns when
     /// that is done. Deleted and expired rows, and dropped columns, are then in no file that a snapshot does not hold.
     pub fn compact(&self) -> Result<()> {
-        self.database.compact_table(self.id)
+        jobs::compact(&self.intake.runner, self.id)
     }
 
-    pub(crate) fn alter(&self, change: impl FnOnce(&mut TableDef) -> Result<()>) -> Result<()> {
-        let engine = self.database.writable()?;
-        let now = engine.options.now();
-        let outcome = engine.turns.during([self.id], || {
-            let table = self.state(&engine.store.current())?;
-            let mut def = table.schema.def().clone();
-            change(&mut def)?;
-            self.database.redefine(&table, def, now)
-        });
-        engine.store.folder.log_warnings();
-        outcome
+    fn alter(&self, change: impl FnOnce(&mut TableDef) -> Result<()>) -> Result<()> {
+        alter::alter(&self.intake.runner, self.id, &self.name, change)
     }
 
     fn add(&self, add: impl FnOnce(&mut TableDef)) -> Result<()> {
@@ -136,7 +124,7 @@ impl Table {
 
     /// Drops a column that no sort order, rollup, index or event key uses. Its bytes go as segments are merged.
     pub fn drop_column(&self, name: &str) -> Result<()> {
-        let user = self.state(&self.database.snapshot()?.manifest)?.schema.user_of(name)?;
+        let user = self.state()?.schema.user_of(name)?;
         if let Some(user) = user {
             invalid!("column {name:?} cannot be dropped: {user} depends on it");
         }
@@ -175,7 +163,7 @@ impl Table {
     /// Adds and drops any skipping indexes in one commit. `change` runs under no lock, and what others add or drop
     /// meanwhile stays so.
     pub fn change_indexes(&self, change: impl FnOnce(&mut Vec<SkippingIndex>)) -> Result<()> {
-        let before = self.database.writable().and_then(|_| self.definition())?.indexes.clone();
+        let before = self.intake.writable().and_then(|_| self.definition())?.indexes.clone();
         let mut wanted = before.clone();
         change(&mut wanted);
         self.add(|def| {

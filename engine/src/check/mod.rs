@@ -15,7 +15,7 @@ pub use self::report::{CheckReport, Fault};
 use crate::catalog::{Sidecar, SourceId};
 use crate::storage::manifest::{Entry, TableState};
 use crate::storage::{Folder, SegmentId, Store};
-use crate::{Access, Database, Error, Options, Result};
+use crate::{Access, Error, Options, Result};
 
 /// Part of a table that is not as it should be.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,29 +25,13 @@ enum Part {
     Sidecar(SourceId),
 }
 
-impl Database {
-    /// Verifies the database as it is on disk: every checksum, the order of dictionaries and rows, and each skipping
-    /// index, rollup and covering index against the raw rows that remain. It changes nothing and takes no lock.
-    ///
-    /// Damage is listed in the report. An error means that the check could not be made.
-    pub fn check(&self) -> Result<CheckReport> {
-        let engine = self.engine();
-        check(&engine.store.folder.path, &engine.options, engine.store.current().next_id)
-    }
-
-    /// [Checks](Self::check) a database without opening it, so that a damaged manifest is a finding too.
-    pub fn check_folder(folder: impl AsRef<Path>, options: Options) -> Result<CheckReport> {
-        check(folder.as_ref(), &options, 0)
-    }
-}
-
 /// Reads and maps everything again, since what an open database holds in memory says nothing of the disk.
 fn read_anew(folder: &Path, options: &Options) -> Result<Store> {
     Store::open(Folder::new(options.file_system.clone(), folder)?, Access::ReadOnly, Duration::ZERO)
 }
 
 /// `least_next_id` is that of a manifest which is known to have been written.
-fn check(folder: &Path, options: &Options, least_next_id: u64) -> Result<CheckReport> {
+pub(crate) fn check(folder: &Path, options: &Options, least_next_id: u64) -> Result<CheckReport> {
     let store = match read_anew(folder, options) {
         Ok(store) => store,
         Err(error) => {

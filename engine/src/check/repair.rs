@@ -11,16 +11,17 @@ use roaring::RoaringBitmap;
 use super::{Part, describe, examine, read_anew, verify_entry};
 use crate::catalog::{Sidecar, SourceId};
 use crate::engine::Engine;
+use crate::jobs::Runner;
 use crate::produce::Producer;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::words::counted;
-use crate::{Database, Result, Timestamp, seal};
+use crate::{Result, Timestamp, seal};
 
 /// A plan to make a damaged database sound. Printing it says what it would do and what would be lost.
 #[must_use = "nothing is repaired until the plan is applied"]
 pub struct Repair {
-    database: Database,
+    runner: Arc<Runner>,
     steps: Vec<RepairStep>,
     tables: Vec<TablePlan>,
 }
@@ -44,27 +45,6 @@ struct TablePlan {
     /// Each damaged segment, with its rows that cannot be read.
     segments: Vec<(SourceId, SegmentId, RoaringBitmap)>,
     rebuilt: Vec<SourceId>,
-}
-
-impl Database {
-    /// Checks the database and plans its repair. Nothing changes until the plan is [applied](Repair::apply).
-    ///
-    /// A damaged segment is written again without the blocks that cannot be read, and with new indexes. Rollups and
-    /// covering indexes are rebuilt for the time that still has raw rows. The manifest and its copy are
-    /// written again from each other.
-    pub fn plan_repair(&self) -> Result<Repair> {
-        let options = &self.engine().options;
-        let manifest = read_anew(&self.engine().store.folder.path, options)?.current();
-        let mut repair = Repair { database: self.clone(), steps: Vec::new(), tables: Vec::new() };
-        repair.steps.extend(manifest.flaw.as_ref().map(|_| RepairStep::new(None, "write the manifest again".into())));
-        for table in manifest.tables.values() {
-            let parts: Vec<_> = examine(table, options)?.into_iter().map(|(part, _)| part).collect();
-            if !parts.is_empty() {
-                repair.plan(table, &parts);
-            }
-        }
-        Ok(repair)
-    }
 }
 
 impl RepairStep {
@@ -104,6 +84,20 @@ fn rebuilt_from(table: &TableState, sidecar: Sidecar, damaged: &[Part]) -> i64 {
 }
 
 impl Repair {
+    pub(crate) fn new(runner: &Arc<Runner>) -> Result<Self> {
+        let options = &runner.engine.options;
+        let manifest = read_anew(&runner.engine.store.folder.path, options)?.current();
+        let mut repair = Self { runner: runner.clone(), steps: Vec::new(), tables: Vec::new() };
+        repair.steps.extend(manifest.flaw.as_ref().map(|_| RepairStep::new(None, "write the manifest again".into())));
+        for table in manifest.tables.values() {
+            let parts: Vec<_> = examine(table, options)?.into_iter().map(|(part, _)| part).collect();
+            if !parts.is_empty() {
+                repair.plan(table, &parts);
+            }
+        }
+        Ok(repair)
+    }
+
     fn plan(&mut self, table: &TableState, parts: &[Part]) {
         let mut plan = TablePlan { id: table.id, segments: Vec::new(), rebuilt: Vec::new() };
         for (id, source) in table.sources() {
@@ -166,7 +160,7 @@ impl Repair {
         if self.is_empty() {
             return Ok(());
         }
-        let engine = self.database.writable()?;
+        let engine = self.runner.writable()?;
         engine.turns.during(self.tables.iter().map(|plan| plan.id), || self.commit(engine))
     }
 

@@ -8,13 +8,13 @@ use furldb_codecs::Shape;
 use furldb_merge::policy;
 use furldb_merge::scheduler::Jobs;
 
-use super::EngineJobs;
+use super::Runner;
 use super::job::{Job, Work};
 use super::pick::{View, clock_of, lacks_index};
+use crate::Result;
 use crate::execute::in_parallel;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableId};
-use crate::{Database, Result};
 
 /// How long to wait for another job to give up a segment, before looking again whether it has only been parked.
 const JOB_PATIENCE: Duration = Duration::from_millis(100);
@@ -62,57 +62,55 @@ fn compaction(view: &View, round: Round) -> Vec<Rewrite> {
     rewrites.filter(|rewrite| rewrite.inputs.len() > 1 || is_dirty(&rewrite.inputs[0])).collect()
 }
 
-impl Database {
-    /// Compacts what a table holds when this is called. What other threads commit meanwhile is left to the background.
-    pub(crate) fn compact_table(&self, table: TableId) -> Result<()> {
-        let settle = || self.eager_scheduler()?.run_until_idle(Some(table));
-        self.writable()?.board.discard_parked(table);
-        settle()?;
-        self.rewrite(table, settle)?;
-        // The manifest file still has the bytes of the small segments that are gone.
-        self.engine().store.writer()?.checkpoint()
-    }
+/// Compacts what a table holds when this is called. What other threads commit meanwhile is left to the background.
+pub(crate) fn compact(runner: &Runner, table: TableId) -> Result<()> {
+    runner.writable()?;
+    runner.board.discard_parked(table);
+    runner.run_until_idle(Some(table))?;
+    rewrite(runner, table)?;
+    // The manifest file still has the bytes of the small segments that are gone.
+    runner.engine.store.writer()?.checkpoint()
+}
 
-    /// Runs the merges of a [`compaction`] for each source, round after round, until none is left. It sees every segment
-    /// that the table has now, and those made from them; where another job has one that it wants, this waits.
-    fn rewrite(&self, table: TableId, after_round: impl Fn() -> Result<()>) -> Result<()> {
-        let engine = self.writable()?;
-        let now = engine.options.now();
-        let newer = engine.store.next_id();
-        let mut made = HashSet::new();
-        let mut round = Round { is_first: true, newer };
-        loop {
-            let mut board = engine.board.state.lock();
-            let Some(state) = engine.store.current().tables.get(&table).cloned() else { return Ok(()) };
-            let is_included = |id: SegmentId| id.0 < newer || made.contains(&id);
-            let mut jobs = Vec::new();
-            // A segment that a delete has emptied is in no manifest, and stays on disk while a job has it.
-            let is_emptied = |id: SegmentId| state.sources().all(|(_, source)| source.find(id).is_none());
-            let mut older = board.reserved.iter().filter(|&(id, of)| *of == table && id.0 < newer);
-            let mut is_blocked = older.any(|(&id, _)| id != clock_of(table) && is_emptied(id));
-            for (source, _) in state.sources() {
-                let view = View::new(engine, &state, source, now, is_included);
-                for Rewrite { inputs, outputs } in compaction(&view, round) {
-                    if inputs.iter().any(|input| board.reserved.contains_key(&input.id)) {
-                        is_blocked = true;
-                    } else {
-                        jobs.push(Job::reserve(engine, &mut board, &view, Work::Merge { outputs }, inputs));
-                    }
+/// Runs the merges of a [`compaction`] for each source, round after round, until none is left. It sees every segment
+/// that the table has now, and those made from them; where another job has one that it wants, this waits.
+fn rewrite(runner: &Runner, table: TableId) -> Result<()> {
+    let Runner { engine, board, .. } = runner;
+    let now = engine.options.now();
+    let newer = engine.store.next_id();
+    let mut made = HashSet::new();
+    let mut round = Round { is_first: true, newer };
+    loop {
+        let mut locked = board.state.lock();
+        let Some(state) = engine.store.current().tables.get(&table).cloned() else { return Ok(()) };
+        let is_included = |id: SegmentId| id.0 < newer || made.contains(&id);
+        let mut jobs = Vec::new();
+        // A segment that a delete has emptied is in no manifest, and stays on disk while a job has it.
+        let is_emptied = |id: SegmentId| state.sources().all(|(_, source)| source.find(id).is_none());
+        let mut older = locked.reserved.iter().filter(|&(id, of)| *of == table && id.0 < newer);
+        let mut is_blocked = older.any(|(&id, _)| id != clock_of(table) && is_emptied(id));
+        for (source, _) in state.sources() {
+            let view = View::new(engine, &state, source, now, is_included);
+            for Rewrite { inputs, outputs } in compaction(&view, round) {
+                if inputs.iter().any(|input| locked.reserved.contains_key(&input.id)) {
+                    is_blocked = true;
+                } else {
+                    jobs.push(Job::reserve(engine, board, &mut locked, &view, Work::Merge { outputs }, inputs));
                 }
             }
-            let seen = board.jobs_ended;
-            drop((board, state));
-            if !jobs.is_empty() {
-                let run = |job: Job| EngineJobs(engine.clone()).caught(|| job.run());
-                made.extend(in_parallel(engine.options.merge_threads(), jobs, run)?.concat());
-                round.is_first = false;
-                after_round()?;
-            } else if is_blocked {
-                engine.board.discard_parked(table);
-                engine.board.wait_for_job(seen, Instant::now() + JOB_PATIENCE);
-            } else {
-                return Ok(());
-            }
+        }
+        let seen = locked.jobs_ended;
+        drop((locked, state));
+        if !jobs.is_empty() {
+            let run = |job: Job| runner.source().caught(|| job.run());
+            made.extend(in_parallel(engine.options.merge_threads(), jobs, run)?.concat());
+            round.is_first = false;
+            runner.run_until_idle(Some(table))?;
+        } else if is_blocked {
+            board.discard_parked(table);
+            board.wait_for_job(seen, Instant::now() + JOB_PATIENCE);
+        } else {
+            return Ok(());
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{Lane, LiveRows};
 
-use super::board::BoardState;
+use super::board::{Board, BoardState};
 use super::pick::{self, Asker, View, clock_of};
 use crate::catalog::SourceId;
 use crate::engine::Engine;
@@ -44,8 +44,9 @@ enum Overtaken {
 }
 
 /// Dropping a job frees its inputs, on error and panic too.
-pub(crate) struct Job {
+pub(super) struct Job {
     engine: Arc<Engine>,
+    board: Arc<Board>,
     /// Without its segments, so that the job keeps only its inputs on disk.
     table: TableState,
     source: SourceId,
@@ -60,18 +61,21 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// `state` is that of `board`, which the caller has locked.
     pub(super) fn reserve(
         engine: &Arc<Engine>,
-        board: &mut BoardState,
+        board: &Arc<Board>,
+        state: &mut BoardState,
         view: &View,
         work: Work,
         inputs: Vec<Arc<Entry>>,
     ) -> Self {
         let clock = inputs.is_empty().then_some(clock_of(view.table.id));
         let reserved: Vec<_> = inputs.iter().map(|entry| entry.id).chain(clock).collect();
-        board.reserved.extend(reserved.iter().map(|&id| (id, view.table.id)));
+        state.reserved.extend(reserved.iter().map(|&id| (id, view.table.id)));
         Self {
             engine: engine.clone(),
+            board: board.clone(),
             table: view.table.without_segments(),
             source: view.source,
             horizon: view.horizon,
@@ -111,7 +115,7 @@ impl Job {
             Error::Cancelled => error,
             _ => {
                 self.has_failed = true;
-                self.engine.board.record_failure(error)
+                self.board.record_failure(error)
             }
         })
     }
@@ -250,7 +254,7 @@ impl Job {
                 break turn;
             }
             // A long delete has the turn. There may be no other thread to merge the other tables meanwhile.
-            if let Some(other) = pick::next(engine, Asker::WaitingBackground, now) {
+            if let Some(other) = pick::next(engine, &self.board, Asker::WaitingBackground, now) {
                 // Its failure is on the board.
                 let _ = other.run();
             } else if let Some(turn) = engine.turns.take_within(self.table.id, TURN_PATIENCE) {
@@ -313,12 +317,12 @@ impl Drop for Job {
     fn drop(&mut self) {
         // Their files must be gone by the time that `compact` sees the job end.
         self.inputs.clear();
-        let mut board = self.engine.board.state.lock();
+        let mut board = self.board.state.lock();
         for &id in &self.reserved {
             board.reserved.remove(&id);
             if self.has_failed || std::thread::panicking() { board.pause(id) } else { _ = board.paused.remove(&id) }
         }
         board.jobs_ended += 1;
-        self.engine.board.job_ended.notify_all();
+        self.board.job_ended.notify_all();
     }
 }

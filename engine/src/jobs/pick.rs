@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use furldb_codecs::IndexKind;
 use furldb_merge::policy::{self, Limits, Size};
 
-use super::board::BoardState;
+use super::board::{Board, BoardState};
 use super::job::{Job, Work};
 use crate::Options;
 use crate::catalog::SourceId;
@@ -166,20 +166,20 @@ fn is_clock_stale(table: &TableState, now: i64) -> bool {
     })
 }
 
-pub(super) fn next(engine: &Arc<Engine>, asker: Asker, now: i64) -> Option<Job> {
+pub(super) fn next(engine: &Arc<Engine>, board: &Arc<Board>, asker: Asker, now: i64) -> Option<Job> {
     let eager = matches!(asker, Asker::Caller(_));
     if engine.is_closing.load(Relaxed) || (!eager && engine.store.folder.check_healthy().is_err()) {
         return None;
     }
     // The board is locked first, so that a job that has ended is either still reserved or already in the manifest.
-    let mut board = engine.board.state.lock();
+    let mut state = board.state.lock();
     let manifest = engine.store.current();
     let instant = Instant::now();
-    let BoardState { reserved, paused, eager_below, .. } = &*board;
+    let BoardState { reserved, paused, eager_below, .. } = &*state;
     let is_free = |id: SegmentId| {
         !reserved.contains_key(&id) && (eager || paused.get(&id).is_none_or(|&(until, _)| until <= instant))
     };
-    let is_quiet = engine.board.last_commit.lock().is_none_or(|last| instant.saturating_duration_since(last) >= QUIET);
+    let is_quiet = board.last_commit.lock().is_none_or(|last| instant.saturating_duration_since(last) >= QUIET);
     let tables = manifest.tables.values().filter(|table| match asker {
         Asker::Background => !engine.turns.is_set_aside(table.id),
         Asker::Caller(None) => true,
@@ -204,7 +204,7 @@ pub(super) fn next(engine: &Arc<Engine>, asker: Asker, now: i64) -> Option<Job> 
         [&|view| view.expiry(), &upkeep, &|view| view.merge(), &cover, &|view| view.rewrite()];
     let (view, (work, inputs)) =
         finders.iter().find_map(|finder| views.iter().find_map(|view| Some((view, finder(view)?))))?;
-    let mut job = Job::reserve(engine, &mut board, view, work, inputs);
+    let mut job = Job::reserve(engine, board, &mut state, view, work, inputs);
     job.is_background = !eager;
     Some(job)
 }

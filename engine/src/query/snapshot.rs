@@ -35,6 +35,10 @@ impl std::fmt::Debug for Snapshot {
 }
 
 impl Snapshot {
+    pub(crate) fn of(engine: &Arc<Engine>) -> Result<Self> {
+        Ok(Self { manifest: engine.store.snapshot()?, now: engine.options.now(), engine: engine.clone() })
+    }
+
     /// Whether it has a segment that `newer` does not, and that can no longer be opened.
     pub(crate) fn may_have_lost_files_to(&self, newer: &Self) -> bool {
         let kept: std::collections::HashSet<_> = newer.manifest.entries().map(|entry| entry.id).collect();

@@ -320,6 +320,11 @@ impl Manifest {
         })
     }
 
+    /// The table that was found under this `name` earlier, and not another that has the name now.
+    pub fn table_with_id(&self, id: TableId, name: &str) -> Result<Arc<TableState>> {
+        self.tables.get(&id).cloned().ok_or_else(|| Error::NotFound(format!("table {name:?} has been dropped")))
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.tables.values().flat_map(|table| table.entries())
     }

@@ -19,4 +19,5 @@ pub use file_system::{Disk, FileSystem, FileVersion, WritableFile};
 pub(crate) use folder::Folder;
 pub(crate) use positions::Positions;
 pub(crate) use segment_file::{SegmentFile, SegmentId, SegmentSink};
+pub use store::Access;
 pub(crate) use store::{Store, Writer};

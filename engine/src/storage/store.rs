@@ -12,10 +12,23 @@ use super::log::{Effects, Log, WriteLock};
 use super::manifest::{Edit, Manifest};
 use super::replay::{self, Extent};
 use super::{FileVersion, Folder, mappings};
-use crate::{Access, Error, Result};
+use crate::{Error, Result};
 
 /// How often a reader starts again because a writer has replaced the files that it was about to map.
 const READ_ATTEMPTS: usize = 100;
+
+/// Whether a [`Database`](crate::Database) may write. One process at a time can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// Creates the database if need be, and takes the write lock at once.
+    #[default]
+    ReadWrite,
+    /// Never locks or changes anything. Each snapshot shows what the writing process has committed by then.
+    ReadOnly,
+    /// As `ReadOnly` until the first write, and then as `ReadWrite`. A database that is not there yet reads as empty.
+    OnDemand,
+}
 
 pub(crate) struct Store {
     pub folder: Arc<Folder>,

@@ -13,17 +13,19 @@ use crossbeam::channel::{self, RecvTimeoutError, Sender};
 use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
 use serde::Serialize;
 
+use super::intake::Intake;
 use super::transaction::SLICE_ROWS;
 use crate::error::invalid;
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
 use crate::storage::manifest::TableState;
-use crate::{Commit, Database, DroppedRows, Error, Result, Transaction, Value};
+use crate::{Commit, DroppedRows, Error, Result, Transaction, Value};
 
 /// After a failed commit, the next waits at least this many times as long as that took: it encodes every row again.
 const RETRY_PAUSE_FACTOR: u32 = 4;
 
-/// Takes rows from any number of threads, and commits them on an interval. See [`Database::appender`].
+/// Takes rows from any number of threads, and commits them on an interval. See
+/// [`Database::appender`](crate::Database::appender).
 ///
 /// A row is not durable, and no query sees it, until the next commit. If that fails, as on a full disk, the rows are
 /// kept for the one after. Once they would fill the memory budget, new rows are refused with the same error. Dropping the
@@ -42,7 +44,7 @@ struct Shared {
     spill_ended: Condvar,
     /// Held through a commit, and taken before `state`. A subscriber to that commit's spans may flush.
     committing: ReentrantMutex<()>,
-    database: Database,
+    intake: Arc<Intake>,
 }
 
 struct State {
@@ -64,62 +66,6 @@ struct State {
 struct Loss {
     rows: u64,
     first_cause: Error,
-}
-
-impl Database {
-    /// Starts an appender that commits what it was given every `interval`. This is for events whose writer cannot wait
-    /// for the disk, and can lose the last interval to a crash.
-    ///
-    /// ```
-    /// # use furldb::{ColumnType, Database, TableDef, Timestamp};
-    /// # use std::time::Duration;
-    /// # let folder = tempfile::tempdir()?;
-    /// # let database = Database::open(&folder)?;
-    /// database.evolve(TableDef::new("clicks", "ts").column("page", ColumnType::String))?;
-    /// let appender = database.appender(Duration::from_millis(200))?;
-    /// appender.insert_values("clicks", &[Timestamp::now().into(), "/home".into()])?;
-    /// assert_eq!(appender.close()?.rows, 1);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn appender(&self, interval: Duration) -> Result<Appender> {
-        if interval.is_zero() {
-            invalid!("an appender needs an interval above zero; to commit each row, use a transaction");
-        }
-        self.writable()?;
-        let state = State {
-            open: self.transaction(),
-            spills: BTreeSet::new(),
-            spilled: Vec::new(),
-            next_ticket: 0,
-            stalled: None,
-            stalled_tables: HashMap::new(),
-            lost: None,
-            totals: Commit::default(),
-        };
-        let shared = Arc::new(Shared {
-            state: Mutex::new(state),
-            spill_ended: Condvar::new(),
-            committing: ReentrantMutex::new(()),
-            database: self.clone(),
-        });
-        let (stop, stopped) = channel::bounded(0);
-        let timed = shared.clone();
-        let thread = std::thread::Builder::new().name("furl-append".into()).spawn(move || {
-            let mut pause = interval;
-            let mut was_failing = false;
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let start = Instant::now();
-                let failure = timed.commit().err();
-                pause = if failure.is_some() { interval.max(start.elapsed() * RETRY_PAUSE_FACTOR) } else { interval };
-                if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
-                    tracing::warn!(%error, "an appender could not commit, and keeps its rows to try again");
-                }
-                was_failing = failure.is_some();
-            }
-        });
-        let thread = thread.map_err(Error::io("start", Path::new("the thread of an appender")))?;
-        Ok(Appender { shared, timer: Some((stop, thread)) })
-    }
 }
 
 impl State {
@@ -198,7 +144,7 @@ impl Shared {
             }
             Err(error) => error,
         };
-        let may_pass = self.database.writable().is_ok() && !matches!(error, Error::Panicked(_));
+        let may_pass = self.intake.writable().is_ok() && !matches!(error, Error::Panicked(_));
         if may_pass && transaction.request.tables.len() > 1 {
             let mut outcome = Ok(());
             for pending in std::mem::take(&mut transaction.request.tables) {
@@ -208,7 +154,7 @@ impl Shared {
             }
             outcome
         } else if may_pass && !matches!(error, Error::NotFound(_) | Error::Invalid(_)) {
-            let budget = self.database.engine().options.buffer_bytes();
+            let budget = self.intake.engine().options.buffer_bytes();
             for pending in transaction.request.tables.iter().filter(|pending| pending.bytes_with_spills() > budget) {
                 stalled_tables.insert(pending.schema.def().name.clone(), error.clone());
             }
@@ -223,9 +169,49 @@ impl Shared {
 }
 
 impl Appender {
+    pub(crate) fn start(intake: &Arc<Intake>, interval: Duration) -> Result<Self> {
+        if interval.is_zero() {
+            invalid!("an appender needs an interval above zero; to commit each row, use a transaction");
+        }
+        intake.writable()?;
+        let state = State {
+            open: Transaction::new(intake.clone()),
+            spills: BTreeSet::new(),
+            spilled: Vec::new(),
+            next_ticket: 0,
+            stalled: None,
+            stalled_tables: HashMap::new(),
+            lost: None,
+            totals: Commit::default(),
+        };
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            spill_ended: Condvar::new(),
+            committing: ReentrantMutex::new(()),
+            intake: intake.clone(),
+        });
+        let (stop, stopped) = channel::bounded(0);
+        let timed = shared.clone();
+        let thread = std::thread::Builder::new().name("furl-append".into()).spawn(move || {
+            let mut pause = interval;
+            let mut was_failing = false;
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let start = Instant::now();
+                let failure = timed.commit().err();
+                pause = if failure.is_some() { interval.max(start.elapsed() * RETRY_PAUSE_FACTOR) } else { interval };
+                if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
+                    tracing::warn!(%error, "an appender could not commit, and keeps its rows to try again");
+                }
+                was_failing = failure.is_some();
+            }
+        });
+        let thread = thread.map_err(Error::io("start", Path::new("the thread of an appender")))?;
+        Ok(Self { shared, timer: Some((stop, thread)) })
+    }
+
     /// The table as it is now, and the clock.
     fn find(&self, table: &str) -> Result<(Arc<TableState>, i64)> {
-        let engine = self.shared.database.writable()?;
+        let engine = self.shared.intake.writable()?;
         Ok((engine.store.current().table(table)?.clone(), engine.options.now()))
     }
 
@@ -233,7 +219,7 @@ impl Appender {
     pub fn append(&self, table: impl AsRef<str>, batch: &RecordBatch) -> Result<()> {
         if batch.num_rows() > SLICE_ROWS {
             // It may have to spill on its way in.
-            let mut own = self.shared.database.transaction();
+            let mut own = Transaction::new(self.shared.intake.clone());
             own.append(&table, batch)?;
             return self.shared.add(table.as_ref(), |open| {
                 open.absorb(own);
@@ -248,7 +234,7 @@ impl Appender {
             if !incoming.rejections.is_empty() {
                 return Err(Error::Rejected(incoming.rejections.swap_remove(0)));
             }
-            pending.push_batch(&incoming, 0..batch.num_rows(), self.shared.database.engine().options.buffer_bytes());
+            pending.push_batch(&incoming, 0..batch.num_rows(), self.shared.intake.engine().options.buffer_bytes());
             Ok(())
         })
     }
@@ -319,6 +305,6 @@ impl Drop for Appender {
 
 impl fmt::Debug for Appender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Appender").field("database", &self.shared.database).finish_non_exhaustive()
+        f.debug_struct("Appender").field("database", self.shared.intake.engine()).finish_non_exhaustive()
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 const STEP: usize = 16 << 10;
 
 #[derive(Clone)]
-pub(crate) struct Budget(Arc<Shared>);
+pub(super) struct Budget(Arc<Shared>);
 
 struct Shared {
     limit: usize,

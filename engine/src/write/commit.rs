@@ -34,7 +34,7 @@ struct Queued {
 }
 
 #[derive(Default)]
-pub(crate) struct Commits {
+pub(super) struct Commits {
     queue: Queue<Queued>,
     /// The bytes of the raw segments that they have added.
     pub raw_bytes: AtomicU64,

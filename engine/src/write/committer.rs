@@ -92,7 +92,7 @@ struct Shared {
 
 /// Its threads end when this is dropped.
 #[derive(Default)]
-pub(crate) struct Committer(Arc<Shared>);
+pub(super) struct Committer(Arc<Shared>);
 
 impl Committer {
     pub fn submit(&self, transaction: Transaction) -> impl Future<Output = Result<Commit>> + Send + use<> {
@@ -167,7 +167,7 @@ impl Shared {
 }
 
 fn commit_together(group: Vec<Submission>) {
-    let database = group[0].transaction.database.clone();
+    let intake = group[0].transaction.intake.clone();
     let mut requests = Vec::new();
     let mut senders = Vec::new();
     let mut outcomes = Vec::new();
@@ -180,9 +180,9 @@ fn commit_together(group: Vec<Submission>) {
             Err(error) => outcomes.push((outcome, Err(error))),
         }
     }
-    outcomes.extend(senders.into_iter().zip(database.commit_all(requests).into_iter().map(|ended| ended.outcome)));
+    outcomes.extend(senders.into_iter().zip(intake.commit_all(requests).into_iter().map(|ended| ended.outcome)));
     // Whoever has awaited its commit may close the database and open it again at once.
-    drop(database);
+    drop(intake);
     for (sender, outcome) in outcomes {
         // The future may have been dropped.
         let _ = sender.send(outcome);

@@ -1,6 +1,5 @@
 //! The way in: transactions, their memory, and commits.
 
-mod admission;
 mod appender;
 mod batch;
 mod budget;
@@ -9,6 +8,7 @@ mod committer;
 mod delete;
 mod dropped;
 mod event_key;
+mod intake;
 mod outcome;
 mod pending;
 mod queue;
@@ -16,9 +16,7 @@ mod request;
 mod transaction;
 
 pub use appender::Appender;
-pub(crate) use budget::Budget;
-pub(crate) use commit::Commits;
-pub(crate) use committer::Committer;
 pub use dropped::{DropReason, DroppedRow, DroppedRows};
+pub(crate) use intake::Intake;
 pub use outcome::Commit;
 pub use transaction::Transaction;

@@ -9,6 +9,7 @@ use arrow_array::RecordBatch;
 use serde::Serialize;
 
 use super::budget::Lease;
+use super::intake::Intake;
 use super::pending::{Pending, check_accepts_rows};
 use super::request::Request;
 use crate::catalog::{Schema, check_name};
@@ -16,7 +17,7 @@ use crate::error::invalid;
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
 use crate::storage::manifest::{TableId, TableState};
-use crate::{Cancel, Commit, Database, DroppedRows, Error, Filter, Rejection, Result, TableDef, Value};
+use crate::{Cancel, Commit, DroppedRows, Error, Filter, Rejection, Result, TableDef, Value};
 
 /// A batch is copied in slices of no more than this many rows, with a look at the budget after each.
 pub(super) const SLICE_ROWS: usize = 8192;
@@ -36,7 +37,7 @@ pub struct Transaction {
     /// Set while it holds more than it may, because a spill has failed. It then takes no rows until one succeeds.
     is_overdrawn: bool,
     /// Last, so that the files of what is discarded go while the database is still locked.
-    pub(super) database: Database,
+    pub(super) intake: Arc<Intake>,
 }
 
 impl fmt::Debug for Transaction {
@@ -50,9 +51,9 @@ impl fmt::Debug for Transaction {
 }
 
 impl Transaction {
-    pub(crate) fn new(database: Database) -> Self {
-        let lease = database.engine().budget.lease();
-        Self { request: Request::default(), lease, values: Vec::new(), is_overdrawn: false, database }
+    pub(crate) fn new(intake: Arc<Intake>) -> Self {
+        let lease = intake.budget.lease();
+        Self { request: Request::default(), lease, values: Vec::new(), is_overdrawn: false, intake }
     }
 
     /// The place in the request of the rows for the table `name`, once it may take more.
@@ -64,7 +65,7 @@ impl Transaction {
         if let Some(at) = self.request.tables.iter().rposition(is_begun) {
             return Ok(at);
         }
-        let engine = self.database.writable()?;
+        let engine = self.intake.writable()?;
         let now = engine.options.now();
         let created = self.request.created.iter().find(|table| table.schema.def().name == name).cloned();
         let table = created.map_or_else(|| engine.store.current().table(name).cloned(), Ok)?;
@@ -82,15 +83,14 @@ impl Transaction {
             return Ok(at);
         }
         check_accepts_rows(table)?;
-        let declared = self.database.engine().declared_columns.lock().get(&table.id).cloned();
-        tables.push(Pending::new(table, declared.as_deref().unwrap_or_default(), now));
+        tables.push(Pending::new(table, &self.intake.declared_columns(table.id), now));
         Ok(tables.len() - 1)
     }
 
     /// The clock, for a table that bounds its times by it.
     fn now_for(&self, at: usize) -> i64 {
         let def = self.request.tables[at].schema.def();
-        if def.accept_past.or(def.accept_future).is_some() { self.database.engine().options.now() } else { 0 }
+        if def.accept_past.or(def.accept_future).is_some() { self.intake.engine().options.now() } else { 0 }
     }
 
     /// Creates a table with the commit, so that it is never seen without its first rows. This transaction and its
@@ -98,7 +98,7 @@ impl Transaction {
     pub fn create_table(&mut self, table: TableDef) -> Result<()> {
         let schema = Arc::new(Schema::revise(None, table)?);
         let name = &schema.def().name;
-        let engine = self.database.writable()?;
+        let engine = self.intake.writable()?;
         let is_created = self.request.created.iter().any(|table| table.schema.def().name == *name);
         if is_created || engine.store.current().table(name).is_ok() {
             invalid!("there is a table {name:?} already");
@@ -130,7 +130,7 @@ impl Transaction {
         if !keep_good_rows && !incoming.rejections.is_empty() {
             return Err(Error::Rejected(incoming.rejections.swap_remove(0)));
         }
-        let options = &self.database.engine().options;
+        let options = &self.intake.engine().options;
         let rows = batch.num_rows();
         let row_bytes = batch.get_array_memory_size() / rows.max(1) + pending.buffer.columns.len() * size_of::<i64>();
         let slice_rows = (options.memory / 32 / row_bytes).clamp(64, SLICE_ROWS);
@@ -164,7 +164,7 @@ impl Transaction {
     }
 
     /// Appends one row that has a value for each column of the table, in their order. Columns that a later version of
-    /// the service has added, and that this one's [declaration](Database::evolve) lacks, may be left out. It fails if
+    /// the service has added, and that this one's [declaration](crate::Database::evolve) lacks, may be left out. It fails if
     /// that declaration has the columns in another order than the table, which puts new ones last.
     pub fn insert_values(&mut self, table: impl AsRef<str>, values: &[Value]) -> Result<()> {
         let at = self.pending(table.as_ref())?;
@@ -217,7 +217,7 @@ impl Transaction {
         for pending in self.request.tables.iter_mut().filter(|pending| pending.buffer.rows() > above) {
             let rows = pending.buffer.rows();
             let _span = tracing::debug_span!("flush", table = pending.schema.def().name, rows).entered();
-            pending.flush(&self.database.engine().producer(), keep_memory)?;
+            pending.flush(&self.intake.engine().producer(), keep_memory)?;
         }
         if !keep_memory {
             self.lease.release();
@@ -231,7 +231,7 @@ impl Transaction {
         self.request
             .tables
             .iter_mut()
-            .try_for_each(|pending| pending.flush(&self.database.engine().producer(), false))?;
+            .try_for_each(|pending| pending.flush(&self.intake.engine().producer(), false))?;
         self.lease.release();
         Ok(())
     }
@@ -242,7 +242,7 @@ impl Transaction {
     /// Any row that can be listed can be deleted. The commit fails, and changes nothing, if the filter also reaches
     /// times whose raw rows are gone, in a rollup that cannot drop whole groups for it.
     pub fn delete(&mut self, table: impl AsRef<str>, filter: Filter) -> Result<()> {
-        let manifest = self.database.writable()?.store.current();
+        let manifest = self.intake.writable()?.store.current();
         let table = manifest.table(table.as_ref())?;
         table.schema.bind_filter(Some(&filter))?;
         self.request.deletes.push((table.id, filter));
@@ -279,7 +279,7 @@ impl Transaction {
 
     /// An empty transaction for another thread to fill, which [`Self::join`] then makes part of this one.
     pub fn fork(&self) -> Self {
-        let mut fork = Self::new(self.database.clone());
+        let mut fork = Self::new(self.intake.clone());
         fork.request.created = self.request.created.clone();
         fork.request.watchers = self.request.watchers.clone();
         fork
@@ -293,7 +293,7 @@ impl Transaction {
 
     /// Takes over all that `other` holds, and spills its rows. If that fails, this transaction has them all the same.
     pub fn join(&mut self, mut other: Self) -> Result<()> {
-        if !self.database.is_same_as(&other.database) {
+        if !Arc::ptr_eq(&self.intake, &other.intake) {
             invalid!("transactions of two databases cannot be joined");
         }
         let spilled = other.spill();
@@ -330,7 +330,7 @@ impl Transaction {
 
     fn commit_by(&mut self, deadline: Option<Instant>) -> Result<Commit> {
         self.prepare(deadline)?;
-        let ended = self.database.commit_all(vec![std::mem::take(&mut self.request)]).swap_remove(0);
+        let ended = self.intake.commit_all(vec![std::mem::take(&mut self.request)]).swap_remove(0);
         if ended.outcome.is_ok() {
             self.request.watchers = ended.request.watchers;
         } else {
@@ -343,16 +343,16 @@ impl Transaction {
     /// once, and goes on if the future is dropped. Those that write to the same tables are made in order, and so are a
     /// delete and any other write to its table.
     pub fn commit_async(self) -> impl Future<Output = Result<Commit>> + Send + 'static {
-        let database = self.database.clone();
-        database.committer().submit(self)
+        let intake = self.intake.clone();
+        intake.committer.submit(self)
     }
 
     /// Does all that can be done before the turn to commit.
     pub(super) fn prepare(&mut self, deadline: Option<Instant>) -> Result<()> {
-        self.database.writable()?;
+        self.intake.writable()?;
         self.request.tables.retain(|pending| pending.rows > 0);
         for pending in &self.request.tables {
-            self.database.wait_for_room(pending.table, deadline)?;
+            self.intake.runner.wait_for_room(pending.table, deadline)?;
         }
         self.flush(SHARED_ROWS, false)?;
         // The commit would wait too, but in its turn, where it holds up others.
