@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::error::Result;
-use furldb::{Extent, Snapshot, TableDef};
+use furldb::plumbing::Extent;
+use furldb::{Snapshot, TableDef};
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{from_bytes, to_bytes};

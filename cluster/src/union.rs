@@ -10,7 +10,8 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use furldb::{ColumnDef, Extent, Rollup, SplitQuery, TableDef, Timestamp};
+use furldb::plumbing::Extent;
+use furldb::{ColumnDef, Rollup, SplitQuery, TableDef, Timestamp};
 use furldb_sql::Source;
 use furldb_sql::translate::Request;
 

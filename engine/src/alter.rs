@@ -6,13 +6,14 @@ use furldb_codecs::filter::Spans;
 use furldb_merge::fold::StateFeed;
 
 use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
+use crate::define::TableDef;
 use crate::donor::{Donor, Recipient};
 use crate::engine::Engine;
-use crate::error::invalid;
+use crate::error::{Error, Result, invalid};
 use crate::jobs::Runner;
 use crate::produce::Producer;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
-use crate::{Error, Result, TableDef, seal, stretches};
+use crate::{seal, stretches};
 
 /// Creates the table `declared`, or lets `reconcile` change the stored definition and list what still differs. It is
 /// also given the names of the columns that were dropped.

@@ -6,15 +6,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::check::{CheckReport, Repair};
 use crate::clock::Clock;
+use crate::define::TableDef;
 use crate::engine::Engine;
+use crate::error::{Error, Result};
 use crate::jobs::{Runner, StartedJob};
+use crate::options::Options;
+use crate::plan::Explanation;
+use crate::query::{Answer, Query, RowStream, Snapshot};
+use crate::stats::Stats;
+use crate::storage::Access;
 use crate::storage::manifest::Edit;
-use crate::write::Intake;
-use crate::{
-    Access, Answer, Appender, CheckReport, Error, Explanation, Options, Query, Repair, Result, RowStream, Snapshot,
-    Stats, Table, TableDef, Transaction, alter, check, jobs, storage,
-};
+use crate::table::Table;
+use crate::write::{Appender, Intake, Transaction};
+use crate::{alter, check, jobs, storage};
 
 /// An open database: a folder of tables. It is `Send + Sync` and cheap to clone.
 ///

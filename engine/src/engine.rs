@@ -5,12 +5,15 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use crate::draft::Draft;
+use crate::error::Result;
 use crate::execute::Pool;
+use crate::options::Options;
 use crate::produce::Producer;
+use crate::seal;
 use crate::storage::manifest::{Edit, TableId, TableState};
 use crate::storage::{Folder, Store};
+use crate::timestamp::Timestamp;
 use crate::turns::Turns;
-use crate::{Options, Result, Timestamp, seal};
 
 pub(crate) struct Engine {
     pub options: Options,

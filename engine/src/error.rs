@@ -135,7 +135,7 @@ impl Error {
 /// Returns [`Error::Invalid`] with a formatted message.
 macro_rules! invalid {
     ($($message:tt)+) => {
-        return Err($crate::Error::Invalid(format!($($message)+)))
+        return Err($crate::error::Error::Invalid(format!($($message)+)))
     };
 }
 pub(crate) use invalid;

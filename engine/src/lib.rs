@@ -7,6 +7,7 @@ mod alter;
 mod catalog;
 mod check;
 mod clock;
+mod control;
 mod database;
 mod define;
 mod donor;
@@ -20,6 +21,7 @@ mod jobs;
 pub mod limits;
 mod options;
 mod plan;
+pub mod plumbing;
 mod produce;
 mod query;
 mod rows;
@@ -40,26 +42,6 @@ pub mod arrow {
     pub use {arrow_array as array, arrow_buffer as buffer, arrow_schema as schema};
 }
 
-/// The engine's filters and its ranking of indexes, for indexes over rows that are kept outside the database.
-pub mod outside {
-    pub use crate::catalog::conditions::{Condition, Conditions};
-    pub use crate::plan::rank::{Candidate, Obstacle, Ranking, rank};
-}
-
-/// What filters and metrics are made of, for writing them out in another language.
-pub mod parts {
-    pub use furldb_codecs::expression::Operation;
-    pub use furldb_codecs::{number, text};
-
-    pub use crate::catalog::{Checked, Checker};
-    pub use crate::define::expr::{Branch, Form};
-    pub use crate::define::filter::{Custom, Node, Test};
-    pub use crate::define::metric::{BloomReading, Function};
-    pub use crate::define::sql::Sql;
-}
-
-/// Time buckets in any zone: the one calendar of rollups, queries and SQL.
-pub use furldb_codecs::calendar;
 pub use furldb_codecs::calendar::{Grain, Part};
 /// The sketches behind the approximate metrics, for use by themselves.
 pub use furldb_codecs::sketch;
@@ -67,23 +49,20 @@ pub use furldb_codecs::sketch::BloomFilter;
 pub use furldb_codecs::{ColumnType, IndexKind, Value};
 pub use furldb_merge::Direction;
 
-pub use self::catalog::bloom_hash;
 pub use self::check::{CheckReport, Fault, Repair, RepairStep};
+pub use self::control::{Cancel, Memory, Reads, Reservation};
 pub use self::database::Database;
 pub use self::define::{
     ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Operand, Rollup, SkippingIndex, TableDef, When, col, lit,
     when,
 };
 pub use self::error::{Error, Rejection, Result};
-pub use self::execute::{Cancel, Memory, Reads, Reservation};
-pub use self::jobs::StartedJob;
 pub use self::options::Options;
 pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Suggestion, Unused};
-pub use self::query::{Answer, Combiner, Extent, Query, RowStream, Snapshot, SplitQuery};
-pub use self::rows::export::arrow_type;
+pub use self::query::{Answer, Combiner, Query, RowStream, Snapshot, SplitQuery};
 pub use self::rows::rows_of;
 pub use self::stats::{ColumnStats, SegmentStats, SourceStats, Stats, TableStats};
-pub use self::storage::{Access, Disk, FileSystem, FileVersion, WritableFile};
+pub use self::storage::Access;
 pub use self::table::Table;
 pub use self::timestamp::Timestamp;
 pub use self::write::{Appender, Commit, DropReason, DroppedRow, DroppedRows, Transaction};

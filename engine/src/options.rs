@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use furldb_merge::policy::{Limits, Size};
 
+use crate::limits;
 use crate::storage::{Access, Disk, FileSystem};
-use crate::{Timestamp, limits};
+use crate::timestamp::Timestamp;
 
 /// Settings for [`Database::open_with`](crate::Database::open_with). Most users need at most the first two.
 #[derive(Clone)]

@@ -10,12 +10,13 @@ use furldb_merge::policy::Size;
 use furldb_merge::{Buffer, Collector, Frame, Merge, Sorter};
 
 use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
-use crate::execute::Cancel;
+use crate::control::Cancel;
+use crate::error::{Error, Result};
 use crate::fold::{Folding, MOST_PARTIALS};
+use crate::limits;
 use crate::options::Options;
 use crate::storage::manifest::Entry;
 use crate::storage::{SegmentId, SegmentSink, Store};
-use crate::{Error, Result, limits};
 
 /// A segment of more rows gets a file even if it is small, since one commit may have very many such segments.
 const MOST_INLINE_ROWS: usize = 64 << 10;

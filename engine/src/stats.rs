@@ -6,13 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::sketch::BloomSet;
-use furldb_codecs::{ColumnId, ScanPlan, Scanner, Segment};
+use furldb_codecs::{ColumnId, IndexKind, ScanPlan, Scanner, Segment};
 use furldb_merge::State;
 
 use crate::catalog::{Derived, HeldState, Sidecar, SourceId};
+use crate::error::{Error, Result};
+use crate::jobs;
+use crate::plan::SourceKind;
+use crate::query::Snapshot;
 use crate::storage::manifest::{Entry, TableState};
+use crate::timestamp::Timestamp;
 use crate::write::Intake;
-use crate::{Error, IndexKind, Result, Snapshot, SourceKind, Timestamp, jobs};
 
 /// The statistics of a database. Those of writing count from when this process opened it.
 #[derive(Clone, Debug)]

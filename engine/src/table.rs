@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use furldb_codecs::IndexKind;
 
-use crate::error::invalid;
+use crate::define::{ColumnDef, CoveringIndex, Filter, Metric, Rollup, SkippingIndex, TableDef};
+use crate::error::{Error, Result, invalid};
+use crate::query::Snapshot;
+use crate::stats::TableStats;
 use crate::storage::manifest::{TableId, TableState};
-use crate::write::Intake;
-use crate::{
-    ColumnDef, Commit, CoveringIndex, Error, Filter, IndexKind, Metric, Result, Rollup, SkippingIndex, Snapshot,
-    TableDef, TableStats, Transaction, alter, jobs,
-};
+use crate::write::{Commit, Intake, Transaction};
+use crate::{alter, jobs};
 
 /// One table of a database. It is `Send + Sync` and cheap to clone, and can stand wherever a table's name is taken.
 ///

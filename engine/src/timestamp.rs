@@ -5,10 +5,11 @@ use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use furldb_codecs::Value;
+use furldb_codecs::calendar::EPOCH;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::calendar::EPOCH;
-use crate::{Error, Result, Value};
+use crate::error::{Error, Result};
 
 /// A UTC instant, in microseconds.
 ///

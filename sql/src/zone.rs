@@ -40,7 +40,7 @@ pub(crate) fn named(name: &str) -> Result<String> {
             "PostgreSQL counts the zone {name:?} westwards and ISO 8601 eastwards; name a zone such as 'Asia/Kolkata'"
         );
     }
-    Ok(furldb::calendar::zone(name).map_err(from_engine)?.iana_name().unwrap_or(name).into())
+    Ok(furldb::plumbing::calendar::zone(name).map_err(from_engine)?.iana_name().unwrap_or(name).into())
 }
 
 /// The zone whose clocks are always so far ahead of UTC.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use furldb::{ColumnDef, ColumnType, TableDef, arrow_type};
+use furldb::plumbing::arrow_type;
+use furldb::{ColumnDef, ColumnType, TableDef};
 
 use super::Options;
 use crate::error::{Result, fail};

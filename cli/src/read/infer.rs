@@ -25,7 +25,7 @@ const TIME_NAMES: [&str; 12] = [
 ];
 
 pub fn timestamp_type() -> DataType {
-    furldb::arrow_type(furldb::ColumnType::Timestamp)
+    furldb::plumbing::arrow_type(furldb::ColumnType::Timestamp)
 }
 
 /// What a file's values say of one column.

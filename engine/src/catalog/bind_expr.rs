@@ -1,11 +1,13 @@
 //! Resolves the columns of an expression, and settles its types.
 
 use furldb_codecs::expression::{Operation, Typed};
+use furldb_codecs::{ColumnType, Value};
 
 use super::Schema;
+use crate::define::TableDef;
 use crate::define::expr::{Expr, Form};
 use crate::error::{Error, Result, invalid};
-use crate::{ColumnType, TableDef, Value, limits};
+use crate::limits;
 
 /// Adds to an error of types the expression that it is about.
 pub(super) fn blame(expr: &Expr, error: impl Into<Error>) -> Error {
@@ -97,7 +99,7 @@ impl Checker {
     }
 
     /// Whether a filter fails for some rows. Fails as a query with it would before it read a row.
-    pub fn can_fail(&self, filter: &crate::Filter) -> Result<bool> {
+    pub fn can_fail(&self, filter: &crate::define::Filter) -> Result<bool> {
         Ok(self.0.bind_filter(Some(filter))?.can_fail())
     }
 }

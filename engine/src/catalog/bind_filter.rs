@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use furldb_codecs::Expression;
 use furldb_codecs::expression::{Function, Operation, Typed};
 use furldb_codecs::filter::{self, Check, Predicate, Spans, Values};
 use furldb_codecs::value::Place;
+use furldb_codecs::{ColumnType, Expression, Value};
 
 use super::Schema;
 use super::bind_expr::blame;
+use crate::define::Filter;
 use crate::define::expr::{Expr, Form};
 use crate::define::filter::{Custom, Node, Test};
-use crate::error::invalid;
-use crate::{ColumnType, Error, Filter, Result, Timestamp, Value, limits};
+use crate::error::{Error, Result, invalid};
+use crate::limits;
+use crate::timestamp::Timestamp;
 
 impl Schema {
     /// The predicate of a filter; of none, true.

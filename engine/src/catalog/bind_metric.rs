@@ -4,15 +4,15 @@ use furldb_codecs::expression::{Operation, Typed};
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::sketch::{BloomFilter, BloomSet, Hll};
 use furldb_codecs::value::Place;
-use furldb_codecs::{ColumnId, Expression};
+use furldb_codecs::{ColumnId, ColumnType, Expression, Value};
 use furldb_merge::fold::{Feed, StateFeed};
 use furldb_merge::{Reading, State};
 
 use super::{Schema, bind_filter};
 use crate::define::expr::{Branch, Expr, Form, when};
 use crate::define::metric::{BloomReading, Function};
-use crate::error::invalid;
-use crate::{ColumnType, Filter, Metric, Result, Value};
+use crate::define::{Filter, Metric};
+use crate::error::{Result, invalid};
 
 /// A state, with the names of what feeds it.
 #[derive(Clone)]

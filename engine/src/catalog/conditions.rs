@@ -2,16 +2,18 @@
 
 use furldb_codecs::filter::{Predicate, Spans, Test, Values};
 use furldb_codecs::value::Place;
+use furldb_codecs::{ColumnType, Value};
 
 use super::Schema;
 use super::bind_filter::{place, text};
 use crate::define::filter::Node;
-use crate::{ColumnDef, ColumnType, Filter, Result, TableDef, Value};
+use crate::define::{ColumnDef, Filter, TableDef};
+use crate::error::Result;
 
 /// What a row must be like to pass a filter. No negation stands above a [`Condition`], so "maybe" is never negated.
 ///
 /// ```
-/// use furldb::outside::Conditions;
+/// use furldb::plumbing::outside::Conditions;
 /// use furldb::{ColumnDef, ColumnType, col};
 ///
 /// let filter = !col("status").lt(400).or(col("status").gt(499));

@@ -26,9 +26,8 @@ pub(crate) use sidecar::{Derived, Sidecar, SidecarDef, SidecarId, SourceId};
 pub(crate) use timing::{Timing, cut_buckets, whole_buckets};
 pub(crate) use validate::check_name;
 
-use crate::define::short_name;
-use crate::error::invalid;
-use crate::{ColumnDef, Error, Result, TableDef};
+use crate::define::{ColumnDef, TableDef, short_name};
+use crate::error::{Error, Result, invalid};
 
 /// A table's definition, with the ids that its segments know its parts by.
 #[derive(Clone)]
@@ -116,7 +115,7 @@ impl Schema {
             def.indexes.iter().filter(|index| index.column == column.name).map(|index| index.kind).collect();
         // Most events are new, and a bloom filter says so without reading rows.
         if indexes.is_empty() && def.event_key.as_ref().is_some_and(|key| key.columns.contains(&column.name)) {
-            indexes.push(crate::IndexKind::BLOOM);
+            indexes.push(furldb_codecs::IndexKind::BLOOM);
         }
         ColumnSpec {
             id: self.numbered.column_ids[position],

@@ -7,8 +7,8 @@ use furldb_codecs::{ColumnId, Expression};
 
 use super::{Need, NumberedDef, Schema, SidecarDef, SidecarId, validate};
 use crate::define::metric::Function;
-use crate::error::invalid;
-use crate::{Result, Rollup, TableDef};
+use crate::define::{Rollup, TableDef};
+use crate::error::{Result, invalid};
 
 impl Schema {
     /// The schema of `def`. Since `old`, columns, rollups, metrics and indexes may have come and gone, but none that

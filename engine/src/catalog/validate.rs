@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use furldb_codecs::ColumnType;
 use furldb_codecs::sketch::Hll;
 
-use crate::error::invalid;
-use crate::{ColumnType, Result, TableDef, limits};
+use crate::define::TableDef;
+use crate::error::{Result, invalid};
+use crate::limits;
 
 /// Names are never used in paths. Control characters are refused so that a name is safe to print.
 pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {

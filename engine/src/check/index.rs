@@ -8,8 +8,8 @@ use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{BLOCK_ROWS, ScanPlan, Scanner, Shape};
 
 use crate::catalog::Sidecar;
+use crate::error::{Error, Result};
 use crate::storage::manifest::{Entry, TableState};
-use crate::{Error, Result};
 
 /// Fails unless `index` holds, from the time `from`, the rows of the raw segments that it covers.
 pub(super) fn compare(table: &TableState, index: Sidecar, from: i64) -> Result<()> {

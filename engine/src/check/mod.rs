@@ -13,9 +13,10 @@ use furldb_codecs::Shape;
 pub use self::repair::{Repair, RepairStep};
 pub use self::report::{CheckReport, Fault};
 use crate::catalog::{Sidecar, SourceId};
+use crate::error::{Error, Result};
+use crate::options::Options;
 use crate::storage::manifest::{Entry, TableState};
-use crate::storage::{Folder, SegmentId, Store};
-use crate::{Access, Error, Options, Result};
+use crate::storage::{Access, Folder, SegmentId, Store};
 
 /// Part of a table that is not as it should be.
 #[derive(Clone, Copy, PartialEq)]

@@ -11,12 +11,14 @@ use roaring::RoaringBitmap;
 use super::{Part, describe, examine, read_anew, verify_entry};
 use crate::catalog::{Sidecar, SourceId};
 use crate::engine::Engine;
+use crate::error::Result;
 use crate::jobs::Runner;
 use crate::produce::Producer;
+use crate::seal;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
+use crate::timestamp::Timestamp;
 use crate::words::counted;
-use crate::{Result, Timestamp, seal};
 
 /// A plan to make a damaged database sound. Printing it says what it would do and what would be lost.
 #[must_use = "nothing is repaired until the plan is applied"]

@@ -10,9 +10,10 @@ use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 use furldb_merge::{Frame, State};
 
 use crate::catalog::{HeldState, RollupPart, SourceId};
+use crate::error::{Error, Result};
 use crate::fold::Folding;
 use crate::storage::manifest::{Entry, TableState};
-use crate::{Error, Result, Timestamp};
+use crate::timestamp::Timestamp;
 
 /// Segments, and how to fold them into the rollup's groups.
 struct Side<'a> {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use furldb_codecs::calendar::Grain;
 use serde::Serialize;
 
 use super::{ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Rollup, TableDef};
-use crate::Grain;
 use crate::words::in_words;
 
 /// The differences found so far, in words.

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use furldb_codecs::Value;
 use furldb_codecs::sketch::Hll;
 use serde::{Deserialize, Serialize};
 
 use super::{Expr, Filter};
-use crate::Value;
 
 /// An aggregate of a column or an [`Expr`], for a rollup to keep or a query to return. NULLs are skipped. Over no values the counts are 0,
 /// [`Metric::might_contain`] is false, and the rest are NULL.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use furldb_codecs::calendar::Grain;
 use serde::{Deserialize, Serialize};
 
 use super::{Expr, Filter, Metric, col, names};
-use crate::{Grain, limits};
+use crate::limits;
 
 /// Metrics kept for each time bucket and combination of dimensions. Queries on the table use it where they can.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use furldb_codecs::{ColumnType, IndexKind};
 use serde::{Deserialize, Serialize};
 
 use super::{CoveringIndex, Rollup, names};
-use crate::{ColumnType, IndexKind};
 
 /// A table as it is declared.
 ///

@@ -13,10 +13,11 @@ use furldb_merge::{Frame, State};
 use parking_lot::Mutex;
 
 use super::parallel::{Operator, Thread};
-use super::{Control, Open, Pool, Reader, Reads, Reservation, WORKING_BYTES, Work, run};
+use super::{Open, Pool, Reader, Work, run};
+use crate::control::{Control, Reads, Reservation, WORKING_BYTES};
+use crate::error::{Error, Result};
 use crate::plan::{Task, Tasks};
 use crate::spill::Sorter;
-use crate::{Error, Result};
 
 /// With fewer rows than this, or groups in the end, one table serves.
 const MANY: usize = 512 << 10;

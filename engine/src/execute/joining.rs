@@ -4,8 +4,8 @@ use furldb_codecs::dictionary::Words;
 use furldb_codecs::{Column, Strings};
 use furldb_merge::Frame;
 
-use super::{Control, Reservation};
-use crate::Result;
+use crate::control::{Control, Reservation};
+use crate::error::Result;
 
 /// The reservation for strings grows by this much at a time.
 const STEP_BYTES: usize = 4 << 10;

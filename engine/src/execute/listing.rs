@@ -6,8 +6,9 @@ use furldb_codecs::{ColumnReader, Expression, ScanPlan, Segment};
 use furldb_merge::{Collector, Direction, Frame, sorted_rows};
 
 use super::parallel::{Operator, Thread};
-use super::{Control, Open, Reader, Reads, Work};
-use crate::Result;
+use super::{Open, Reader, Work};
+use crate::control::{Control, Reads};
+use crate::error::Result;
 use crate::plan::{Task, Tasks};
 use crate::spill::Sorter;
 

@@ -1,10 +1,8 @@
 //! Runs the tasks of a route: on the caller's thread, and for a large query on the pool's too.
 
 mod aggregate;
-mod control;
 mod joining;
 mod listing;
-mod memory;
 mod parallel;
 mod partitions;
 mod pool;
@@ -12,11 +10,7 @@ mod slices;
 mod work;
 
 pub(crate) use aggregate::{Aggregate, Narrow};
-pub use control::{Cancel, Reads};
-pub(crate) use control::{Control, Tally};
 pub(crate) use listing::SortedListing;
-pub(crate) use memory::WORKING_BYTES;
-pub use memory::{Memory, Reservation};
 pub(crate) use parallel::run;
 pub(crate) use pool::{Pool, in_parallel};
 pub(crate) use work::{Open, Reader, Work};

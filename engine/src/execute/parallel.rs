@@ -10,9 +10,10 @@ use furldb_merge::Frame;
 use parking_lot::Mutex;
 
 use super::work::WORTH_SHARING;
-use super::{Control, Open, Pool, Reader, Reads, Reservation, Work};
+use super::{Open, Pool, Reader, Work};
+use crate::control::{Control, Reads, Reservation};
+use crate::error::{Error, Result};
 use crate::plan::{Task, Tasks};
-use crate::{Error, Result};
 
 /// Waking another thread takes about this long, so a query that is over sooner is better off alone.
 const WAKING: Duration = Duration::from_micros(60);

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 
 use super::aggregate::Pieces;
 use super::parallel::{Operator, Thread};
-use super::{Aggregate, Control, Open, Reads, Reservation, in_parallel, run};
-use crate::Result;
+use super::{Aggregate, Open, in_parallel, run};
+use crate::control::{Control, Reads, Reservation};
+use crate::error::Result;
 use crate::plan::Task;
 
 /// A thread deals its groups when it has this many, while they are still in its cache.

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use crossbeam::channel::{self, Sender};
 use parking_lot::Mutex;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 type Help = Box<dyn FnOnce() + Send>;
 

@@ -12,8 +12,9 @@ use furldb_merge::Frame;
 use furldb_merge::fold::{Folder, JointFold, combine};
 
 use super::aggregate::Pieces;
-use super::{Aggregate, Control, Open, Pool, Reader, Reads, Work, in_parallel, run};
-use crate::Result;
+use super::{Aggregate, Open, Pool, Reader, Work, in_parallel, run};
+use crate::control::{Control, Reads};
+use crate::error::Result;
 use crate::plan::{Task, Tasks};
 
 /// The rows of a slice where segments are sorted by the key, and each block is still read only once.

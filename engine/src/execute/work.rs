@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use furldb_codecs::{Lane, ScanPlan, Scanner};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Control, Reads, Tally};
-use crate::Result;
+use crate::control::{Control, Reads, Tally};
+use crate::error::Result;
 use crate::plan::{Task, Tasks};
 
 /// The blocks that a thread claims at a time.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::started::Parked;
-use crate::Error;
+use crate::error::Error;
 use crate::storage::SegmentId;
 use crate::storage::manifest::TableId;
 

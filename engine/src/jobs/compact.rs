@@ -11,7 +11,7 @@ use furldb_merge::scheduler::Jobs;
 use super::Runner;
 use super::job::{Job, Work};
 use super::pick::{View, clock_of, lacks_index};
-use crate::Result;
+use crate::error::Result;
 use crate::execute::in_parallel;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableId};

@@ -10,10 +10,10 @@ use super::board::{Board, BoardState};
 use super::pick::{self, Asker, View, clock_of};
 use crate::catalog::SourceId;
 use crate::engine::Engine;
+use crate::error::{Error, Result};
 use crate::seal;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
-use crate::{Error, Result};
 
 /// The blocks of each input that are read to find where to split a merge by time.
 const SAMPLED_BLOCKS: usize = 64;

@@ -9,10 +9,10 @@ use furldb_merge::policy::{self, Limits, Size};
 
 use super::board::{Board, BoardState};
 use super::job::{Job, Work};
-use crate::Options;
 use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::horizon::raw_slack;
+use crate::options::Options;
 use crate::seal;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableId, TableState};

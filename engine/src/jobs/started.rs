@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Runner;
 use super::job::Job;
 use super::pick::{self, Asker};
-use crate::Result;
+use crate::error::Result;
 use crate::storage::manifest::Edit;
 
 /// A job's finished work. The board keeps it, so that a compaction can discard it with all the files that it holds.

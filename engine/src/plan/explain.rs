@@ -9,11 +9,13 @@ use super::checks::{self, Refusal};
 use super::times::TimeUse;
 use super::{Demand, Planner, Route};
 use crate::catalog::{BoundRollup, Derived, Need, Schema};
+use crate::control::Reads;
 use crate::define::Rollup;
+use crate::error::Error;
 use crate::storage::manifest::TableState;
+use crate::timestamp::Timestamp;
 use crate::way_out::WayOut;
 use crate::words::{counted, in_words};
-use crate::{Error, Reads, Timestamp};
 
 /// How a query is answered, and why not otherwise. Print it to read it.
 #[derive(Clone, Debug)]

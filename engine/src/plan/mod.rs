@@ -24,8 +24,8 @@ use self::checks::{Admitted, Refusal};
 use self::cost::Estimate;
 pub use self::explain::{Check, Explanation, SourceKind, Step, Suggestion, Unused};
 pub(crate) use self::tasks::{Task, Tasks};
-use crate::Result;
 use crate::catalog::{Need, SourceId};
+use crate::error::Result;
 use crate::storage::manifest::TableState;
 
 /// Which sources a query may read. The answer is the same with each, or an error where rows have expired.

@@ -1,7 +1,7 @@
 //! The choice among indexes over rows that are kept outside the database.
 
 use super::explain::{self, Why};
-use crate::{Check, Routing, SourceKind, Unused};
+use super::{Check, Routing, SourceKind, Unused};
 
 /// An index that might serve a query in place of the rows.
 #[derive(Clone, Debug)]

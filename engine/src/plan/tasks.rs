@@ -8,8 +8,8 @@ use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 
 use super::checks::SidecarRead;
 use super::{Demand, Piece, Route};
-use crate::Result;
 use crate::catalog::Need;
+use crate::error::Result;
 use crate::storage::manifest::{Entry, TableState};
 
 /// One segment to read. It is not mapped before its turn, since there may be more tasks than a process has mappings.

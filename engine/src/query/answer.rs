@@ -6,12 +6,16 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use furldb_codecs::Value;
 use serde::de::DeserializeOwned;
 
 use super::bind::Bound;
-use crate::plan::Route;
+use crate::control::Reads;
+use crate::error::Result;
+use crate::plan::{Explanation, Route};
+use crate::rows;
 use crate::storage::manifest::TableState;
-use crate::{Explanation, Reads, Result, Timestamp, Value, rows};
+use crate::timestamp::Timestamp;
 
 /// A planned query.
 pub(super) struct Origin {

@@ -6,10 +6,10 @@ use arrow_array::RecordBatch;
 use furldb_codecs::ColumnType;
 use furldb_merge::{Finished, Frame};
 
-use crate::execute::{Control, Reservation};
+use crate::control::{Control, Reservation};
+use crate::error::{Error, Result};
 use crate::rows::export;
 use crate::spill::{Portions, Texts};
-use crate::{Error, Result};
 
 /// The most rows of a batch. One that has a block of rows more than [a listing asks for](super::stream) is not cut.
 const BATCH_ROWS: usize = 10 << 10;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use furldb_codecs::ColumnType;
 use furldb_codecs::calendar::Buckets;
 use furldb_codecs::expression::Typed;
 use furldb_codecs::filter::{Predicate, Spans};
@@ -12,9 +13,9 @@ use super::Query;
 use super::builder::Group;
 use crate::catalog::{BoundMetric, Need, Schema, shown_type};
 use crate::define::{Expr, col};
-use crate::error::invalid;
-use crate::plan::{Demand, checks};
-use crate::{ColumnType, Result, Routing, limits};
+use crate::error::{Result, invalid};
+use crate::limits;
+use crate::plan::{Demand, Routing, checks};
 
 /// How one column of the result is made.
 #[derive(Clone, PartialEq)]

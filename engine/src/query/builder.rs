@@ -3,11 +3,15 @@
 use std::ops::{Bound, Range, RangeBounds};
 use std::time::{Duration, Instant};
 
+use furldb_codecs::calendar::Grain;
 use furldb_merge::Direction;
 use serde::{Deserialize, Serialize};
 
-use crate::execute::Control;
-use crate::{Cancel, Expr, Filter, Grain, Memory, Metric, Routing, Timestamp, limits};
+use crate::control::{Cancel, Control, Memory};
+use crate::define::{Expr, Filter, Metric};
+use crate::limits;
+use crate::plan::Routing;
+use crate::timestamp::Timestamp;
 
 /// SQL's order: nulls come after all values.
 pub(crate) const ASCENDING: Direction = Direction { descending: false, nulls_last: true };

@@ -12,10 +12,9 @@ use furldb_merge::fold::{combine, regroup};
 
 use super::SplitQuery;
 use super::gather::Gathered;
-use crate::error::invalid;
-use crate::execute::{Control, Reservation};
+use crate::control::{Control, Reservation};
+use crate::error::{Error, Result, invalid};
 use crate::spill::{Room, Sorter};
-use crate::{Error, Result};
 
 /// Batches are folded once they take this much, and as much as the groups so far.
 const FOLD_BYTES: usize = 16 << 20;

@@ -7,7 +7,8 @@ use furldb_codecs::calendar::Buckets;
 use serde::{Deserialize, Serialize};
 
 use super::{Snapshot, SplitQuery};
-use crate::{Result, Timestamp};
+use crate::error::Result;
+use crate::timestamp::Timestamp;
 
 /// A column whose values repeat less often than this within a segment is taken to have other values in each.
 const FEW_REPEATS: u64 = 32;

@@ -1,15 +1,14 @@
 //! Makes a result from rows or from a partial: metrics, order and limit.
 
 use arrow_array::RecordBatch;
-use furldb_codecs::Column;
+use furldb_codecs::{Column, ColumnType};
 use furldb_merge::fold::{combine, join_disjoint, regroup};
 use furldb_merge::{Direction, Finished, Frame, Reading, State, sorted_rows};
 
 use super::ASCENDING;
 use super::batches::Columns;
 use super::bind::{Bound, Output};
-use crate::error::invalid;
-use crate::{ColumnType, Error, Result};
+use crate::error::{Error, Result, invalid};
 
 impl Bound {
     pub fn states(&self) -> Vec<State> {

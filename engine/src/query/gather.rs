@@ -11,10 +11,11 @@ use super::batches::{Batches, Columns};
 use super::bind::Bound;
 use super::spilled::Frames;
 use super::{Query, Snapshot};
-use crate::execute::{self, Aggregate, Control, Narrow, SortedListing, WORKING_BYTES};
+use crate::control::{Control, Reads, WORKING_BYTES};
+use crate::error::{Error, Result};
+use crate::execute::{self, Aggregate, Narrow, SortedListing};
 use crate::plan::Tasks;
 use crate::spill::{Room, compact};
-use crate::{Error, Reads, Result};
 
 /// The most memory for one thread's dense array of groups.
 const DENSE_BYTES: usize = 16 << 20;

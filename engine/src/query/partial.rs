@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use furldb_codecs::{ColumnId, Layout};
+use furldb_codecs::{ColumnId, ColumnType, Layout};
 use furldb_merge::{Direction, Finished, Frame, State};
 
 use super::batches::Columns;
@@ -14,10 +14,9 @@ use super::bind::{Bound, Output};
 use super::gather::Gathering;
 use super::{Combiner, Query, RowStream, Snapshot};
 use crate::catalog::Schema;
-use crate::define::col;
-use crate::error::invalid;
+use crate::define::{ColumnDef, TableDef, col};
+use crate::error::{Result, invalid};
 use crate::storage::manifest::TableState;
-use crate::{ColumnDef, ColumnType, Result, TableDef};
 
 /// A query over the union of one table in several databases. Making one needs no database.
 ///

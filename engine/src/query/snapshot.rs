@@ -11,10 +11,12 @@ use super::gather::Gathering;
 use super::suggestion::suggest;
 use super::{Answer, Query, RowStream};
 use crate::catalog::{Derived, SourceId};
+use crate::define::TableDef;
 use crate::engine::Engine;
-use crate::plan::Route;
+use crate::error::Result;
+use crate::plan::{Explanation, Route};
 use crate::storage::manifest::{Manifest, TableState};
-use crate::{Explanation, Result, TableDef, Timestamp};
+use crate::timestamp::Timestamp;
 
 /// The database as it was at one moment, with the clock's reading then. Later commits and merges do not change it,
 /// and it holds none of them up; the files that it needs stay until it is dropped. Cheap to clone.

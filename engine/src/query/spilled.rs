@@ -9,8 +9,8 @@ use furldb_merge::{Frame, State};
 
 use super::ASCENDING;
 use super::bind::Bound;
-use crate::Result;
-use crate::execute::Control;
+use crate::control::Control;
+use crate::error::Result;
 use crate::spill::{Arrangement, Merge, Room, Sorter};
 
 /// The rows or groups of a result, in frames that follow each other in its order.

@@ -11,10 +11,11 @@ use furldb_merge::Collector;
 use super::answer::Origin;
 use super::batches::{Batches, Cutter, batch_bytes};
 use super::{Answer, Query};
+use crate::control::{Memory, Reads};
+use crate::error::Result;
 use crate::execute::{Open, Reader, Work};
-use crate::plan::Task;
+use crate::plan::{Explanation, Task};
 use crate::spill::Texts;
-use crate::{Explanation, Memory, Reads, Result};
 
 /// The rows that a listing gathers for a batch, unless they are very wide.
 const BATCH_ROWS: usize = 8192;

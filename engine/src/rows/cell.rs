@@ -4,8 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, RecordBatch, downcast_dictionary_array};
 use arrow_schema::{DataType, TimeUnit};
-
-use crate::Value;
+use furldb_codecs::Value;
 
 const DAY_MICROS: i64 = 86_400_000_000;
 

@@ -4,10 +4,9 @@ use std::fmt;
 
 use furldb_codecs::filter::Spans;
 
-use crate::Timestamp;
 use crate::catalog::SourceId;
 use crate::storage::manifest::TableState;
-use crate::timestamp::micros_of;
+use crate::timestamp::{Timestamp, micros_of};
 use crate::way_out::WayOut;
 
 /// A row with one of these times is rejected, where it would be lost or counted twice in silence.

@@ -1,12 +1,13 @@
 //! Reads the rows of a batch as serde types.
 
 use arrow_array::RecordBatch;
+use furldb_codecs::Value;
 use serde::de::value::{Error as SerdeError, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
 use super::cell::value_at;
-use crate::{Error, Result, Value};
+use crate::error::{Error, Result};
 
 /// The rows of a batch as structs or maps, whose fields are matched to columns by name, or as tuples.
 ///

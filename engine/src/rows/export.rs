@@ -10,10 +10,10 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema, TimeUnit};
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::value::{code_to_float, code_to_unsigned};
-use furldb_codecs::{Column, Strings};
+use furldb_codecs::{Column, ColumnType, Strings};
 use furldb_merge::Finished;
 
-use crate::{ColumnType, Error, Result};
+use crate::error::{Error, Result};
 
 /// Arrow reads a numeric offset without a zone database.
 const UTC: &str = "+00:00";

@@ -9,15 +9,15 @@ use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
 use furldb_codecs::dictionary::Interner;
 use furldb_codecs::value::{float_to_code, unsigned_to_code};
-use furldb_codecs::{kernels, vectorized};
+use furldb_codecs::{ColumnType, kernels, vectorized};
 use furldb_merge::{Buffer, BufferColumn};
 
 use super::cell::{micros, raw_times, value_at};
 use super::closed::ClosedTimes;
 use super::rules::{Cell, Rules};
 use crate::catalog::Schema;
-use crate::error::invalid;
-use crate::{ColumnType, Rejection, Result, limits};
+use crate::error::{Rejection, Result, invalid};
+use crate::limits;
 
 /// A batch whose values have been checked, with a column for each of the table's.
 pub(crate) struct Incoming {

@@ -6,11 +6,13 @@ use std::ops::RangeInclusive;
 use furldb_codecs::calendar::{MAX_TIME, MIN_TIME};
 use furldb_codecs::sketch::Hll;
 use furldb_codecs::value::Place;
+use furldb_codecs::{ColumnType, Value};
 
 use super::closed::ClosedTimes;
 use crate::catalog::time_literal;
-use crate::timestamp::micros_of;
-use crate::{ColumnDef, ColumnType, TableDef, Timestamp, Value, limits};
+use crate::define::{ColumnDef, TableDef};
+use crate::limits;
+use crate::timestamp::{Timestamp, micros_of};
 
 /// A value as a column holds it.
 pub(crate) enum Cell<'a> {

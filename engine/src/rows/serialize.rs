@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 
+use furldb_codecs::{ColumnType, Value};
 use serde::Serialize;
 use serde::ser::{self, Impossible, Serializer};
 
 use crate::catalog::Schema;
+use crate::error::{Error, Rejection};
 use crate::timestamp::SERDE_NAME;
-use crate::{ColumnType, Error, Rejection, Value};
 
 /// Why a row cannot be taken apart.
 #[derive(Debug, thiserror::Error)]

@@ -13,7 +13,7 @@ use std::io;
 pub(crate) use self::portions::{Portions, compact};
 pub(crate) use self::sorter::{Arrangement, Merge, Room, Sorter};
 pub(crate) use self::texts::Texts;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 fn temporary_file() -> Result<File> {
     tempfile::tempfile().map_err(failed)

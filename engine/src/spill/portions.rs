@@ -8,8 +8,8 @@ use furldb_merge::Frame;
 
 use super::Texts;
 use super::texts::{Place, Text};
-use crate::Result;
-use crate::execute::Control;
+use crate::control::Control;
+use crate::error::Result;
 
 /// The rows of a frame, in order. The strings of each portion are in memory, maybe in a list that it shares.
 pub(crate) struct Portions {

@@ -13,7 +13,7 @@ use furldb_codecs::{Column, Strings};
 use furldb_merge::Frame;
 
 use super::{failed, temporary_file};
-use crate::Result;
+use crate::error::Result;
 
 /// Where the chunks of one sorted sequence of rows are.
 pub(super) type Run = VecDeque<Range<u64>>;

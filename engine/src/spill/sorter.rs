@@ -11,8 +11,8 @@ use furldb_merge::{Direction, Frame, State, sorted_rows};
 use super::portions::compact;
 use super::run::{Run, RunFile};
 use super::{Portions, Texts};
-use crate::Result;
-use crate::execute::{Control, Reservation, WORKING_BYTES};
+use crate::control::{Control, Reservation, WORKING_BYTES};
+use crate::error::Result;
 
 /// The bounds of a sorter's buffer. A larger one would take too long to sort between two checks for a stop.
 const LEAST_BUFFER: usize = 64 << 10;

@@ -10,8 +10,8 @@ use furldb_merge::Frame;
 use memmap2::Mmap;
 
 use super::{failed, temporary_file};
-use crate::Result;
-use crate::execute::{Control, Reservation};
+use crate::control::{Control, Reservation};
+use crate::error::Result;
 
 /// This much stays in memory however little of that is left.
 const ALWAYS_IN_MEMORY: usize = 64 << 10;

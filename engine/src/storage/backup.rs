@@ -7,8 +7,7 @@ use std::sync::Arc;
 use super::folder::{COPY, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, UNFINISHED_BACKUP};
 use super::manifest::Manifest;
 use super::{Folder, SegmentId, log};
-use crate::error::invalid;
-use crate::{Error, Result};
+use crate::error::{Error, Result, invalid};
 
 /// Writes `manifest` and its segments into the folder `to`, which is empty, missing, or left by an unfinished backup.
 pub(crate) fn back_up(from: &Folder, manifest: &Manifest, to: &Path) -> Result<()> {

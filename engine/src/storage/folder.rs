@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::{FileSystem, WritableFile};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(crate) const MANIFEST: &str = "furl.manifest";
 /// The manifest once more, without its segments.

@@ -12,7 +12,7 @@ use super::manifest::{Edit, Entry, Manifest};
 use super::record::{self, FileHeader};
 use super::replay::{self, Extent, Found};
 use super::reserve::Reserve;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A checkpoint is due once the edits after the last take this many bytes, and more than it does.
 const CHECKPOINT_BYTES: u64 = 4 << 20;

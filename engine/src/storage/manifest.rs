@@ -12,7 +12,7 @@ use roaring::RoaringBitmap;
 use super::{Positions, SegmentFile, SegmentId};
 use crate::catalog::{NumberedDef, Schema, SidecarId, SourceId};
 use crate::clock::{Clock, Leap, Marks};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The stretches of time with rows that a table tells apart. Past this, the gap that is narrowest for its distance
 /// from the first row is forgotten, so that rows dated far ahead are joined with each other first.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::invalid;
-use crate::{Error, Result, limits};
+use crate::error::{Error, Result, invalid};
+use crate::limits;
 
 /// Ranges, and not one high mark, so that commits which overtake each other are not taken for repeats.
 #[derive(Clone, Default)]

@@ -19,7 +19,7 @@ use byteorder::{ByteOrder, LE};
 
 use super::manifest::{Edit, Entry};
 use super::stored::encode_head;
-use crate::Result;
+use crate::error::Result;
 
 const MAGIC: &[u8; 8] = b"furl.log";
 /// The version that is written. Every earlier one is read.

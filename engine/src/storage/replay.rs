@@ -10,8 +10,7 @@ use super::record::{self, FILE_HEADER_BYTES, FileHeader, Front};
 use super::stored::{Head, Wanted};
 use super::{SegmentFile, SegmentId};
 use crate::catalog::SourceId;
-use crate::error::invalid;
-use crate::{Error, Result};
+use crate::error::{Error, Result, invalid};
 
 /// Where a manifest file stands.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::folder::RESERVE;
 use super::manifest::Manifest;
 use super::{Folder, record};
-use crate::Result;
+use crate::error::Result;
 
 /// The reserve is whole pages of the file system, with room for a record that removes every segment.
 const PAGE_BYTES: u64 = 4 << 10;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::folder::{Folder, MANIFEST, OpenFile};
 use super::mappings::{self, Permit};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A larger segment always gets a file.
 const MOST_INLINE_BYTES: usize = 256 << 10;

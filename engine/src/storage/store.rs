@@ -12,7 +12,7 @@ use super::log::{Effects, Log, WriteLock};
 use super::manifest::{Edit, Manifest};
 use super::replay::{self, Extent};
 use super::{FileVersion, Folder, mappings};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// How often a reader starts again because a writer has replaced the files that it was about to map.
 const READ_ATTEMPTS: usize = 100;

@@ -10,16 +10,17 @@ use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
 use crossbeam::channel::{self, RecvTimeoutError, Sender};
+use furldb_codecs::Value;
 use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
 use serde::Serialize;
 
 use super::intake::Intake;
 use super::transaction::SLICE_ROWS;
-use crate::error::invalid;
+use super::{Commit, DroppedRows, Transaction};
+use crate::error::{Error, Result, invalid};
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
 use crate::storage::manifest::TableState;
-use crate::{Commit, DroppedRows, Error, Result, Transaction, Value};
 
 /// After a failed commit, the next waits at least this many times as long as that took: it encodes every row again.
 const RETRY_PAUSE_FACTOR: u32 = 4;

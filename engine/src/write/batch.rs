@@ -11,9 +11,9 @@ use super::request::Request;
 use super::{Commit, DropReason, DroppedRow};
 use crate::catalog::{Schema, SourceId};
 use crate::engine::Engine;
-use crate::error::invalid;
+use crate::error::{Error, Result, invalid};
 use crate::storage::manifest::{Edit, Manifest, TableId};
-use crate::{Error, Result, stretches};
+use crate::stretches;
 
 /// What one commit does, provided that the record is written.
 #[derive(Default)]

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use futures_channel::oneshot;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::Transaction;
+use super::{Commit, Transaction};
+use crate::error::{Error, Result};
+use crate::limits;
 use crate::storage::manifest::TableId;
-use crate::{Commit, Error, Result, limits};
 
 /// Threads start as they are needed, up to this many.
 const MOST_THREADS: usize = 16;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use furldb_codecs::Value;
 use parking_lot::Mutex;
 
-use crate::{Timestamp, Value};
+use crate::timestamp::Timestamp;
 
 /// A row that a commit left out because of its table's [event key](crate::TableDef::event_key).
 #[derive(Clone, Debug, PartialEq)]

@@ -6,15 +6,15 @@
 use std::sync::Arc;
 
 use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{Column, ColumnId, Layout, LiveRows, ScanPlan, Scanner, Strings};
+use furldb_codecs::{Column, ColumnId, ColumnType, Layout, LiveRows, ScanPlan, Scanner, Strings, Value};
 use furldb_merge::{Buffer, Collector, Direction, Frame, sorted_rows};
 use roaring::RoaringBitmap;
 
 use super::{DropReason, DroppedRow};
 use crate::catalog::Schema;
+use crate::error::Result;
 use crate::storage::manifest::{Entry, TableState};
-use crate::timestamp::micros_of;
-use crate::{ColumnType, Result, Timestamp, Value};
+use crate::timestamp::{Timestamp, micros_of};
 
 /// With more new rows than this, the filter has only the range of their keys.
 const LISTED_KEYS: usize = 16 << 10;

@@ -3,18 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use furldb_codecs::ColumnId;
 use furldb_codecs::filter::Predicate;
+use furldb_codecs::{ColumnId, Value};
 use furldb_merge::Buffer;
 
 use crate::catalog::{Schema, SidecarId};
-use crate::error::invalid;
+use crate::error::{Rejection, Result, invalid};
+use crate::limits;
 use crate::produce::Producer;
 use crate::rows::closed::ClosedTimes;
 use crate::rows::import::{Incoming, KnownStrings};
 use crate::rows::rules::{Cell, Rules};
 use crate::storage::manifest::{Entry, TableId, TableState};
-use crate::{Rejection, Result, Value, limits};
 
 /// A segment of this many rows is rolled up at once. A smaller one waits for the merge that first takes it.
 const ROLL_UP_ROWS: usize = 64 << 10;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::DroppedRows;
 use super::pending::Pending;
+use crate::control::Cancel;
+use crate::define::Filter;
 use crate::storage::manifest::{TableId, TableState};
-use crate::{Cancel, Filter};
 
 /// The contents of a transaction. A commit only reads it, so one that fails can be tried again.
 #[derive(Default)]

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
+use furldb_codecs::Value;
 use serde::Serialize;
 
 use super::budget::Lease;
 use super::intake::Intake;
 use super::pending::{Pending, check_accepts_rows};
 use super::request::Request;
+use super::{Commit, DroppedRows};
 use crate::catalog::{Schema, check_name};
-use crate::error::invalid;
+use crate::control::Cancel;
+use crate::define::{Filter, TableDef};
+use crate::error::{Error, Rejection, Result, invalid};
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
 use crate::storage::manifest::{TableId, TableState};
-use crate::{Cancel, Commit, DroppedRows, Error, Filter, Rejection, Result, TableDef, Value};
 
 /// A batch is copied in slices of no more than this many rows, with a look at the budget after each.
 pub(super) const SLICE_ROWS: usize = 8192;

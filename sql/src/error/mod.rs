@@ -111,7 +111,7 @@ pub(crate) fn from_engine(error: impl Into<furldb::Error>) -> DataFusionError {
 }
 
 /// Why a function that the engine shares has no value for a row, as an error.
-pub(crate) fn failed(failure: furldb::parts::number::Failure) -> DataFusionError {
+pub(crate) fn failed(failure: furldb::plumbing::parts::number::Failure) -> DataFusionError {
     DataFusionError::Plan(failure.to_string())
 }
 

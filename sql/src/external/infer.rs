@@ -7,7 +7,8 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::json::reader::infer_json_schema;
-use furldb::{ColumnType, arrow_type};
+use furldb::ColumnType;
+use furldb::plumbing::arrow_type;
 
 use super::files::Listing;
 use super::format::Encoding;

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::scalar::ScalarValue;
-use furldb::arrow_type;
+use furldb::plumbing::arrow_type;
 
 use super::canonical::stored_type;
 use super::folder::{Folding, state_fields};

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64T
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator::{self, Divide, Minus, Modulo, Multiply, Plus};
 use datafusion::logical_expr::ScalarFunctionArgs;
-use furldb::parts::number::{self, Failure};
+use furldb::plumbing::parts::number::{self, Failure};
 
 use super::cast::{Exact, as_type, convert};
 use super::scalar::{Scalar, argument, each_value, null_rows};

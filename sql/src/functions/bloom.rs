@@ -10,8 +10,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
 use datafusion::scalar::ScalarValue;
+use furldb::ColumnType;
+use furldb::plumbing::{arrow_type, bloom_hash};
 use furldb::sketch::BloomSet;
-use furldb::{ColumnType, arrow_type, bloom_hash};
 
 use super::canonical::stored_type;
 use super::scalar::{Scalar, argument};

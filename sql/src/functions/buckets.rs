@@ -9,8 +9,9 @@ use datafusion::error::Result;
 use datafusion::functions::datetime;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 use datafusion::scalar::ScalarValue;
-use furldb::calendar::Buckets;
-use furldb::{ColumnType, Grain, Value, arrow_type};
+use furldb::plumbing::arrow_type;
+use furldb::plumbing::calendar::Buckets;
+use furldb::{ColumnType, Grain, Value};
 
 use super::convert_value;
 use super::scalar::{Scalar, argument};

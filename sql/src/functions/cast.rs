@@ -14,7 +14,7 @@ use datafusion::arrow::datatypes::{
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::scalar::ScalarValue;
-use furldb::parts::number::{float_text, parse_boolean, parse_float, shortened};
+use furldb::plumbing::parts::number::{float_text, parse_boolean, parse_float, shortened};
 
 use super::canonical;
 use super::scalar::{Scalar, argument};

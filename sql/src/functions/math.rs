@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{
 use datafusion::error::Result;
 use datafusion::logical_expr::{Operator, ScalarFunctionArgs};
 use datafusion::scalar::ScalarValue;
-use furldb::parts::number::{float_text, round_float, width_bucket_of_decimals, width_bucket_of_floats};
+use furldb::plumbing::parts::number::{float_text, round_float, width_bucket_of_decimals, width_bucket_of_floats};
 
 use super::arithmetic::{self, division_by_zero};
 use super::canonical;

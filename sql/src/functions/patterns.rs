@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::DataType::{self, Boolean, Int64, Utf8};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::error::Result;
 use datafusion::logical_expr::ScalarFunctionArgs;
-use furldb::parts::text::Pattern;
+use furldb::plumbing::parts::text::Pattern;
 use regex_automata::util::captures::Captures;
 
 use super::scalar::{Scalar, each_row, each_text, each_value, takes, texts, values};

@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::Int64Type;
 use datafusion::error::Result;
 use datafusion::functions::encoding;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
-use furldb::parts::text::split_part;
+use furldb::plumbing::parts::text::split_part;
 
 use super::cast::output_text;
 use super::scalar::{Scalar, argument, delegate, each_text, takes, texts, values};

@@ -4,7 +4,8 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
 use datafusion::error::Result;
 use datafusion::logical_expr::ScalarFunctionArgs;
-use furldb::{ColumnType, arrow_type};
+use furldb::ColumnType;
+use furldb::plumbing::arrow_type;
 
 use super::scalar::{Scalar, each_value, takes, texts, values};
 use crate::value::clock::Clock;

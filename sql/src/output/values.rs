@@ -118,7 +118,7 @@ impl DisplayIndex for Times {
 fn print_time(since_epoch: SignedDuration, offset: Option<Offset>, out: &mut dyn Write) -> fmt::Result {
     let east = offset.map_or(0, Offset::seconds);
     let local = since_epoch.saturating_add(SignedDuration::from_secs(east.into()));
-    match furldb::calendar::EPOCH.checked_add(local) {
+    match furldb::plumbing::calendar::EPOCH.checked_add(local) {
         Ok(wall) => DateTimePrinter::new().print_datetime(&wall, StdFmtWrite(&mut *out)).map_err(|_| fmt::Error)?,
         Err(_) => print_distant(local, out)?,
     }

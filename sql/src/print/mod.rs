@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
-use furldb::parts::Sql;
+use furldb::plumbing::parts::Sql;
 use furldb::{ColumnDef, Rollup, TableDef};
 
 use crate::value::pattern;

@@ -8,7 +8,8 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
-use furldb::{Database, Extent, Snapshot, TableDef, Timestamp};
+use furldb::plumbing::Extent;
+use furldb::{Database, Snapshot, TableDef, Timestamp};
 
 use super::exec::FurlExec;
 use crate::error::from_engine;

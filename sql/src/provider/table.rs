@@ -14,7 +14,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource};
 use datafusion::physical_plan::ExecutionPlan;
-use furldb::{ColumnDef, TableDef, arrow_type};
+use furldb::plumbing::arrow_type;
+use furldb::{ColumnDef, TableDef};
 
 use super::Source;
 use super::insert::Sink;

@@ -12,7 +12,8 @@ use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::{AggregateFunction, Case};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
-use furldb::{Extent, Rollup, SplitQuery, TableDef};
+use furldb::plumbing::Extent;
+use furldb::{Rollup, SplitQuery, TableDef};
 
 use super::inline::Inlined;
 use super::push_down::as_scan;

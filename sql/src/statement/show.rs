@@ -3,7 +3,8 @@
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast;
-use furldb::{ColumnDef, arrow_type};
+use furldb::ColumnDef;
+use furldb::plumbing::arrow_type;
 
 use super::syntax::name;
 use super::{Command, Context, command, words};

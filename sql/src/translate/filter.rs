@@ -4,8 +4,8 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use datafusion::scalar::ScalarValue;
-use furldb::calendar::Buckets;
-use furldb::parts::Checker;
+use furldb::plumbing::calendar::Buckets;
+use furldb::plumbing::parts::Checker;
 use furldb::{Filter, Value, col};
 
 use super::{Scope, Term, Translated, value_of};

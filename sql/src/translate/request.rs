@@ -7,7 +7,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
-use furldb::calendar::Buckets;
+use furldb::plumbing::calendar::Buckets;
 use furldb::{ColumnType, Direction, Expr, Filter, Metric, Query, TableDef, col};
 
 use crate::functions::with_type_tag;

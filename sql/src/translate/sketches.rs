@@ -1,7 +1,7 @@
 //! Sketches in a `BYTEA` column, where an `INSERT` or a load of a file can put them. The engine would count them.
 
 use datafusion::arrow::array::AsArray;
-use furldb::parts::Function;
+use furldb::plumbing::parts::Function;
 use furldb::sketch::Hll;
 use furldb::{ColumnType, Query, col};
 

@@ -4,8 +4,9 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::ScalarFunction;
-use furldb::calendar::Buckets;
-use furldb::{ColumnType, Grain, arrow_type};
+use furldb::plumbing::arrow_type;
+use furldb::plumbing::calendar::Buckets;
+use furldb::{ColumnType, Grain};
 
 use super::{Scope, Term, Translated};
 use crate::functions::{as_cast, bin_grain, convert_value, keeps_values};

@@ -7,8 +7,8 @@ use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::{Case, ScalarFunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, ReturnFieldArgs};
-use furldb::parts::number::Rounding;
-use furldb::parts::{Checked, Checker, Form, Operation};
+use furldb::plumbing::parts::number::Rounding;
+use furldb::plumbing::parts::{Checked, Checker, Form, Operation};
 use furldb::{ColumnType, Grain, Part, Value, lit};
 
 use super::{Scope, Translated, value_of};

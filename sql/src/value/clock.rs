@@ -5,8 +5,8 @@
 use std::ops::RangeInclusive;
 
 use datafusion::error::Result;
-use furldb::calendar::CYCLE_DAYS;
-pub(crate) use furldb::calendar::Day;
+use furldb::plumbing::calendar::CYCLE_DAYS;
+pub(crate) use furldb::plumbing::calendar::Day;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
@@ -75,7 +75,7 @@ impl Clock {
                 Ok(rules) => rules,
                 Err(_) => refuse!("{name:?} is not a time zone; use an IANA name such as \"Europe/Berlin\""),
             },
-            Some(name) => furldb::calendar::zone(name).map_err(from_engine)?,
+            Some(name) => furldb::plumbing::calendar::zone(name).map_err(from_engine)?,
         };
         Ok(Self { fixed: rules.to_fixed_offset().ok().map(micros_of), rules })
     }

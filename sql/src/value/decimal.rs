@@ -1,7 +1,7 @@
 //! The engine's exact numbers as literals.
 
 use datafusion::scalar::ScalarValue;
-pub(crate) use furldb::parts::number::{Decimal, MOST_DIGITS, Numeral, Rounding, fits};
+pub(crate) use furldb::plumbing::parts::number::{Decimal, MOST_DIGITS, Numeral, Rounding, fits};
 
 /// The value of an integer or decimal literal.
 pub(crate) fn decimal_of(literal: &ScalarValue) -> Option<Decimal> {

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use crate::error::refuse;
 
 /// What a regular expression starts with whose rest is in the syntax of the `regex` crate, as the Rust API's are.
-pub(crate) const RUST_SYNTAX: &str = furldb::parts::Sql::RUST_SYNTAX;
+pub(crate) const RUST_SYNTAX: &str = furldb::plumbing::parts::Sql::RUST_SYNTAX;
 
 fn escape_character(escape: &str) -> Result<Option<char>> {
     if escape.chars().count() > 1 {

@@ -2,7 +2,8 @@
 
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::logical_expr::binary::comparison_coercion;
-use furldb::{ColumnType, arrow_type};
+use furldb::ColumnType;
+use furldb::plumbing::arrow_type;
 
 use super::decimal::MOST_DIGITS;
 

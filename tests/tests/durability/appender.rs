@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
-use furldb::{Appender, Database, Error, FileSystem, Result, Routing, Value};
+use furldb::plumbing::FileSystem;
+use furldb::{Appender, Database, Error, Result, Routing, Value};
 
 use crate::disk::SimulatedDisk;
 use crate::support::*;

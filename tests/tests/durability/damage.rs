@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use furldb::{Access, Database, Error, FileSystem, Query, Result, Routing};
+use furldb::plumbing::FileSystem;
+use furldb::{Access, Database, Error, Query, Result, Routing};
 
 use crate::disk::SimulatedDisk;
 use crate::forge::{seal_manifest, seal_segment};

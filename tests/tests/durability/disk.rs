@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use fastrand::Rng;
-use furldb::{FileSystem, FileVersion, WritableFile};
+use furldb::plumbing::{FileSystem, FileVersion, WritableFile};
 
 /// Far smaller than a real sector, so that short records are torn too.
 const SECTOR: usize = 64;

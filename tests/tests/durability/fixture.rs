@@ -7,10 +7,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use furldb::plumbing::FileSystem;
 use furldb::sketch::{Hll, Sketch};
 use furldb::{
-    Access, ColumnType, CoveringIndex, Database, FileSystem, Grain, IndexKind, Metric, Query, Rollup, Routing,
-    TableDef, Timestamp, Value, col,
+    Access, ColumnType, CoveringIndex, Database, Grain, IndexKind, Metric, Query, Rollup, Routing, TableDef, Timestamp,
+    Value, col,
 };
 use furldb_codecs::encoding::Encoder;
 use furldb_codecs::value::float_to_code;

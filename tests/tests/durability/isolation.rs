@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use furldb::{ColumnType, Database, Error, FileSystem, Query, TableDef, Timestamp, Transaction, col};
+use furldb::plumbing::FileSystem;
+use furldb::{ColumnType, Database, Error, Query, TableDef, Timestamp, Transaction, col};
 use futures::executor::block_on;
 
 use crate::disk::SimulatedDisk;

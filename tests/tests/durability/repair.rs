@@ -1,8 +1,8 @@
 //! What `check` finds behind valid checksums, and what a repair saves.
 
+use furldb::plumbing::FileSystem;
 use furldb::{
-    ColumnType, CoveringIndex, Database, FileSystem, Grain, Metric, Query, Rollup, Routing, SourceStats, TableDef,
-    Timestamp, Value,
+    ColumnType, CoveringIndex, Database, Grain, Metric, Query, Rollup, Routing, SourceStats, TableDef, Timestamp, Value,
 };
 
 use crate::disk::SimulatedDisk;

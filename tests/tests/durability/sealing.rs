@@ -1,6 +1,7 @@
 //! Buckets that a purge has cut and that have lost their sealed copy, as those of format 1 never had one.
 
-use furldb::{Database, FileSystem, Grain, Query, Rollup, Routing, TableDef, Timestamp, col};
+use furldb::plumbing::FileSystem;
+use furldb::{Database, Grain, Query, Rollup, Routing, TableDef, Timestamp, col};
 
 use crate::disk::SimulatedDisk;
 use crate::support::*;

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use furldb::plumbing::FileSystem;
 use furldb::{
-    ColumnType, CoveringIndex, Database, Error, FileSystem, Grain, IndexKind, Metric, Options, Query, Result, Rollup,
-    Routing, TableDef, Timestamp, Value, col,
+    ColumnType, CoveringIndex, Database, Error, Grain, IndexKind, Metric, Options, Query, Result, Rollup, Routing,
+    TableDef, Timestamp, Value, col,
 };
 
 use crate::disk::SimulatedDisk;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use furldb::plumbing::FileSystem;
 use furldb::{
-    ColumnType, Commit, Database, FileSystem, Grain, Metric, Options, Query, Result, Rollup, Routing, TableDef,
-    Timestamp, Transaction, Value,
+    ColumnType, Commit, Database, Grain, Metric, Options, Query, Result, Rollup, Routing, TableDef, Timestamp,
+    Transaction, Value,
 };
 
 use crate::disk::{Call, Fate, SimulatedDisk};

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
-use furldb::{Database, Options, StartedJob, Table, Timestamp};
+use furldb::plumbing::StartedJob;
+use furldb::{Database, Options, Table, Timestamp};
 use tempfile::TempDir;
 
 use crate::calendar::Era;

@@ -1,7 +1,7 @@
 //! From a written time or an epoch number to microseconds since 1970 UTC.
 
 use clap::ValueEnum;
-use furldb::calendar::{EPOCH, MAX_TIME, MIN_TIME};
+use furldb::plumbing::calendar::{EPOCH, MAX_TIME, MIN_TIME};
 use jiff::civil::{self, Date};
 use jiff::fmt::strtime;
 use jiff::tz::AmbiguousOffset;

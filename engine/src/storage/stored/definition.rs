@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::expr::Expr;
 use super::{Shared, Stored};
+use crate::catalog;
 use crate::define::{filter, metric};
-use crate::error::invalid;
-use crate::{Result, catalog};
+use crate::error::{Result, invalid};
 
 stored_struct! {
     Schema for catalog::NumberedDef {
@@ -29,7 +29,7 @@ fn index_revision_of_format_1() -> u32 {
 }
 
 stored_struct! {
-    Table for crate::TableDef {
+    Table for crate::define::TableDef {
         name: String,
         time: String,
         columns: Vec<Column>,
@@ -46,7 +46,7 @@ stored_struct! {
 }
 
 stored_struct! {
-    Column for crate::ColumnDef {
+    Column for crate::define::ColumnDef {
         name: String,
         column_type: ColumnType,
         nullable: bool,
@@ -55,7 +55,7 @@ stored_struct! {
 }
 
 stored_enum! {
-    ColumnType for crate::ColumnType {
+    ColumnType for furldb_codecs::ColumnType {
         Boolean,
         Int64,
         UInt64,
@@ -68,14 +68,14 @@ stored_enum! {
 }
 
 stored_struct! {
-    SkippingIndex for crate::SkippingIndex {
+    SkippingIndex for crate::define::SkippingIndex {
         column: String,
         kind: IndexKind,
     }
 }
 
 stored_struct! {
-    CoveringIndex for crate::CoveringIndex {
+    CoveringIndex for crate::define::CoveringIndex {
         name: String,
         order_by: Vec<String>,
         include: Vec<String>,
@@ -83,14 +83,14 @@ stored_struct! {
 }
 
 stored_struct! {
-    EventKey for crate::EventKey {
+    EventKey for crate::define::EventKey {
         columns: Vec<String>,
         window: Duration,
     }
 }
 
 stored_struct! {
-    Rollup for crate::Rollup {
+    Rollup for crate::define::Rollup {
         name: String,
         dimensions: Vec<String>,
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -105,7 +105,7 @@ stored_struct! {
 }
 
 stored_enum! {
-    Grain for crate::Grain {
+    Grain for furldb_codecs::calendar::Grain {
         Every(span: Duration),
         Day,
         Week,
@@ -116,7 +116,7 @@ stored_enum! {
 }
 
 stored_struct! {
-    Metric for crate::Metric {
+    Metric for crate::define::Metric {
         function: Function,
         #[serde(rename = "column")]
         input: Option<Expr>,
@@ -173,7 +173,7 @@ stored_enum! {
 }
 
 stored_enum! {
-    Value for crate::Value {
+    Value for furldb_codecs::Value {
         Null,
         Boolean(truth: bool),
         Int64(number: i64),
@@ -232,14 +232,14 @@ pub(super) struct Filter {
 }
 
 impl Stored for Filter {
-    type Live = crate::Filter;
+    type Live = crate::define::Filter;
 
-    fn store(live: &crate::Filter) -> Result<Self> {
+    fn store(live: &crate::define::Filter) -> Result<Self> {
         Ok(Self { node: Node::store(live.node())?, _depth: 0 })
     }
 
-    fn load(self) -> Result<crate::Filter> {
-        self.node.load().map(crate::Filter::measured)
+    fn load(self) -> Result<crate::define::Filter> {
+        self.node.load().map(crate::define::Filter::measured)
     }
 }
 
@@ -273,7 +273,7 @@ struct IndexKind {
 }
 
 impl Stored for IndexKind {
-    type Live = crate::IndexKind;
+    type Live = furldb_codecs::IndexKind;
 
     fn store(live: &Self::Live) -> Result<Self> {
         Ok(Self { tag: live.tag(), parameter: live.parameter() })
@@ -289,7 +289,7 @@ impl Stored for IndexKind {
 struct Buckets(Grain, Option<(String, Vec<u8>)>);
 
 impl Stored for Buckets {
-    type Live = crate::calendar::Buckets;
+    type Live = furldb_codecs::calendar::Buckets;
 
     fn store(live: &Self::Live) -> Result<Self> {
         let zone = live.zone_rules().map(|(name, tzif)| (name.into(), tzif.into()));

@@ -9,10 +9,9 @@ use super::Stored;
 use super::definition::Schema;
 use crate::catalog::{SidecarId, SourceId};
 use crate::clock::{Leap, Marks};
-use crate::error::invalid;
+use crate::error::{Error, Result, invalid};
 use crate::storage::manifest::{self, Entry, TableId};
 use crate::storage::{SegmentFile, SegmentId};
-use crate::{Error, Result};
 
 /// Above what the deepest filter needs.
 const CBOR_DEPTH: usize = 8 * crate::limits::FILTER_DEPTH;

@@ -69,7 +69,7 @@ use std::sync::Arc;
 
 pub(super) use head::{Head, Wanted, encode_head};
 
-use crate::Result;
+use crate::error::Result;
 
 /// The stored form of a type.
 trait Stored: Sized {

@@ -16,7 +16,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, UInt64Ar
 use datafusion::arrow::datatypes::{
     DataType, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType, UInt64Type,
 };
-use furldb::outside::Condition;
+use furldb::plumbing::outside::Condition;
 use furldb::sketch::BloomKey;
 use furldb::{BloomFilter, ColumnDef, ColumnType, Query, Snapshot, TableDef, Value, col};
 use hashbrown::HashTable;

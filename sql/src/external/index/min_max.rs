@@ -5,8 +5,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
-use furldb::outside::Condition;
-use furldb::{ColumnDef, ColumnType, Query, Snapshot, TableDef, Value, arrow_type};
+use furldb::plumbing::arrow_type;
+use furldb::plumbing::outside::Condition;
+use furldb::{ColumnDef, ColumnType, Query, Snapshot, TableDef, Value};
 
 use super::{Builder, Entries, Kind, PART, Parts};
 use crate::external::Result;

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray};
 use datafusion::arrow::datatypes::TimestampMicrosecondType;
-use furldb::outside::Condition;
+use furldb::plumbing::outside::Condition;
 use furldb::{ColumnDef, ColumnType, CoveringIndex, IndexKind, Snapshot, TableDef, Transaction};
 use roaring::RoaringTreemap;
 

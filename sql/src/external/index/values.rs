@@ -9,8 +9,9 @@ use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
-use furldb::outside::Condition;
-use furldb::{ColumnDef, ColumnType, Query, Snapshot, TableDef, arrow_type, col};
+use furldb::plumbing::arrow_type;
+use furldb::plumbing::outside::Condition;
+use furldb::{ColumnDef, ColumnType, Query, Snapshot, TableDef, col};
 
 use super::{Builder, Entries, Kind, PART, Parts, part_numbers};
 use crate::external::Result;

@@ -9,7 +9,8 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatc
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef, TimeUnit, TimestampMicrosecondType};
 use datafusion::common::nested_struct::cast_column;
-use furldb::{ColumnType, arrow_type};
+use furldb::ColumnType;
+use furldb::plumbing::arrow_type;
 
 use crate::external::{Result, fail};
 use crate::functions::{canonical_float, stored_type};

@@ -1,7 +1,7 @@
 //! The few values that a query looks for, which a reader can seek without decoding rows.
 
 use furldb::Value;
-use furldb::outside::Conditions;
+use furldb::plumbing::outside::Conditions;
 
 use crate::external::Result;
 

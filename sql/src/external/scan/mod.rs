@@ -18,7 +18,7 @@ use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
-use furldb::outside::Conditions;
+use furldb::plumbing::outside::Conditions;
 use furldb::{Filter, Routing, Snapshot, TableDef};
 
 use self::exec::{ExternalExec, Scan};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use furldb::outside::{Candidate, Conditions, Obstacle, rank};
+use furldb::plumbing::outside::{Candidate, Conditions, Obstacle, rank};
 use furldb::{Filter, Query, Routing, Snapshot};
 
 use super::skip::Prober;

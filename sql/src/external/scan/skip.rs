@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use furldb::outside::{Condition, Conditions, Obstacle};
+use furldb::plumbing::outside::{Condition, Conditions, Obstacle};
 use furldb::{Filter, Snapshot, Unused};
 
 use crate::external::Result;

@@ -1,13 +1,16 @@
 //! What stops a query, and the account of what it read.
 
+mod memory;
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::Memory;
+pub(crate) use self::memory::WORKING_BYTES;
+pub use self::memory::{Memory, Reservation};
+use crate::error::{Error, Result};
 use crate::words::counted;
-use crate::{Error, Result};
 
 /// Cancels the [queries](crate::Query::cancel_with) and [deletes](crate::Transaction::cancel_with) that it was given to,
 /// from any thread.

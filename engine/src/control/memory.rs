@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Folding and sorting copy their rows, and build tables and keys beside them. This is their peak, for each byte of rows.
 pub(crate) const WORKING_BYTES: usize = 4;
