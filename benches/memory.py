@@ -7,6 +7,7 @@ It needs Linux, whose /proc it reads every millisecond, and the program's path i
 import argparse
 import math
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -75,8 +76,8 @@ def furl(*args: str | Path) -> list[str | Path]:
     return [os.environ["FURL"], *args]
 
 
-def load(databases: list[Path], lines: int, numbers: int, large: int) -> None:
-    """Deals the rows among `databases`, unless they are there."""
+def load(databases: list[Path], sql: str, lines: int, numbers: int, large: int) -> None:
+    """Deals the rows of each table that `sql` reads among `databases`, unless they are there."""
     line = f"repeat(md5(value::TEXT), {LINE_BYTES // 32})"
     different = f"repeat(md5(value::TEXT), {LARGE_BYTES // 32})"
     repeated = f"repeat((value % 2)::TEXT, {LARGE_BYTES})"
@@ -86,14 +87,16 @@ def load(databases: list[Path], lines: int, numbers: int, large: int) -> None:
         ("large", "id BIGINT, different TEXT, repeated TEXT", f"value, {different}, {repeated}", large),
     ]
     for shard, database in enumerate(databases):
-        if database.exists():
-            continue
         for name, columns, values, rows in tables:
+            loaded = database.with_name(f"{database.name}-has-{name}")
+            if loaded.exists() or name not in re.findall(r"\w+", sql):
+                continue
             script = [f"CREATE TABLE {name} (ts TIMESTAMP, {columns}) WITH (time = 'ts')"]
             for commit in range(shard, COMMITS, len(databases)):
                 series = f"generate_series({rows * commit // COMMITS}, {rows * (commit + 1) // COMMITS - 1})"
                 script.append(f"INSERT INTO {name} SELECT now(), {values} FROM {series}")
             subprocess.run(furl("sql", database, ";".join(script)), check=True)
+            loaded.touch()
 
 
 def anonymous_bytes(process: int) -> int:
@@ -145,20 +148,21 @@ def is_right(case: Case, outcome: Run) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limit", type=int, default=300, help="in MB")
-    parser.add_argument("--workers", type=int, default=0, help="ask this many, each with ten times the limit")
+    parser.add_argument("--times", type=int, default=10, help="the size of each table, in limits")
+    parser.add_argument("--workers", type=int, default=0, help="ask this many, each with tables of that size")
     parser.add_argument("--folder", type=Path, help="keep the databases here, and use them if they are there")
     parser.add_argument("--only", nargs="+", default=[""], help="the cases whose names have one of these")
     args = parser.parse_args()
     shards = max(args.workers, 1)
-    size = 10 * args.limit * MEGABYTE * shards
+    size = args.times * args.limit * MEGABYTE * shards
     counts = (size // LINE_BYTES, size // 16, size // LARGE_BYTES)
     with tempfile.TemporaryDirectory() as temporary:
         folder = args.folder or Path(temporary)
-        databases = [folder / f"{args.limit}-{shard}-of-{shards}" for shard in range(shards)]
-        load(databases, *counts)
+        databases = [folder / f"{args.limit}x{args.times}-{shard}-of-{shards}" for shard in range(shards)]
         print("| Statement | Seconds | Peak, MB | Of the limit |\n|---|--:|--:|--:|")
         for case in cases(*counts):
             if any(word in case.name for word in args.only):
+                load(databases, case.sql, *counts)
                 outcome = run(databases, case.sql, args.limit, Path(temporary) / "output")
                 peaks = [peak / MEGABYTE for peak in outcome.peaks]
                 shown = ", ".join(f"{peak:.0f}" for peak in peaks)

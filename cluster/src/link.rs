@@ -8,10 +8,12 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
-    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
-    SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
+    ChannelResolver, CoordinatorToWorkerMsg, DistributedExt, ExecuteTaskRequest, GetWorkerInfoRequest,
+    GetWorkerInfoResponse, ProducerHead, SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
 };
+use furldb_sql::MemoryLimit;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderName};
@@ -58,6 +60,15 @@ impl Link {
         let headers = [QUERY, ANALYZE, SETTINGS].into_iter().filter_map(copy).collect();
         let (failure, open, metrics) = Default::default();
         Self(Arc::new(Calls { network, headers, failure, open, metrics }))
+    }
+
+    /// `config`, with its calls made through this link, and with a part of its memory for the rows of so many `workers`
+    /// that have come and have not been read.
+    pub fn install(&self, config: SessionConfig, workers: usize) -> Result<SessionConfig> {
+        let streams = workers * config.target_partitions();
+        let buffer = MemoryLimit::of(config.options()).bytes() / 16 / streams.max(1);
+        let config = config.with_distributed_channel_resolver(self.clone());
+        config.with_distributed_worker_connection_buffer_budget_bytes(buffer.max(1))
     }
 
     /// Waits for a worker to refuse its plan, or to be lost.
@@ -144,6 +155,21 @@ impl Client {
     }
 }
 
+/// A request for each partition that is gathered. The partitions of one request share a buffer, so a merge could wait
+/// for ever on one of them while that is full of another's rows.
+fn apart(request: ExecuteTaskRequest) -> Vec<ExecuteTaskRequest> {
+    if !matches!(request.producer_head, ProducerHead::None) {
+        return vec![request];
+    }
+    let only = |partition: usize| ExecuteTaskRequest {
+        task_key: request.task_key,
+        target_partition_start: partition,
+        target_partition_end: partition + 1,
+        producer_head: ProducerHead::None,
+    };
+    (request.target_partition_start..request.target_partition_end).map(only).collect()
+}
+
 #[async_trait]
 impl WorkerChannel for Client {
     async fn coordinator_channel(
@@ -171,8 +197,11 @@ impl WorkerChannel for Client {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
-        let streams = self.inner.execute_task(headers, request, metrics, context).await;
-        let streams = streams.map_err(|error| blame(&self.address, &error))?;
+        let mut streams = Vec::new();
+        for request in apart(request) {
+            let part = self.inner.execute_task(headers.clone(), request, metrics.clone(), context).await;
+            streams.extend(part.map_err(|error| blame(&self.address, &error))?);
+        }
         Ok(streams.into_iter().map(|rows| self.open(Call::Rows).watch(rows)).collect())
     }
 

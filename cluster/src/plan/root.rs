@@ -12,7 +12,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use datafusion_distributed::{DistributedExt, display_plan_ascii};
+use datafusion_distributed::display_plan_ascii;
 use futures::{Stream, TryStreamExt, stream};
 use http::{HeaderMap, HeaderValue};
 use tokio::time::Instant;
@@ -51,7 +51,7 @@ impl ClusterExec {
         let context = TaskContext::new(
             context.task_id(),
             context.session_id(),
-            context.session_config().clone().with_distributed_channel_resolver(link.clone()),
+            link.install(context.session_config().clone(), self.cluster.workers().len())?,
             context.scalar_functions().clone(),
             context.higher_order_functions().clone(),
             context.aggregate_functions().clone(),

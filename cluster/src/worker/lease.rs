@@ -98,14 +98,14 @@ impl Lease {
     ) -> Result<SessionState> {
         self.admitted.get_or_try_init(|| self.admit(&gate)).await?;
         let number = task.builder.config().as_ref().and_then(|config| config.get_extension::<DistributedTaskContext>());
+        let number = number.ok_or_else(|| failure("a task has no number"))?;
         let bytes_sent = self.bytes_sent.clone();
         let config = self
-            .config
-            .clone()
-            .with_extension(number.ok_or_else(|| failure("a task has no number"))?)
+            .link
+            .install(self.config.clone(), number.task_count)?
+            .with_extension(number)
             .with_extension(self.clone())
             .with_distributed_user_codec(Codec)
-            .with_distributed_channel_resolver(self.link.clone())
             .with_distributed_worker_plan_rewrite_handler(move |task: WorkerPlanRewriteEvent| {
                 screen(task, &bytes_sent)
             });

@@ -42,6 +42,7 @@ const FAN_IN: usize = 8;
 pub struct Budget {
     memory: Memory,
     partitions: usize,
+    fan_in: usize,
     /// Any of these stops the work.
     cancels: Vec<Cancel>,
     /// Whether rows have gone out, so that the statement cannot start over.
@@ -53,7 +54,11 @@ impl Budget {
     pub fn install(config: &mut SessionConfig, cancels: Vec<Cancel>) -> Arc<Self> {
         let limit = MemoryLimit::of(config.options()).bytes();
         let partitions = config.target_partitions();
-        let budget = Arc::new(Self { memory: Memory::new(limit), partitions, cancels, has_delivered: false.into() });
+        // Batches of one row can get no smaller, so it is fewer of them that must fit.
+        let runs_that_fit = limit / (2 * 4 * partitions * furldb::limits::VALUE_BYTES);
+        let fan_in = if config.batch_size() == 1 { runs_that_fit.clamp(2, FAN_IN) } else { FAN_IN };
+        let memory = Memory::new(limit);
+        let budget = Arc::new(Self { memory, partitions, fan_in, cancels, has_delivered: false.into() });
         // The pool never refuses a merge, so nothing need be set aside for one.
         config.options_mut().execution.sort_spill_reservation_bytes = 0;
         // A partition that spills its queue to two open files can wait for ever on the wrong one. So each batch gets a
@@ -67,7 +72,7 @@ impl Budget {
     pub fn runtime(&self, base: &RuntimeEnv) -> Result<Arc<RuntimeEnv>> {
         let disk = DiskManagerBuilder::default()
             .with_temp_file_factory(Arc::new(files::SpillFiles::default()))
-            .with_max_spill_merge_fan_in(FAN_IN);
+            .with_max_spill_merge_fan_in(self.fan_in);
         let mut runtime = base.clone();
         runtime.memory_pool = Arc::new(Pool::new(&self.memory, 8 * self.batch_bytes()));
         runtime.disk_manager = Arc::new(disk.build()?);

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{JoinType, NullEquality};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
@@ -230,6 +230,8 @@ fn push_filter(
         LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Unnest(_) => condition.is_volatile(),
         _ => false,
     };
+    let conditions = conditions.into_iter().map(|condition| with_full_names(condition, input.schema()));
+    let conditions = conditions.collect::<Result<Vec<_>>>()?;
     let (staying, moving): (Vec<_>, Vec<_>) = conditions.into_iter().map(harmless_form).partition(must_stay);
     let pushed = match conjunction(moving) {
         Some(predicate) => rule.rewrite(LogicalPlan::Filter(Filter::try_new(predicate, input)?), config)?,
@@ -239,6 +241,17 @@ fn push_filter(
         Some(predicate) => pushed.map_data(|input| Filter::try_new(predicate, input.into()).map(LogicalPlan::Filter)),
         None => Ok(pushed),
     }
+}
+
+/// The rule replaces a column only if it is named as the input names it. One that came through a union has no table.
+fn with_full_names(condition: Expr, input: &DFSchema) -> Result<Expr> {
+    let in_full = |part: Expr| match &part {
+        Expr::Column(column) if let Ok(field) = input.qualified_field_from_column(column) => {
+            Ok(Transformed::yes(Expr::from(field)))
+        }
+        _ => Ok(Transformed::no(part)),
+    };
+    Ok(condition.transform_up(in_full)?.data)
 }
 
 /// The rule also merges the comparisons of a column with constants, rightly only if each constant is on the right and

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_expr::{LexOrdering, OrderingRequirements, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{
+    AcrossPartitions, ConstExpr, LexOrdering, OrderingRequirements, PhysicalExpr, PhysicalSortExpr,
+};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
@@ -24,8 +28,32 @@ impl PhysicalOptimizerRule for RestoreSorts {
     }
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(plan.transform_up(|plan| sort_as_required(plan)?.transform_data(sort_by_implied_keys))?.data)
+        let restore = |plan| sort_as_required(plan)?.transform_data(sort_by_implied_keys)?.transform_data(limit_apart);
+        Ok(plan.transform_up(restore)?.data)
     }
+}
+
+/// The partitions of a sort with a limit tell each other which rows are too late. That is wrong if the sort lacks a key
+/// of the merge above, which is constant in each side of a union. Each partition is then sorted and cut by itself.
+fn limit_apart(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() else { return Ok(Transformed::no(plan)) };
+    let keys = merge.expr().len();
+    let differs = |constant: &ConstExpr| constant.across_partitions == AcrossPartitions::Heterogeneous;
+    plan.transform_down(|node| {
+        let Some(sort) = node.downcast_ref::<SortExec>() else { return Ok(Transformed::no(node)) };
+        let is_at_risk = sort.preserve_partitioning()
+            && sort.expr().len() < keys
+            && sort.input().equivalence_properties().constants().iter().any(differs);
+        Ok(match sort.fetch() {
+            Some(rows) if is_at_risk => {
+                let whole = sorted(sort.input().clone(), sort.expr().clone());
+                Transformed::new(Arc::new(LocalLimitExec::new(whole, rows)) as _, true, TreeNodeRecursion::Jump)
+            }
+            _ => Transformed::new(node, false, TreeNodeRecursion::Jump),
+        })
+    })
+    // How this walk ended must not steer the one that it is a part of.
+    .map(|walked| Transformed::new_transformed(walked.data, walked.transformed))
 }
 
 /// Each side of a union may be in order for a reason of its own, such as two equal columns. The union is then not known

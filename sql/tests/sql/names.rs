@@ -37,6 +37,7 @@ async fn columns_have_the_names_that_postgresql_gives() {
         ("SELECT n::NUMERIC, (n + 1)::NUMERIC, n::VARCHAR(2), left('a', 1) FROM t", "n numeric n left"),
         ("SELECT CASE WHEN false THEN 1 ELSE k END FROM t AS a FULL JOIN t AS b USING (k)", "k"),
         ("SELECT *, n, k + 1 AS k FROM t", "ts k n n k"),
+        ("SELECT abs(k), t.*, t.*, abs(n) FROM t", "abs ts k n ts k n abs"),
         ("SELECT *, * FROM t", "ts k n ts k n"),
         ("SELECT a.*, *, b.* FROM t AS a JOIN t AS b USING (k)", "ts k n k ts n ts n ts k n"),
         ("SELECT q.*, q.* FROM (SELECT k, n + 1 AS m FROM t) AS q ORDER BY 3", "k m k m"),

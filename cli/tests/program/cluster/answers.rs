@@ -179,3 +179,12 @@ async fn a_query_sees_one_snapshot_of_each_worker_during_ingest() {
     let sql = "SELECT k, date_trunc('hour', ts), count(*), avg(v) FROM t GROUP BY 1, 2 ORDER BY 1, 2";
     assert_eq!(answer(&cluster, sql).await.unwrap(), shown(Session::new(whole).execute(sql).await).await.unwrap());
 }
+
+/// Each worker's partitions have other keys, so the merge leaves some unread for far longer than their buffers last.
+#[test]
+fn a_merge_of_partitions_that_do_not_overlap_ends() {
+    let folder = Folder::with_shards();
+    let sql = "SET furl.memory_limit = '32 MB'; SET datafusion.execution.batch_size = 64;
+        SELECT k, ts, repeat('x', 1000) || rank() OVER (PARTITION BY k ORDER BY ts) AS wide FROM t ORDER BY k, ts";
+    assert!(printed(&folder.ask(TOKEN, &folder.workers(&[]), &["--timeout", "60", sql])) == folder.csv(sql));
+}
