@@ -5,6 +5,8 @@ import argparse
 import hashlib
 import json
 import os
+import subprocess
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -27,11 +29,17 @@ COMPARISONS = {
 
 def dataset(workload: Toml, rows: int, seed: int) -> Path:
     """The workload's rows as a Parquet file, generated once for each recipe, size and seed."""
-    recipe = workload["generate"].format(rows=rows, seed=seed)
+    source = Path(tempfile.gettempdir()) / "yardstick" / f"{workload['table']}-{rows}-source"
+    recipe = workload["generate"].format(rows=rows, seed=seed, folder=source)
     digest = hashlib.sha256(recipe.encode()).hexdigest()[:8]
     path = Path(tempfile.gettempdir()) / "yardstick" / f"{workload['table']}-{rows}-{digest}.parquet"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
+        if "prepare" in workload:
+            # A generator that was installed beside this Python.
+            program, *options = workload["prepare"].split()
+            values = {"scale": rows / workload["rows_per_scale"], "folder": source}
+            subprocess.run([Path(sys.executable).with_name(program), *(o.format(**values) for o in options)], check=True)
         duckdb.execute("SET enable_progress_bar = false")
         duckdb.execute(f"COPY ({recipe}) TO '{path}.part' (FORMAT parquet)")
         os.rename(f"{path}.part", path)
@@ -111,6 +119,7 @@ def main() -> None:
     if base := workload.get("base"):
         # Other queries on the rows of another workload, in SQL only.
         workload = tomllib.loads(args.workload.with_name(base).read_text()) | workload
+    if base or "api" not in workload:
         engines = [name for name in engines if not issubclass(ENGINES[name], RustApi)]
     parquet = dataset(workload, args.rows or workload["rows"], args.seed)
     workload |= {"path": str(args.workload), "parquet": str(parquet)}

@@ -48,7 +48,24 @@ _METRICS = (
     " stddev(x), var_pop(n), min(s), max(s), min(y), max(y), sum(spike), min(big), max(big), sum(wide), min(far),"
     " first(n, ts), last(x, ts), count(*) FILTER (WHERE f)"
 )
+_COMPUTED_METRICS = (
+    "count(*), avg(n * m), min(n * m), max(n * m), stddev(n * m), sum(wide * wide), max(wide * wide), sum(n * x), min(s || g),"
+    " sum(CASE WHEN n > k THEN 1 ELSE 0 END), sum(least(n, coalesce(k, 4))), sum(n / k), count(n / k), max(big * n)"
+)
+OWN_ZONE = "CASE WHEN f THEN 'America/St_Johns' WHEN k > 1 THEN 'Asia/Kathmandu' WHEN k = 1 THEN 'UTC' END"
+_COMPUTED_KEYS = {
+    "r_lower": "lower(g), n / 10, date_trunc('hour', ts)",
+    "r_failing": "10 / k, k <> 0, lower(g)",
+    "r_rounded": "round(n * m), width_bucket(x, -10, 10, 4), n > k",
+    "r_zoned": f"date_trunc('month', ts, {OWN_ZONE}), extract(hour FROM ts AT TIME ZONE ({OWN_ZONE})), lower(g)",
+}
 VIEWS = [
+    *[
+        f"CREATE MATERIALIZED VIEW {name} AS SELECT {keys}, {_COMPUTED_METRICS} FROM r GROUP BY 1, 2, 3"
+        for name, keys in _COMPUTED_KEYS.items()
+    ],
+    f"CREATE MATERIALIZED VIEW r_above AS SELECT k, {_COMPUTED_METRICS} FROM r WHERE n > k GROUP BY 1",
+    "CREATE MATERIALIZED VIEW d_computed AS SELECT upper(g), 10 / k, sum(n * m), max(big + n) FROM d GROUP BY 1, 2",
     f"CREATE MATERIALIZED VIEW r_hours AS SELECT g, date_trunc('hour', ts), {_METRICS} FROM r GROUP BY 1, 2",
     f"CREATE MATERIALIZED VIEW r_keys AS SELECT g, k, {_METRICS} FROM r GROUP BY 1, 2",
     f"CREATE MATERIALIZED VIEW r_days AS SELECT date_trunc('day', ts, 'America/New_York'), {_METRICS} FROM r GROUP BY 1",

@@ -104,10 +104,10 @@ class Trial:
         report.statements += 1
         if isinstance(theirs, Answer):
             report.answered += 1
-            for outcomes in ours:
-                if outcomes and isinstance(outcomes[0], Failure):
-                    report.refusals.add(outcomes[0].message, case.furl_script()[0])
-                    break
+            ran = [(way.name, outcomes[0]) for way, outcomes in zip(self._ways, ours, strict=True) if outcomes]
+            if refused := [(name, outcome) for name, outcome in ran if isinstance(outcome, Failure)]:
+                ways = f"only with {', '.join(name for name, _ in refused)}: " if len(refused) < len(ran) else ""
+                report.refusals.add(ways + refused[0][1].message, case.furl_script()[0])
         elif isinstance(theirs, Failure) and theirs.code.startswith(_CANNOT_PLAN) and not case.is_mistake:
             report.invalid.add(theirs.message, case.postgres_script()[0])
 

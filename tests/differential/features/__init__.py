@@ -6,7 +6,7 @@ from functools import partial
 
 from ..builder import Builder
 from ..case import Case
-from . import aggregates, deletes, joins, mistakes, names, rollups, scalars, sets, subqueries, windows
+from . import aggregates, computed, deletes, joins, mistakes, names, rollups, scalars, sets, subqueries, windows
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ FEATURES = {
     "zones": Feature(partial(scalars.expression, "zones"), weight=3),
     "aggregates": Feature(aggregates.statement, weight=9),
     "rollups": Feature(rollups.statement, weight=8),
+    "computed": Feature(computed.statement, weight=5),
     "joins": Feature(joins.statement, weight=9),
     "subqueries": Feature(subqueries.statement, weight=9),
     "sets": Feature(sets.statement, weight=5),

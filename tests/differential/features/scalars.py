@@ -26,4 +26,6 @@ def expression(topic: str, build: Builder) -> Case:
     # One extreme value can fail the whole statement, so some read only a few rows.
     first = rng.randint(1, SIZES["a"] - 2)
     rows = optional(f" WHERE id BETWEEN {first} AND {first + 2}") if build.chance(0.4) else ""
-    return Case(sql("SELECT id, ", listed([item]), " FROM a", rows), is_strict=True)
+    # The engine computes the columns of a sorted listing, and DataFusion those of any other.
+    order = optional(" ORDER BY id") if build.chance(0.6) else ""
+    return Case(sql("SELECT id, ", listed([item]), " FROM a", rows, order), is_strict=True)

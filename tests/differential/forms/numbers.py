@@ -31,6 +31,8 @@ FORMS = [
         "CAST({bool} AS INT)",
         "CAST({int_text} AS BIGINT)",
         "{decimal}::INT",
+        "width_bucket({float}, {signed}, 10, {positive})",
+        "width_bucket({decimal}, {decimal}, {decimal}, 5)",
     ),
     *forms(
         Type.DECIMAL,
