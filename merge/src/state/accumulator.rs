@@ -1,9 +1,9 @@
 //! Feeds one state from lanes, and keeps nulls and filtered rows away from it.
 
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::{Column, ColumnType, Lane, Layout, Mask, Result};
+use furldb_codecs::{Column, Lane, Layout, Mask, Result};
 
-use super::{Cells, Heap, State, extreme, moments, sketches, totals};
+use super::{Cells, Heap, Prepared, State};
 use crate::fold::grouper::Groups;
 use crate::key::KeyRange;
 
@@ -28,18 +28,20 @@ pub(crate) struct StatePlan {
     pub(super) inputs: Option<Vec<Input>>,
     /// The lane whose valid rows are the only ones to take.
     condition: Option<usize>,
-    pub(super) hashes: sketches::Hashes,
+    pub(super) prepared: Prepared,
 }
 
 impl StatePlan {
     pub fn new(state: State, stored: bool, inputs: Vec<Input>, condition: Option<usize>) -> Result<Self> {
-        let hashes =
-            sketches::Hashes::new(state, inputs.first().and_then(|input| input.words.as_ref()).filter(|_| !stored))?;
-        Ok(Self { state, stored, inputs: Some(inputs), condition, hashes })
+        let prepared = match inputs.first().and_then(|input| input.words.as_ref()) {
+            Some(words) if !stored => state.with_kind(|kind| kind.prepare(words))?,
+            _ => Prepared::Nothing,
+        };
+        Ok(Self { state, stored, inputs: Some(inputs), condition, prepared })
     }
 
     pub fn unfed(state: State) -> Self {
-        Self { state, stored: true, inputs: None, condition: None, hashes: sketches::Hashes::None }
+        Self { state, stored: true, inputs: None, condition: None, prepared: Prepared::Nothing }
     }
 
     pub(super) fn inputs(&self) -> &[Input] {
@@ -65,17 +67,7 @@ pub(crate) struct Accumulator<'a> {
 
 impl<'a> Accumulator<'a> {
     pub fn new(plan: &'a StatePlan) -> Result<Self> {
-        let cells: Box<dyn Cells> = match plan.state {
-            State::Count => Box::new(totals::Count::new(plan.stored)),
-            State::Sum(ColumnType::Float64) => Box::new(totals::FloatSum::default()),
-            State::Sum(of) => Box::new(totals::ExactSum::new(of == ColumnType::UInt64 && !plan.stored)),
-            State::Min(_) => Box::new(extreme::Extreme::<false>::default()),
-            State::Max(_) => Box::new(extreme::Extreme::<true>::default()),
-            State::First(_) | State::WideMin(_) => Box::new(extreme::Edge::<false>::default()),
-            State::Last(_) | State::WideMax(_) => Box::new(extreme::Edge::<true>::default()),
-            State::Moments(of) => Box::new(moments::Moments::new(of, plan.stored)),
-            State::Hll(..) | State::HllUnion(_) | State::Bloom(..) | State::Quantiles(_) => sketches::cells(plan)?,
-        };
+        let cells = plan.state.with_kind(|kind| kind.cells(plan))?;
         let may_miss = plan.condition.is_some() || plan.inputs().iter().any(|input| input.range.nullable);
         Ok(Self { plan, cells, slots: 0, seen: may_miss.then(Vec::new) })
     }

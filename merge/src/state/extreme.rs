@@ -1,9 +1,64 @@
-//! The least and greatest value, and the first and last by time. Codes sort as values do, so no type matters here.
+//! The least and greatest value, and the first and last by time. Codes sort as values do, so folding needs no type.
 
-use furldb_codecs::{Column, Lane, Result, vectorized};
+use furldb_codecs::{Column, ColumnType, Lane, Layout, Result, vectorized};
 
-use super::{Cells, column_of, update};
+use super::cells::{column_of, update};
+use super::{Cells, Finished, Kind, Reading, StatePlan};
 use crate::fold::grouper::Groups;
+
+pub(super) struct Extreme<const GREATEST: bool>(pub Of);
+
+/// What is compared.
+#[derive(Clone, Copy)]
+pub(super) enum Of {
+    Value(ColumnType),
+    TimeAndValue(ColumnType),
+    /// The high and the low half of a decimal.
+    Halves { scale: u8 },
+}
+
+impl<const GREATEST: bool> Kind for Extreme<GREATEST> {
+    fn describe(&self, column: &str) -> String {
+        let name = match (self.0, GREATEST) {
+            (Of::TimeAndValue(_), false) => "first",
+            (Of::TimeAndValue(_), true) => "last",
+            (_, false) => "min",
+            (_, true) => "max",
+        };
+        format!("{name}({column})")
+    }
+
+    fn layouts(&self) -> Vec<Layout> {
+        match self.0 {
+            Of::Value(of) => vec![of.into()],
+            Of::TimeAndValue(of) => vec![Layout::Integers, of.into()],
+            Of::Halves { .. } => vec![Layout::Integers; 2],
+        }
+    }
+
+    fn group_bytes(&self) -> usize {
+        if matches!(self.0, Of::Value(_)) { size_of::<i64>() } else { size_of::<(i64, i64)>() }
+    }
+
+    fn ignores_repeats(&self) -> bool {
+        !matches!(self.0, Of::TimeAndValue(_))
+    }
+
+    fn cells<'a>(&self, _: &'a StatePlan) -> Result<Box<dyn Cells + 'a>> {
+        Ok(match self.0 {
+            Of::Value(_) => Box::new(Singles::<GREATEST>::default()),
+            Of::TimeAndValue(_) | Of::Halves { .. } => Box::new(Pairs::<GREATEST>::default()),
+        })
+    }
+
+    fn read(&self, _: Reading, columns: &[&Column]) -> Result<Finished> {
+        Ok(match self.0 {
+            Of::Value(of) => Finished::Plain(of, columns[0].clone()),
+            Of::TimeAndValue(of) => Finished::Plain(of, columns[1].clone()),
+            Of::Halves { scale } => Finished::of_halves(scale, columns[0], columns[1]),
+        })
+    }
+}
 
 #[inline(always)]
 fn better<const GREATEST: bool, T: Ord>(left: T, right: T) -> T {
@@ -15,11 +70,11 @@ const fn worst<const GREATEST: bool>() -> i64 {
 }
 
 #[derive(Default)]
-pub(super) struct Extreme<const GREATEST: bool> {
+struct Singles<const GREATEST: bool> {
     cells: Vec<i64>,
 }
 
-impl<const GREATEST: bool> Cells for Extreme<GREATEST> {
+impl<const GREATEST: bool> Cells for Singles<GREATEST> {
     fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
         self.cells.resize(slots, worst::<GREATEST>());
         let (cells, lane) = (&mut self.cells[..], lanes[0]);
@@ -47,11 +102,11 @@ impl<const GREATEST: bool> Cells for Extreme<GREATEST> {
 
 /// The extreme of a pair: a time and a value, or the halves of a decimal.
 #[derive(Default)]
-pub(super) struct Edge<const GREATEST: bool> {
+struct Pairs<const GREATEST: bool> {
     cells: Vec<(i64, i64)>,
 }
 
-impl<const GREATEST: bool> Cells for Edge<GREATEST> {
+impl<const GREATEST: bool> Cells for Pairs<GREATEST> {
     fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
         self.cells.resize(slots, (worst::<GREATEST>(), worst::<GREATEST>()));
         let (cells, times, values) = (&mut self.cells[..], lanes[0].codes(), lanes[1].codes());

@@ -1,21 +1,30 @@
 //! Metric states: how events are added to them, how they fold, and how they become answers.
 //!
-//! A state that has seen no value is null in all its columns.
+//! A state that has seen no value is null in all its columns. Each kind of state is a file that implements [`Kind`],
+//! and a line in [`State::with_kind`].
 
 mod accumulator;
+mod bloom;
+mod cells;
+mod count;
 mod extreme;
 mod finish;
 mod heap;
+mod hll;
 mod moments;
+mod quantiles;
 mod sketches;
-mod totals;
+mod sum;
 
-use furldb_codecs::{Column, ColumnType, Lane, Layout, Result};
+use furldb_codecs::dictionary::Words;
+use furldb_codecs::{Column, ColumnType, Layout, Result};
 
 pub(crate) use self::accumulator::{Accumulator, Input, Scratch, StatePlan};
+use self::cells::Cells;
+use self::extreme::{Extreme, Of};
 pub use self::finish::{Finished, Reading};
 pub(crate) use self::heap::Heap;
-use crate::fold::grouper::Groups;
+use self::sketches::Prepared;
 
 /// What is kept of a group's values. Most variants carry the type of those values.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,95 +57,86 @@ pub enum State {
     WideMax(u8),
 }
 
+/// All that is particular to one kind of [`State`].
+trait Kind {
+    /// What messages and statistics call this state of `column`.
+    fn describe(&self, column: &str) -> String;
+
+    /// The columns that hold it.
+    fn layouts(&self) -> Vec<Layout>;
+
+    /// Empty states, to be fed as `plan` says.
+    fn cells<'a>(&self, plan: &'a StatePlan) -> Result<Box<dyn Cells + 'a>>;
+
+    /// The answers that its `columns` give.
+    fn read(&self, reading: Reading, columns: &[&Column]) -> Result<Finished>;
+
+    /// See [`State::ignores_repeats`].
+    fn ignores_repeats(&self) -> bool {
+        false
+    }
+
+    /// What it works out once for each string of a dictionary, and not for each row.
+    fn prepare(&self, _words: &Words) -> Result<Prepared> {
+        Ok(Prepared::Nothing)
+    }
+
+    /// About the memory of an empty one.
+    fn group_bytes(&self) -> usize;
+
+    /// See [`State::is_sketch`].
+    fn is_sketch(&self) -> bool {
+        false
+    }
+}
+
 impl State {
+    fn with_kind<T>(self, ask: impl FnOnce(&dyn Kind) -> T) -> T {
+        match self {
+            Self::Count => ask(&count::Count),
+            Self::Sum(of) => ask(&sum::Sum { of }),
+            Self::Min(of) => ask(&Extreme::<false>(Of::Value(of))),
+            Self::Max(of) => ask(&Extreme::<true>(Of::Value(of))),
+            Self::First(of) => ask(&Extreme::<false>(Of::TimeAndValue(of))),
+            Self::Last(of) => ask(&Extreme::<true>(Of::TimeAndValue(of))),
+            Self::WideMin(scale) => ask(&Extreme::<false>(Of::Halves { scale })),
+            Self::WideMax(scale) => ask(&Extreme::<true>(Of::Halves { scale })),
+            Self::Moments(of) => ask(&moments::Moments { of }),
+            Self::Hll(of, precision) => ask(&hll::Distinct { of: Some(of), precision }),
+            Self::HllUnion(precision) => ask(&hll::Distinct { of: None, precision }),
+            Self::Bloom(of, capacity, rate) => ask(&bloom::Bloom { of, capacity, rate }),
+            Self::Quantiles(of) => ask(&quantiles::Quantile { of }),
+        }
+    }
+
     /// The columns that hold it.
     pub fn layouts(&self) -> Vec<Layout> {
-        match *self {
-            Self::Count => vec![Layout::Integers],
-            Self::Sum(ColumnType::Float64) => vec![Layout::Floats],
-            Self::Sum(_) | Self::WideMin(_) | Self::WideMax(_) => vec![Layout::Integers; 2],
-            Self::Min(of) | Self::Max(of) => vec![of.into()],
-            Self::Moments(_) => vec![Layout::Integers, Layout::Floats, Layout::Floats],
-            Self::First(of) | Self::Last(of) => vec![Layout::Integers, of.into()],
-            Self::Hll(..) | Self::HllUnion(_) | Self::Bloom(..) | Self::Quantiles(_) => vec![Layout::Blobs],
-        }
+        self.with_kind(|kind| kind.layouts())
     }
 
     /// What messages and statistics call this state of `column`.
     pub fn describe(&self, column: &str) -> String {
-        let name = match self {
-            Self::Count => "count",
-            Self::Sum(_) => "sum",
-            Self::Min(_) | Self::WideMin(_) => "min",
-            Self::Max(_) | Self::WideMax(_) => "max",
-            Self::Moments(_) => "variance",
-            Self::First(_) => "first",
-            Self::Last(_) => "last",
-            Self::Hll(_, bits) | Self::HllUnion(bits) => return format!("approx_distinct({column}, precision {bits})"),
-            Self::Bloom(_, capacity, rate) => return format!("bloom({column}, {capacity} values at {rate})"),
-            Self::Quantiles(_) => "quantile",
-        };
-        format!("{name}({column})")
+        self.with_kind(|kind| kind.describe(column))
     }
 
     /// Whether a value counts the same however often it is added. A rollup's dimension can then feed it.
     pub fn ignores_repeats(&self) -> bool {
-        let is_extreme = matches!(self, Self::Min(_) | Self::Max(_) | Self::WideMin(_) | Self::WideMax(_));
-        is_extreme || matches!(self, Self::Hll(..) | Self::HllUnion(_) | Self::Bloom(..))
+        self.with_kind(|kind| kind.ignores_repeats())
     }
 
     /// Whether it is a sketch, which costs far more to fold than a number.
     pub fn is_sketch(&self) -> bool {
-        matches!(self, Self::Hll(..) | Self::HllUnion(_) | Self::Bloom(..) | Self::Quantiles(_))
+        self.with_kind(|kind| kind.is_sketch())
+    }
+
+    /// Reads the state from its `columns`. Fails with [`Error::Invalid`](furldb_codecs::Error::Invalid) if a sum does
+    /// not fit its type.
+    pub fn finish(self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
+        self.with_kind(|kind| kind.read(reading, columns))
     }
 
     /// About the memory of an empty one.
     pub(crate) fn group_bytes(&self) -> usize {
-        match self {
-            Self::Count | Self::Min(_) | Self::Max(_) | Self::Sum(ColumnType::Float64) => 8,
-            Self::Sum(_) | Self::First(_) | Self::Last(_) | Self::WideMin(_) | Self::WideMax(_) => 16,
-            Self::Moments(_) => 24,
-            _ => 48,
-        }
+        self.with_kind(|kind| kind.group_bytes())
     }
-}
-
-/// One state for each group. It never sees a null.
-trait Cells {
-    /// Makes room for `slots` groups and adds a block, whose lanes are in the order of the plan's inputs.
-    fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()>;
-
-    /// The columns of these groups. All groups are then forgotten.
-    fn take(&mut self, groups: &[u32]) -> Vec<Column>;
-
-    /// The memory in use beyond [`State::group_bytes`] for each slot.
-    fn heap_bytes(&self) -> usize {
-        0
-    }
-}
-
-/// Adds `codes` to the cells of their groups: by `run` where there are runs, and by `one` where not.
-#[inline(always)]
-fn update<T>(cells: &mut [T], groups: Groups, codes: &[i64], one: impl Fn(&mut T, i64), run: impl Fn(&mut T, &[i64])) {
-    match groups {
-        Groups::Rows(groups) => {
-            groups.iter().zip(codes).for_each(|(&group, &code)| one(&mut cells[group as usize], code))
-        }
-        Groups::Runs(runs) => {
-            let mut start = 0;
-            for &(group, end) in runs {
-                run(&mut cells[group as usize], &codes[start..end as usize]);
-                start = end as usize;
-            }
-        }
-    }
-}
-
-/// A column of one part of the cells of `groups`.
-fn column_of<T>(cells: &[T], groups: &[u32], part: impl Fn(&T) -> i64) -> Column {
-    let is_every_cell = groups.len() == cells.len() && groups.is_sorted();
-    Column::from(match is_every_cell {
-        true => Vec::from_iter(cells.iter().map(part)),
-        false => Vec::from_iter(groups.iter().map(|&group| part(&cells[group as usize]))),
-    })
 }

@@ -1,19 +1,53 @@
 //! What variances are made of. Distances are measured from a running mean, so a large mean costs no precision.
 
 use furldb_codecs::value::{code_to_float, float_to_code};
-use furldb_codecs::{BLOCK_ROWS, Column, ColumnType, Lane, Result, vectorized};
+use furldb_codecs::{BLOCK_ROWS, Column, ColumnType, Lane, Layout, Result, vectorized};
 
-use super::{Cells, column_of};
+use super::cells::column_of;
+use super::{Cells, Finished, Kind, Reading, StatePlan};
 use crate::fold::grouper::Groups;
 
+pub(super) struct Moments {
+    pub of: ColumnType,
+}
+
+impl Kind for Moments {
+    fn describe(&self, column: &str) -> String {
+        format!("variance({column})")
+    }
+
+    fn layouts(&self) -> Vec<Layout> {
+        vec![Layout::Integers, Layout::Floats, Layout::Floats]
+    }
+
+    fn group_bytes(&self) -> usize {
+        size_of::<Spread>()
+    }
+
+    fn cells<'a>(&self, plan: &'a StatePlan) -> Result<Box<dyn Cells + 'a>> {
+        Ok(Box::new(Spreads { of: self.of, stored: plan.stored, cells: Vec::new() }))
+    }
+
+    fn read(&self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
+        let Reading::Variance { sample, root } = reading else { return Err(reading.not_of("moments")) };
+        let (counts, squares) = (columns[0], columns[2]);
+        Ok(Finished::floats(counts.rows(), |row| {
+            let freedom = counts.get(row)?.saturating_sub(sample.into());
+            let variance = code_to_float(squares.codes[row]) / freedom as f64;
+            (freedom > 0).then(|| if root { variance.sqrt() } else { variance })
+        }))
+    }
+}
+
+/// The moments of one group.
 #[derive(Clone, Copy, Default)]
-struct Cell {
+struct Spread {
     count: i64,
     mean: f64,
     squares: f64,
 }
 
-impl Cell {
+impl Spread {
     /// Chan, Golub and LeVeque's update. A value that is not finite makes `squares` NaN in any order.
     #[inline]
     fn fold(&mut self, other: Self) {
@@ -50,25 +84,19 @@ fn total(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     sums.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
 }
 
-pub(super) struct Moments {
+struct Spreads {
     of: ColumnType,
     stored: bool,
-    cells: Vec<Cell>,
+    cells: Vec<Spread>,
 }
 
-impl Moments {
-    pub fn new(of: ColumnType, stored: bool) -> Self {
-        Self { of, stored, cells: Vec::new() }
-    }
-}
-
-impl Cells for Moments {
+impl Cells for Spreads {
     fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
-        self.cells.resize(slots, Cell::default());
+        self.cells.resize(slots, Spread::default());
         let cells = &mut self.cells[..];
         if self.stored {
             let (counts, means, squares) = (lanes[0].codes(), lanes[1].codes(), lanes[2].codes());
-            let cell = |row: usize| Cell {
+            let cell = |row: usize| Spread {
                 count: counts[row],
                 mean: code_to_float(means[row]),
                 squares: code_to_float(squares[row]),
@@ -81,7 +109,7 @@ impl Cells for Moments {
             values.iter_mut().zip(lanes[0].codes()).for_each(|(value, &code)| *value = of.to_float(code));
             groups.for_each_run(
                 #[inline(always)]
-                |group, rows| cells[group].fold(Cell::of(&values[rows])),
+                |group, rows| cells[group].fold(Spread::of(&values[rows])),
             );
         });
         Ok(())

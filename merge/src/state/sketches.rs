@@ -1,71 +1,57 @@
-//! States that are sketches.
+//! What the states that are sketches share.
 
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::kernels::Kernels;
-use furldb_codecs::sketch::{BloomFilter, BloomSet, Hll, Quantiles, Sketch};
-use furldb_codecs::{Column, Error, Lane, Result, Strings};
+use furldb_codecs::sketch::Sketch;
+use furldb_codecs::{Column, Lane, Result, Strings};
 
-use super::{Cells, Heap, State, StatePlan};
+use super::{Cells, Heap, StatePlan};
 use crate::fold::grouper::Groups;
 
+/// About the memory of an empty sketch.
+pub(super) const EMPTY_BYTES: usize = 48;
 /// The stored sketches whose items are added in one loop.
 const SKETCHES_AT_ONCE: usize = 32;
 
-/// What a sketch takes for each string of a dictionary, so that each is hashed once.
-pub(super) enum Hashes {
-    None,
+/// What a sketch takes for each string of a dictionary, so that each is hashed or read once.
+pub(super) enum Prepared {
+    Nothing,
     Coupons(Vec<u32>),
-    Bloom(Vec<u64>),
-    Images(Strings),
+    Hashes(Vec<u64>),
+    Strings(Strings),
 }
 
-impl Hashes {
-    pub fn new(state: State, words: Option<&Words>) -> Result<Self> {
-        fn each<T>(words: &Words, item: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
-            let mut items = Vec::with_capacity(words.count());
-            words.for_each(|string| items.push(item(string)))?;
-            Ok(items)
-        }
-        Ok(match (state, words) {
-            (State::Hll(..), Some(words)) => Self::Coupons(each(words, Hll::coupon)?),
-            (State::Bloom(..), Some(words)) => Self::Bloom(each(words, BloomFilter::hash)?),
-            (State::HllUnion(_), Some(words)) => {
-                let mut images = Strings::default();
-                words.for_each(|image| images.push(image))?;
-                Self::Images(images)
-            }
-            _ => Self::None,
-        })
-    }
+/// The `item` of each string, by its code.
+pub(super) fn item_of_each<T>(words: &Words, item: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
+    let mut items = Vec::with_capacity(words.count());
+    words.for_each(|string| items.push(item(string)))?;
+    Ok(items)
 }
 
-pub(super) fn cells(plan: &StatePlan) -> Result<Box<dyn Cells + '_>> {
-    fn looked_up<T: Copy + Default>(items: &[T]) -> impl Fn(i64) -> T {
-        |code| items.get(code as usize).copied().unwrap_or_default()
-    }
-    Ok(match (plan.state, &plan.hashes) {
-        (State::Hll(_, precision), Hashes::Coupons(coupons)) => of_items(plan, Hll::new(precision), looked_up(coupons)),
-        (State::Hll(of, precision), _) => {
-            of_items(plan, Hll::new(precision), move |code| Hll::coupon(&of.canonical_bytes(code)))
+/// Finds a code's item among those of [`item_of_each`].
+pub(super) fn looked_up<T: Copy + Default>(items: &[T]) -> impl Fn(i64) -> T {
+    |code| items.get(code as usize).copied().unwrap_or_default()
+}
+
+/// The code that `read` makes of each stored sketch, or `missing`.
+pub(super) fn read_each(
+    column: &Column,
+    missing: Option<i64>,
+    mut read: impl FnMut(&[u8]) -> Result<Option<i64>>,
+) -> Result<Column> {
+    let heaps = Heap::of(column);
+    let answer = |row| {
+        let mut answer = missing;
+        if let Some(code) = column.get(row) {
+            Heap::read(&heaps, code, |stored| read(stored).map(|code| answer = code))?;
         }
-        (State::Bloom(_, capacity, rate), Hashes::Bloom(hashes)) => {
-            of_items(plan, BloomSet::new(capacity, rate)?, looked_up(hashes))
-        }
-        (State::Bloom(of, capacity, rate), _) => {
-            of_items(plan, BloomSet::new(capacity, rate)?, move |code| BloomFilter::hash(&of.canonical_bytes(code)))
-        }
-        (State::Quantiles(of), _) => of_items(plan, Quantiles::new(), move |code| of.to_float(code)),
-        (State::HllUnion(precision), Hashes::Images(images)) => of_runs(plan, Hll::new(precision), |sketch, codes| {
-            let known = codes.iter().map(|&code| code as usize).filter(|&code| code < images.len());
-            known.into_iter().try_for_each(|code| sketch.union_image(images.get(code)))
-        }),
-        (State::HllUnion(precision), _) => of_runs(plan, Hll::new(precision), |_, _| Ok(())),
-        (state, _) => return Err(Error::Invalid(format!("{state:?} is not a sketch"))),
-    })
+        Ok(answer)
+    };
+    (0..column.rows()).map(answer).collect()
 }
 
 /// Sketches to which each event adds the `item` of its code.
-fn of_items<'a, S: Sketch + 'a>(
+pub(super) fn of_items<'a, S: Sketch + 'a>(
     plan: &'a StatePlan,
     empty: S,
     item: impl Fn(i64) -> S::Item + 'a,
@@ -88,7 +74,7 @@ fn of_items<'a, S: Sketch + 'a>(
 }
 
 /// Sketches to which `add` adds runs of events.
-fn of_runs<'a, S: Sketch + 'a>(
+pub(super) fn of_runs<'a, S: Sketch + 'a>(
     plan: &'a StatePlan,
     empty: S,
     add: impl FnMut(&mut S, &[i64]) -> Result<()> + 'a,

@@ -1,79 +1,85 @@
-//! Counts and sums.
+//! Sums, and the means that are read from them.
 
 use furldb_codecs::expression::{join_halves, split_halves};
-use furldb_codecs::value::{code_to_float, float_to_code};
-use furldb_codecs::{Column, Lane, Result, vectorized};
+use furldb_codecs::number::{MOST_DIGITS, fits, power_of_ten};
+use furldb_codecs::value::{code_to_float, float_to_code, unsigned_to_code};
+use furldb_codecs::{Column, ColumnType, Error, Lane, Layout, Result, vectorized};
 
-use super::{Cells, column_of, update};
+use super::cells::{FEW_GROUPS, column_of, update, wrapping_sum};
+use super::{Cells, Finished, Kind, Reading, StatePlan};
 use crate::fold::grouper::Groups;
 
-#[inline(always)]
-fn wrapping_sum(codes: &[i64], flip: i64) -> i64 {
-    codes.iter().fold(0, |sum: i64, &code| sum.wrapping_add(code ^ flip))
+pub(super) struct Sum {
+    pub of: ColumnType,
 }
 
-/// Up to this many groups, one pass in vectors for each of them is quicker than adding each row to its own.
-const FEW_GROUPS: usize = 8;
+impl Kind for Sum {
+    fn describe(&self, column: &str) -> String {
+        format!("sum({column})")
+    }
+
+    fn layouts(&self) -> Vec<Layout> {
+        if self.of == ColumnType::Float64 { vec![Layout::Floats] } else { vec![Layout::Integers; 2] }
+    }
+
+    fn group_bytes(&self) -> usize {
+        if self.of == ColumnType::Float64 { size_of::<f64>() } else { size_of::<i128>() }
+    }
+
+    fn cells<'a>(&self, plan: &'a StatePlan) -> Result<Box<dyn Cells + 'a>> {
+        Ok(match self.of {
+            ColumnType::Float64 => Box::new(FloatSum::default()),
+            of => Box::new(ExactSum { unsigned: of == ColumnType::UInt64 && !plan.stored, cells: Vec::new() }),
+        })
+    }
+
+    fn read(&self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
+        let of = self.of;
+        let rows = columns[0].rows();
+        let exact = |row: usize| Some(join_halves(columns[1].codes[row], columns[0].get(row)?));
+        let is_decimal = matches!(of, ColumnType::Decimal { .. });
+        if is_decimal && !(0..rows).filter_map(exact).all(|sum| fits(sum, MOST_DIGITS)) {
+            return Err(Error::Invalid(format!("the sum is out of range for a DECIMAL of {MOST_DIGITS} digits")));
+        }
+        if reading == Reading::Mean {
+            let counts = columns[columns.len() - 1];
+            let total = |row| match of {
+                ColumnType::Float64 => columns[0].get(row).map(code_to_float),
+                _ => Some(exact(row)? as f64 / power_of_ten(of.scale()) as f64),
+            };
+            return Ok(Finished::floats(rows, |row| Some(total(row)? / counts.get(row)? as f64)));
+        }
+        let has_no_high_half = || columns[1].bounds().is_none_or(|high| high == (0, 0));
+        Ok(match of {
+            ColumnType::Float64 => Finished::Plain(of, columns[0].clone()),
+            _ if is_decimal || reading == Reading::Decimal => Finished::wide(of.scale(), rows, exact),
+            ColumnType::Int64 if has_no_high_half() => Finished::Plain(of, columns[0].clone()),
+            _ => {
+                let codes = (0..rows).map(|row| exact(row).map(|sum| integer_code(sum, of)).transpose());
+                Finished::Plain(of, codes.collect::<Result<_>>()?)
+            }
+        })
+    }
+}
+
+fn integer_code(sum: i128, of: ColumnType) -> Result<i64> {
+    let code = if of == ColumnType::UInt64 { sum.try_into().map(unsigned_to_code) } else { sum.try_into() };
+    code.map_err(|_| Error::Invalid(format!("the sum {sum} does not fit {of}")))
+}
+
+/// No table has the 2^63 rows that it takes to overflow one of these with 64-bit values. With wider ones, a sum that
+/// reaches [`OVERFLOWED`] stays there.
+struct ExactSum {
+    /// Whether the input is codes of unsigned integers.
+    unsigned: bool,
+    cells: Vec<i128>,
+}
 
 /// As [`wrapping_sum`], of the rows that are in `group`.
 #[inline(always)]
 fn sum_in_group(groups: &[u32], group: usize, codes: &[i64], flip: i64) -> i64 {
     let terms = groups.iter().zip(codes).map(|(&own, &code)| (code ^ flip) & -i64::from(own == group as u32));
     terms.fold(0, i64::wrapping_add)
-}
-
-pub(super) struct Count {
-    stored: bool,
-    cells: Vec<i64>,
-}
-
-impl Count {
-    pub fn new(stored: bool) -> Self {
-        Self { stored, cells: Vec::new() }
-    }
-}
-
-impl Cells for Count {
-    fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()> {
-        self.cells.resize(slots, 0);
-        let cells = &mut self.cells[..];
-        let add = |cell: &mut i64, count: i64| *cell = cell.wrapping_add(count);
-        if self.stored {
-            vectorized!(update(
-                cells,
-                groups,
-                lanes[0].codes(),
-                add,
-                #[inline(always)]
-                |cell, run| add(cell, wrapping_sum(run, 0))
-            ));
-        } else if let (Groups::Rows(groups), ..=FEW_GROUPS) = (groups, slots) {
-            vectorized!(for (group, cell) in cells.iter_mut().enumerate() {
-                add(cell, groups.iter().map(|&own| u32::from(own == group as u32)).sum::<u32>().into());
-            });
-        } else {
-            groups.for_each_run(|group, rows| add(&mut cells[group], rows.len() as i64));
-        }
-        Ok(())
-    }
-
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
-        vec![column_of(&std::mem::take(&mut self.cells), groups, |&count| count)]
-    }
-}
-
-/// No table has the 2^63 rows that it takes to overflow one of these with 64-bit values. With wider ones, a sum that
-/// reaches [`OVERFLOWED`] stays there.
-pub(super) struct ExactSum {
-    /// Whether the input is codes of unsigned integers.
-    unsigned: bool,
-    cells: Vec<i128>,
-}
-
-impl ExactSum {
-    pub fn new(unsigned: bool) -> Self {
-        Self { unsigned, cells: Vec::new() }
-    }
 }
 
 /// Far past the 38 digits of any answer, whatever 64-bit values are added to it afterwards.
@@ -130,7 +136,7 @@ impl Cells for ExactSum {
 }
 
 #[derive(Default)]
-pub(super) struct FloatSum {
+struct FloatSum {
     cells: Vec<f64>,
 }
 
