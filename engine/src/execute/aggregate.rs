@@ -12,6 +12,7 @@ use furldb_merge::fold::{self, FoldPlan, Folder, GroupKey, SegmentFold};
 use furldb_merge::{Frame, State};
 use parking_lot::Mutex;
 
+use super::crowding::{Census, MANY};
 use super::parallel::{Operator, Thread};
 use super::{Open, Pool, Reader, Work, run};
 use crate::control::{Control, Reads, Reservation, WORKING_BYTES};
@@ -19,14 +20,8 @@ use crate::error::{Error, Result};
 use crate::plan::{Task, Tasks};
 use crate::spill::Sorter;
 
-/// With fewer rows than this, or groups in the end, one table serves.
-const MANY: usize = 512 << 10;
 /// Cutting into pieces has all segments mapped at once.
 const MOST_SEGMENTS_IN_PIECES: usize = 8 << 10;
-/// The rows after which a thread first counts its groups.
-const FIRST_COUNT_ROWS: usize = 68 << 10;
-/// With fewer new groups than this for each row, starting over would cost more than the table does.
-const CROWDED_RATE: f64 = 0.2;
 /// Above this many groups for each row, hashing a segment's rows only to hash them again with the others' is wasted.
 const BARELY_FOLDS: f64 = 0.5;
 
@@ -37,10 +32,15 @@ pub(crate) struct Aggregate {
     pub use_indexes: bool,
     /// The most memory for one thread's dense array of groups.
     pub dense_bytes: usize,
-    /// If given, the run is cancelled once it has very many groups, and this is set to their number for each row.
+    /// If given, the run stops once it has very many groups, and reports here their number for each row.
     crowding: Option<Arc<OnceLock<f64>>>,
     /// Whether a segment's rows are left to be folded with all the others', and not hashed by themselves first.
     folds_later: bool,
+}
+
+enum Attempt {
+    Finished(Frame, Vec<Reads>),
+    Crowded { groups_per_row: f64 },
 }
 
 /// Drops from a partial with whole groups what the result does not need.
@@ -82,27 +82,41 @@ impl Aggregate {
     /// Partials that have no group in common, each through `narrow`, and what was read.
     pub fn run(self, pool: &Pool, tasks: Tasks, control: &Control, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let as_one_piece = |(partial, reads)| Ok((vec![narrow(partial)?], reads));
-        if self.weight() * tasks.rows() < MANY || tasks.list.len() > MOST_SEGMENTS_IN_PIECES || !self.can_be_cut() {
+        let is_small = self.weight() * tasks.rows() < MANY;
+        if is_small || tasks.list.len() > MOST_SEGMENTS_IN_PIECES || !self.can_be_cut() {
             return as_one_piece(run(pool, self, tasks, control.clone())?);
         }
-        let crowding = Arc::new(OnceLock::new());
-        let whole =
-            run(pool, Self { crowding: Some(crowding.clone()), ..self.clone() }, tasks.clone(), control.clone());
-        let Some(&groups_per_row) = crowding.get() else { return as_one_piece(whole?) };
+        let groups_per_row = match self.try_one_table(pool, tasks.clone(), control)? {
+            Attempt::Finished(partial, reads) => return as_one_piece((partial, reads)),
+            Attempt::Crowded { groups_per_row } => groups_per_row,
+        };
         let aggregate = Self { folds_later: groups_per_row > BARELY_FOLDS, ..self };
         let pieces = Pieces { aggregate, tasks, pool, control, narrow };
-        let Some(axis) = pieces.axis()? else {
-            return match pieces.dealer()? {
-                Some(dealer) => pieces.by_partitions(dealer),
-                None => as_one_piece(run(pool, pieces.aggregate, pieces.tasks, control.clone())?),
-            };
+
+        // The first of these that is possible: slices that cost little, partitions, any slices, one table after all.
+        let axis = pieces.axis()?;
+        let cheap_slices = match &axis {
+            Some(axis) => pieces.cheap_slices(axis)?,
+            None => None,
         };
-        if let Some(count) = pieces.cheap_slices(&axis)? {
-            return pieces.by_slices(axis, count);
+        if cheap_slices.is_none()
+            && let Some(dealer) = pieces.dealer()?
+        {
+            return pieces.by_partitions(dealer);
         }
-        match pieces.dealer()? {
-            Some(dealer) => pieces.by_partitions(dealer),
-            None => pieces.by_slices(axis, pieces.slices_for(groups_per_row)),
+        match axis {
+            Some(axis) => pieces.by_slices(axis, cheap_slices.unwrap_or_else(|| pieces.slices_for(groups_per_row))),
+            None => as_one_piece(run(pool, pieces.aggregate, pieces.tasks, control.clone())?),
+        }
+    }
+
+    /// Folds into one table, and gives up as soon as that is crowded.
+    fn try_one_table(&self, pool: &Pool, tasks: Tasks, control: &Control) -> Result<Attempt> {
+        let report = Arc::new(OnceLock::new());
+        let outcome = run(pool, Self { crowding: Some(report.clone()), ..self.clone() }, tasks, control.clone());
+        match report.get() {
+            Some(&groups_per_row) => Ok(Attempt::Crowded { groups_per_row }),
+            None => outcome.map(|(partial, reads)| Attempt::Finished(partial, reads)),
         }
     }
 
@@ -132,13 +146,6 @@ impl Aggregate {
         Ok(work.reads())
     }
 
-    /// Whether there will be very many groups, if `new` of these came with the last `rows`. Were all equally likely,
-    /// the share of rows that find their group would be the share of all groups that is known.
-    fn will_have_many(&self, groups: usize, new: usize, rows: usize) -> bool {
-        let (rate, weight) = (new as f64 / rows as f64, self.weight() as f64);
-        rate * weight > CROWDED_RATE && groups as f64 * weight > MANY as f64 * (1.0 - rate).max(0.25)
-    }
-
     /// What one of its groups costs to hold and to fold again, where one of plain numbers costs 1.
     pub fn weight(&self) -> usize {
         if self.states.iter().any(State::is_sketch) { 16 } else { 1 }
@@ -164,28 +171,20 @@ impl Operator for Aggregate {
     }
 
     fn consume(&self, open: &Open<FoldPlan>, thread: &mut Thread<Self>) -> Result<()> {
-        let (mut folder, mut folded) = (Folder::new(&open.prepared)?, 0);
-        // The groups are counted each time that the rows have doubled.
-        let (mut counted_at, mut known) = (0, 0);
+        let mut folder = Folder::new(&open.prepared)?;
         // A dense array is quick to fill. It costs much only if it has to be folded into those of other segments.
         let is_dense = open.prepared.dense_bytes().is_some();
-        let may_crowd = !is_dense || thread.work.segments() > 1;
+        let report = self.crowding.as_ref().filter(|_| !is_dense || thread.work.segments() > 1);
+        let mut census = Census::new(self.weight(), is_dense);
         while let Some(rows) = thread.reader.next(thread.work, open, |_| true)? {
             folder.add(thread.reader.lanes(), rows)?;
             thread.hold(folder.heap_bytes().next_multiple_of(16 << 10))?;
-            folded += rows;
-            let is_due = folded >= (2 * counted_at).max(FIRST_COUNT_ROWS / self.weight());
-            if let Some(crowding) = self.crowding.as_ref().filter(|_| is_due && may_crowd) {
-                let groups = folder.count_groups();
-                let is_crowded = match is_dense {
-                    true => groups * self.weight() > MANY / 4,
-                    false => self.will_have_many(groups, groups - known, folded - counted_at),
-                };
-                if is_crowded {
-                    crowding.get_or_init(|| groups as f64 / folded as f64);
-                    return Err(Error::Cancelled);
-                }
-                (counted_at, known) = (folded, groups);
+            if let Some(report) = report
+                && let Some(groups_per_row) = census.crowding(&folder, rows)
+            {
+                // The error stops the other threads. `try_one_table` sees the report, and drops the error.
+                report.get_or_init(|| groups_per_row);
+                return Err(Error::Cancelled);
             }
         }
         thread.keep(folder.take())

@@ -1,6 +1,7 @@
 //! Runs the tasks of a route: on the caller's thread, and for a large query on the pool's too.
 
 mod aggregate;
+mod crowding;
 mod joining;
 mod listing;
 mod parallel;

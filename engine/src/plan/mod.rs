@@ -6,7 +6,9 @@
 
 pub(crate) mod checks;
 mod cost;
+mod expiry;
 mod explain;
+mod explanation;
 pub(crate) mod rank;
 mod supply;
 mod tasks;
@@ -22,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use self::checks::{Admitted, Refusal};
 use self::cost::Estimate;
-pub use self::explain::{Check, Explanation, SourceKind, Step, Suggestion, Unused};
+pub use self::explanation::{Check, Explanation, SourceKind, Step, Suggestion, Unused};
 pub(crate) use self::tasks::{Task, Tasks};
 use crate::catalog::{Need, SourceId};
 use crate::error::Result;
@@ -106,7 +108,7 @@ impl Route {
     pub fn plan(table: &TableState, demand: &Demand, now: i64) -> Result<Self> {
         let planner = Planner::new(table, demand, now);
         let route = planner.route();
-        if planner.is_complete(&route) { Ok(route) } else { Err(explain::expired(&planner, &route)) }
+        if planner.is_complete(&route) { Ok(route) } else { Err(expiry::expired(&planner, &route)) }
     }
 
     /// What following the route is estimated to cost.

@@ -23,7 +23,13 @@ pub(super) trait Cells {
 
 /// Adds `codes` to the cells of their groups: by `run` where there are runs, and by `one` where not.
 #[inline(always)]
-pub(super) fn update<T>(cells: &mut [T], groups: Groups, codes: &[i64], one: impl Fn(&mut T, i64), run: impl Fn(&mut T, &[i64])) {
+pub(super) fn update<T>(
+    cells: &mut [T],
+    groups: Groups,
+    codes: &[i64],
+    one: impl Fn(&mut T, i64),
+    run: impl Fn(&mut T, &[i64]),
+) {
     match groups {
         Groups::Rows(groups) => {
             groups.iter().zip(codes).for_each(|(&group, &code)| one(&mut cells[group as usize], code))

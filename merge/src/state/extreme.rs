@@ -14,7 +14,9 @@ pub(super) enum Of {
     Value(ColumnType),
     TimeAndValue(ColumnType),
     /// The high and the low half of a decimal.
-    Halves { scale: u8 },
+    Halves {
+        scale: u8,
+    },
 }
 
 impl<const GREATEST: bool> Kind for Extreme<GREATEST> {

@@ -16,7 +16,8 @@ use furldb::plumbing::arrow_type;
 
 use super::canonical::stored_type;
 use super::folder::{Folding, state_fields};
-use super::{Parameters, exact, intervals, sketches};
+use super::sketches::{self, Approximate, Arguments};
+use super::{exact, intervals};
 use crate::error::refuse;
 use crate::provider::HLL_PRECISION;
 use crate::value::types::INTERVAL;
@@ -27,46 +28,41 @@ enum Kind {
     Avg,
     Min,
     Max,
-    Distinct,
-    HllImage,
-    Quantile,
-    Bloom,
+    /// The function at this place in [`sketches::ALL`].
+    Sketch(usize),
 }
 
-/// In the order of [`Kind`]. Each has its name and then its aliases.
-const NAMES: [(Kind, &[&str]); 8] = [
-    (Kind::Sum, &["sum"]),
-    (Kind::Avg, &["avg", "mean"]),
-    (Kind::Min, &["min"]),
-    (Kind::Max, &["max"]),
-    (Kind::Distinct, &["approx_count_distinct", "approx_distinct"]),
-    (Kind::HllImage, &["hll_sketch"]),
-    (Kind::Quantile, &["approx_quantile"]),
-    (Kind::Bloom, &["bloom_filter_agg"]),
-];
+/// Each has its name and then its aliases.
+type Names = (Kind, &'static [&'static str]);
+
+const SUM: Names = (Kind::Sum, &["sum"]);
+const AVG: Names = (Kind::Avg, &["avg", "mean"]);
+const MIN: Names = (Kind::Min, &["min"]);
+const MAX: Names = (Kind::Max, &["max"]);
 
 pub(super) fn all() -> impl Iterator<Item = AggregateUDF> {
-    NAMES.into_iter().map(function)
+    let sketches = sketches::ALL.iter().enumerate().map(|(place, sketch)| (Kind::Sketch(place), sketch.names));
+    [SUM, AVG, MIN, MAX].into_iter().chain(sketches).map(function)
 }
 
-fn function((kind, names): (Kind, &[&'static str])) -> AggregateUDF {
+fn function((kind, names): Names) -> AggregateUDF {
     let aliases = names[1..].iter().map(ToString::to_string).collect();
     Aggregate { kind, name: names[0], aliases, signature: Signature::user_defined(Volatility::Immutable) }.into()
 }
 
 /// A call of furl's `sum`.
 pub(crate) fn sum(value: Expr) -> Expr {
-    function(NAMES[Kind::Sum as usize]).call(vec![value])
+    function(SUM).call(vec![value])
 }
 
 /// A call of furl's `min`.
 pub(crate) fn min(value: Expr) -> Expr {
-    function(NAMES[Kind::Min as usize]).call(vec![value])
+    function(MIN).call(vec![value])
 }
 
 /// A call of furl's `max`.
 pub(crate) fn max(value: Expr) -> Expr {
-    function(NAMES[Kind::Max as usize]).call(vec![value])
+    function(MAX).call(vec![value])
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -95,8 +91,8 @@ impl Aggregate {
         }
     }
 
-    fn takes_parameters(&self) -> bool {
-        !matches!(self.kind, Kind::Sum | Kind::Avg | Kind::Min | Kind::Max)
+    fn sketch(&self) -> Option<&'static Approximate> {
+        if let Kind::Sketch(place) = self.kind { Some(sketches::ALL[place]) } else { None }
     }
 
     fn builtin_for(&self, input: &[FieldRef], distinct: bool) -> Option<Arc<AggregateUDF>> {
@@ -104,13 +100,7 @@ impl Aggregate {
     }
 
     fn folder(&self, call: &AccumulatorArgs) -> Result<Box<dyn Folding>> {
-        let constants = call.exprs[1..].iter().map(|expr| Some(expr.downcast_ref::<Literal>()?.value().clone()));
-        let Some(parameters) = constants.collect::<Option<_>>().map(Parameters) else {
-            refuse!("the arguments of {} must be constants, after the first", self.name)
-        };
         let (field, mean) = (&call.expr_fields[0], self.kind == Kind::Avg);
-        let images = field.metadata().get(HLL_PRECISION).and_then(|bits| bits.parse().ok());
-        let images = images.filter(|_| *field.data_type() == DataType::Binary);
         let has_intervals = *field.data_type() == INTERVAL;
         match self.kind {
             Kind::Sum | Kind::Avg if has_intervals && call.is_distinct => {
@@ -124,11 +114,22 @@ impl Aggregate {
             Kind::Sum | Kind::Avg => Ok(exact::float_total(mean)),
             Kind::Min => Ok(exact::float_extreme::<false>()),
             Kind::Max => Ok(exact::float_extreme::<true>()),
-            Kind::Distinct | Kind::HllImage => sketches::hll(&parameters, images, self.kind == Kind::HllImage),
-            Kind::Quantile if call.is_distinct => refuse!("approx_quantile does not take DISTINCT"),
-            Kind::Quantile => sketches::quantile(&parameters),
-            Kind::Bloom => sketches::bloom(&parameters, stored_type(field.data_type())),
+            Kind::Sketch(place) if call.is_distinct && sketches::ALL[place].reads_floats => {
+                refuse!("{} does not take DISTINCT", self.name)
+            }
+            Kind::Sketch(place) => (sketches::ALL[place].folder)(&self.arguments(call)?),
         }
+    }
+
+    fn arguments(&self, call: &AccumulatorArgs) -> Result<Arguments> {
+        let constants = call.exprs[1..].iter().map(|expr| Some(expr.downcast_ref::<Literal>()?.value().clone()));
+        let Some(constants) = constants.collect() else {
+            refuse!("the arguments of {} must be constants, after the first", self.name)
+        };
+        let field = &call.expr_fields[0];
+        let images = field.metadata().get(HLL_PRECISION).and_then(|bits| bits.parse().ok());
+        let images = images.filter(|_| *field.data_type() == DataType::Binary);
+        Ok(Arguments { of: stored_type(field.data_type()), images, constants })
     }
 
     /// The type that values of type `of` are cast to.
@@ -137,11 +138,11 @@ impl Aggregate {
         Ok(match (self.kind, of) {
             (_, Dictionary(_, values)) => self.input_type(values)?,
             (Kind::Min | Kind::Max, _) => of.clone(),
-            (Kind::Distinct | Kind::HllImage | Kind::Bloom, _) => arrow_type(stored_type(of)),
+            (Kind::Sketch(place), _) if !sketches::ALL[place].reads_floats => arrow_type(stored_type(of)),
             (Kind::Sum | Kind::Avg, Duration(_) | Interval(_)) => INTERVAL,
             (Kind::Sum, Decimal256(..)) => of.clone(),
             _ if !of.is_numeric() && !of.is_null() => refuse!("{} needs numbers, not values of type {of}", self.name),
-            (Kind::Quantile, _) => Float64,
+            (Kind::Sketch(_), _) => Float64,
             (_, &(Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal128(precision, scale))) => {
                 Decimal128(precision, scale)
             }
@@ -167,7 +168,7 @@ impl AggregateUDFImpl for Aggregate {
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         match types {
-            [of, rest @ ..] if rest.is_empty() || self.takes_parameters() => {
+            [of, rest @ ..] if rest.is_empty() || self.sketch().is_some() => {
                 Ok([&[self.input_type(of)?], rest].concat())
             }
             _ => refuse!("{} cannot take {} arguments", self.name, types.len()),
@@ -176,8 +177,7 @@ impl AggregateUDFImpl for Aggregate {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         Ok(match (self.kind, self.coerce_types(types)?.swap_remove(0)) {
-            (Kind::Distinct, _) => DataType::Int64,
-            (Kind::HllImage | Kind::Bloom, _) => DataType::Binary,
+            (Kind::Sketch(place), _) => sketches::ALL[place].returns.clone(),
             (Kind::Sum, DataType::Decimal128(_, scale)) => DataType::Decimal128(38, scale),
             (Kind::Sum, DataType::Decimal256(_, scale)) => DataType::Decimal256(76, scale),
             (Kind::Avg, of) if is_exact(&of) => DataType::Float64,
@@ -186,7 +186,7 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
-        if self.kind == Kind::Distinct { Ok(0i64.into()) } else { data_type.try_into() }
+        if self.sketch().is_some_and(|sketch| sketch.counts) { Ok(0i64.into()) } else { data_type.try_into() }
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -218,7 +218,7 @@ impl AggregateUDFImpl for Aggregate {
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         match self.builtin_for(call.expr_fields, call.is_distinct) {
             Some(builtin) => builtin.create_sliding_accumulator(call),
-            None if call.expr_fields[0].data_type().is_floating() && !self.takes_parameters() => {
+            None if call.expr_fields[0].data_type().is_floating() && self.sketch().is_none() => {
                 Ok(self.folder(&call)?.sliding())
             }
             None => Ok(self.folder(&call)?),

@@ -1,4 +1,4 @@
-//! Bloom filters as values.
+//! `bloom_filter_agg`, and the functions that read its filters.
 //!
 //! A value is two bytes that give the type of what the filter holds, a tag and a decimal's scale, and then the engine's
 //! stored set. The type is what lets `might_contain(filter_of_floats, 2)` hash `2.0`.
@@ -10,14 +10,44 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
 use datafusion::scalar::ScalarValue;
-use furldb::ColumnType;
 use furldb::plumbing::{arrow_type, bloom_hash};
-use furldb::sketch::BloomSet;
+use furldb::sketch::{BloomFilter, BloomSet};
+use furldb::{ColumnType, Metric};
 
-use super::canonical::stored_type;
+use super::canonical::{stored_type, with_bytes};
+use super::folder::{Folder, Folding, stored};
 use super::scalar::{Scalar, argument};
+use super::sketches::{Approximate, Arguments};
 use crate::error::{from_engine, refuse};
 use crate::translate::value_of;
+
+pub(super) static FILTER: Approximate = Approximate {
+    names: &["bloom_filter_agg"],
+    reads_floats: false,
+    returns: DataType::Binary,
+    counts: false,
+    folder,
+    metric: |value, arguments| size(arguments).map(|(capacity, rate)| Metric::bloom(value).bloom_size(capacity, rate)),
+};
+
+/// The capacity and the false-positive rate.
+fn size(arguments: &Arguments) -> Result<(u64, f64)> {
+    let capacity = arguments.number(0, 2)?.map_or(Metric::BLOOM_CAPACITY, |capacity| capacity as u64);
+    let rate = arguments.number(1, 2)?.unwrap_or(Metric::BLOOM_RATE);
+    BloomFilter::blocks_for(capacity, rate).map_err(from_engine)?;
+    Ok((capacity, rate))
+}
+
+fn folder(arguments: &Arguments) -> Result<Box<dyn Folding>> {
+    let (capacity, rate) = size(arguments)?;
+    let of = arguments.of;
+    Ok(Folder::new(
+        BloomSet::new(capacity, rate).map_err(from_engine)?,
+        |values, targets| targets.add(|row| with_bytes(values, row, BloomFilter::hash)),
+        ScalarValue::Binary(None),
+        move |set| Ok(ScalarValue::Binary(Some(tagged(of, &stored(set))))),
+    ))
+}
 
 /// A type's tag is its place here. Users keep filters in columns, so the order is fixed.
 fn types(scale: u8) -> [ColumnType; 8] {
@@ -25,7 +55,7 @@ fn types(scale: u8) -> [ColumnType; 8] {
     [Boolean, Int64, UInt64, Decimal { precision: 18, scale }, Float64, String, Bytes, Timestamp]
 }
 
-pub(super) fn tagged(of: ColumnType, stored: &[u8]) -> Vec<u8> {
+fn tagged(of: ColumnType, stored: &[u8]) -> Vec<u8> {
     let scale = if let ColumnType::Decimal { scale, .. } = of { scale } else { 0 };
     let is_it = |other: &ColumnType| std::mem::discriminant(other) == std::mem::discriminant(&of);
     [&[types(scale).iter().position(is_it).unwrap_or_default() as u8, scale], stored].concat()

@@ -6,7 +6,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use furldb::{ColumnType, Metric, col};
 
 use super::{Scope, Term, Translated};
-use crate::functions::{Parameters, as_cast, stored_type};
+use crate::functions::{Approximate, Arguments, as_cast, stored_type};
 use crate::rules::scalar::as_written;
 
 impl Scope<'_> {
@@ -47,8 +47,10 @@ impl Scope<'_> {
         {
             return Ok((Metric::decimal_sum(column), None));
         }
+        let sketch = Approximate::named(name);
         // These read every number as a float, as coercion makes DataFusion's do.
-        let reads_floats = matches!(name, "var" | "var_pop" | "stddev" | "stddev_pop" | "approx_quantile");
+        let reads_floats = matches!(name, "var" | "var_pop" | "stddev" | "stddev_pop")
+            || sketch.is_some_and(|sketch| sketch.reads_floats);
         let argument = match as_cast(first) {
             Some((number, DataType::Float64)) if reads_floats && self.column(number).is_some() => number,
             _ => first,
@@ -67,12 +69,11 @@ impl Scope<'_> {
                 (if name == "sum" { value.in_own_kind() } else { value.expr }, of, None)
             }
         };
-        let parameters = || {
-            let constants = rest.iter().map(|expr| self.constant(expr)).collect::<Option<Vec<_>>>();
-            constants.map(Parameters).ok_or_else(unknown)
-        };
-        let reason = |error| crate::Error::from(error).to_string();
-        let hll = |metric: Metric| Translated::Ok(metric.precision(parameters()?.precision(images).map_err(reason)?));
+        if let Some(sketch) = sketch.filter(|_| !reads_floats || (of.is_number() && !distinct)) {
+            let constants = rest.iter().map(|expr| self.constant(expr)).collect::<Option<_>>().ok_or_else(unknown)?;
+            let metric = (sketch.metric)(column, &Arguments { of, images, constants });
+            return Ok((metric.map_err(|error| crate::Error::from(error).to_string())?, Some(of)));
+        }
         let metric = match (name, rest) {
             ("count", []) if distinct => Metric::count_distinct(column),
             ("count", []) => Metric::count_values(column),
@@ -80,12 +81,6 @@ impl Scope<'_> {
             ("max", []) => Metric::max(column),
             ("first", [time]) if self.is_time(time) => Metric::first(column),
             ("last", [time]) if self.is_time(time) => Metric::last(column),
-            ("approx_count_distinct", _) => hll(Metric::approx_distinct(column))?,
-            ("hll_sketch", _) => hll(Metric::hll_image(column))?,
-            ("bloom_filter_agg", _) => {
-                let (capacity, rate) = parameters()?.bloom_size().map_err(reason)?;
-                Metric::bloom(column).bloom_size(capacity, rate)
-            }
             _ if distinct || !of.is_number() => return Err(unknown()),
             ("sum", []) => Metric::sum(column),
             ("avg", []) => Metric::avg(column),
@@ -93,7 +88,6 @@ impl Scope<'_> {
             ("var_pop", []) => Metric::variance_pop(column),
             ("stddev", []) => Metric::stddev(column),
             ("stddev_pop", []) => Metric::stddev_pop(column),
-            ("approx_quantile", _) => Metric::quantile(column, parameters()?.quantile().map_err(reason)?),
             _ => return Err(unknown()),
         };
         Ok((metric, Some(of)))
