@@ -10,7 +10,7 @@ use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
 use crate::budget::{MemoryLimit, Timeout};
 use crate::functions;
-use crate::rules::scalar::MeetZones;
+use crate::rules::scalar::{GuardAggregates, MeetZones};
 use crate::rules::{
     BindScans, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, make_stoppable, mend_rules,
 };
@@ -67,6 +67,7 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let rules = &mut builder.optimizer().get_or_insert_default().rules;
     let place = rules.iter().position(|rule| rule.name() == "push_down_filter").map_or(rules.len(), |at| at + 1);
     rules.insert(place, Arc::new(PushDownQueries));
+    rules.insert(place + 1, Arc::new(GuardAggregates));
     crate::rules::scalar::install(&mut builder);
     make_stoppable(&mut builder);
     builder

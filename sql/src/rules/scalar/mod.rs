@@ -33,6 +33,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use self::align::Align;
+pub(crate) use self::lazy::GuardAggregates;
 use self::lower::Lower;
 pub(crate) use self::lower::as_written;
 use self::operators::Operators;
