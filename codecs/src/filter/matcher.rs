@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::leaf::{Leaf, Resolved};
-use super::{CodeTest, Predicate, Test, Values};
+use super::{CodeTest, Comparison, Predicate, Test, Values};
 use crate::scan::Failures;
 use crate::{ColumnId, Expression, Lane, Mask, Result, Segment};
 
@@ -13,6 +13,9 @@ use crate::{ColumnId, Expression, Lane, Mask, Result, Segment};
 pub(crate) trait Lanes {
     /// Every row of what was given this slot, and those of them that have failed.
     fn whole(&mut self, slot: usize) -> Result<(&Lane, &Failures)>;
+
+    /// The same for two slots.
+    fn both(&mut self, slots: [usize; 2]) -> Result<[(&Lane, &Failures); 2]>;
 }
 
 pub(crate) struct Matcher(Node);
@@ -33,6 +36,8 @@ enum Node {
 struct Computed {
     slot: usize,
     test: CodeTest,
+    /// The same test, if the slot compares two others. It then need not be computed.
+    comparison: Option<Comparison>,
     /// What is known of each block from its bounds. It is empty if that is too little to be worth finding.
     verdicts: Vec<Option<bool>>,
 }
@@ -113,8 +118,8 @@ impl Matcher {
     }
 
     /// A test of what is computed in `slot`, with the [verdict](Self::verdict) on each block or on none.
-    pub fn of_slot(slot: usize, test: CodeTest, verdicts: Vec<Option<bool>>) -> Self {
-        Self(Node::Computed(Box::new(Computed { slot, test, verdicts })))
+    pub fn of_slot(slot: usize, test: CodeTest, comparison: Option<Comparison>, verdicts: Vec<Option<bool>>) -> Self {
+        Self(Node::Computed(Box::new(Computed { slot, test, comparison, verdicts })))
     }
 
     /// `Some(true)` if every row of the segment passes, and `Some(false)` if none does and none fails.
@@ -138,6 +143,23 @@ impl Matcher {
         failures: &mut Failures,
     ) -> Result<Mask> {
         self.0.rows(block, candidates, lanes, failures)
+    }
+}
+
+impl Computed {
+    fn rows(&self, candidates: Mask, lanes: &mut impl Lanes, failures: &mut Failures) -> Result<Mask> {
+        let Some(comparison) = &self.comparison else {
+            let (lane, failed) = lanes.whole(self.slot)?;
+            failures.add_within(failed, &candidates);
+            return Ok(failed.without(candidates & self.test.matching_rows(lane, &candidates)));
+        };
+        let sides = lanes.both(comparison.slots)?;
+        let mut passing = candidates & comparison.matching_rows(sides[0].0, sides[1].0);
+        for (_, failed) in sides {
+            failures.add_within(failed, &candidates);
+            passing = failed.without(passing);
+        }
+        Ok(passing)
     }
 }
 
@@ -194,11 +216,7 @@ impl Node {
                     Some(rows) => rows,
                     None => leaf.test.matching_rows(lanes.whole(*slot)?.0, &candidates),
                 }),
-            (None, Self::Computed(computed)) => {
-                let (lane, failed) = lanes.whole(computed.slot)?;
-                failures.add_within(failed, &candidates);
-                Ok(failed.without(candidates & computed.test.matching_rows(lane, &candidates)))
-            }
+            (None, Self::Computed(computed)) => computed.rows(candidates, lanes, failures),
             (None, Self::Join { all, parts }) => {
                 // The rows that no part has settled: none has refused them, or for OR taken them.
                 let mut open = candidates;

@@ -101,6 +101,18 @@ kernel!(
 
 kernel!(
     #[inline]
+    pub(super) fn greater(_token: Avx2, left: &[i64], right: &[i64]) -> Mask {
+        let at_most = mask_by_fours!(
+            left.len(),
+            |at| _mm256_cmpgt_epi64(four_at(left, at), four_at(right, at)),
+            left[at] <= right[at]
+        );
+        Mask::first(left.len()) - at_most
+    }
+);
+
+kernel!(
+    #[inline]
     pub(super) fn among(_token: Avx2, rows: &Mask, kept: &Mask) -> Mask {
         rows.among_by(kept, |word, kept| _pext_u64(word, kept))
     }

@@ -96,17 +96,30 @@ kernel!(
     }
 );
 
+/// The rows of two slices for which an intrinsic that compares them holds.
+macro_rules! mask_of_pairs {
+    ($left:ident, $right:ident, $compare:ident) => {
+        mask_by_eights!($left.len().min($right.len()), |at, lanes| {
+            // SAFETY: `lanes` names only rows that both slices have.
+            let left = unsafe { _mm512_maskz_loadu_epi64(lanes, $left.as_ptr().add(at)) };
+            // SAFETY: as above.
+            let right = unsafe { _mm512_maskz_loadu_epi64(lanes, $right.as_ptr().add(at)) };
+            $compare(left, right)
+        })
+    };
+}
+
 kernel!(
     #[inline]
     pub(super) fn differing(_token: Avx512, left: &[i64], right: &[i64]) -> Mask {
-        mask_by_eights!(left.len().min(right.len()), |at, lanes| {
-            // SAFETY: `lanes` names only rows that both slices have.
-            let [left, right] = [left, right].map(|side| unsafe { side.as_ptr().add(at) });
-            // SAFETY: as above.
-            unsafe {
-                _mm512_cmpneq_epi64_mask(_mm512_maskz_loadu_epi64(lanes, left), _mm512_maskz_loadu_epi64(lanes, right))
-            }
-        })
+        mask_of_pairs!(left, right, _mm512_cmpneq_epi64_mask)
+    }
+);
+
+kernel!(
+    #[inline]
+    pub(super) fn greater(_token: Avx512, left: &[i64], right: &[i64]) -> Mask {
+        mask_of_pairs!(left, right, _mm512_cmpgt_epi64_mask)
     }
 );
 

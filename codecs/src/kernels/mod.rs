@@ -194,6 +194,14 @@ impl Kernels {
         Mask::of(left, |value| right.next() != Some(&value))
     }
 
+    /// The rows at which `left` is greater than `right`, which has the same length.
+    #[inline]
+    pub fn greater(self, left: &[i64], right: &[i64]) -> Mask {
+        prefer!(self, avx512.as_avx512, avx2.as_avx2 => greater(left, right));
+        let mut right = right.iter();
+        Mask::of(left, |value| right.next().is_some_and(|&other| value > other))
+    }
+
     /// Moves the rows of `kept`, which must all exist, to the front. Returns how many they are.
     #[inline]
     pub fn compress(self, values: &mut [i64], kept: &Mask) -> usize {

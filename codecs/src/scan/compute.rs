@@ -1,11 +1,16 @@
 //! Computes a call for a lane: by a kernel as far as there is one, and a row at a time for the rest.
 
+use smallvec::SmallVec;
+
 use super::times::Pieces;
 use super::{Failures, choice, numbers};
 use crate::expression::{Bounds, Call, Function, Operation, Scalar, join_halves, split_halves};
 use crate::kernels::{self, Kernels};
 use crate::number::Failure;
 use crate::{Lane, Mask};
+
+/// Lists of a slot's inputs are made for every block. Up to this length they need no allocation.
+pub(super) const FEW_INPUTS: usize = 4;
 
 /// What a slot has beside its lane.
 #[derive(Default)]
@@ -134,10 +139,16 @@ pub(super) fn call(call: &Call, inputs: &[Values], mut made: Made) {
             made.set_valid(inputs[1].valid());
         }
         _ => {
+            let unsure = kernel(call, inputs, are_narrow, &mut made);
+            // A row that has failed is null, so inputs without nulls have no failures either.
+            if unsure.is_some_and(|rows| rows.is_empty()) && inputs.iter().all(|input| input.lane.valid.is_none()) {
+                made.lane.valid = None;
+                return;
+            }
             let all = Mask::first(first.rows());
             let valid =
                 if call.is_strict() { inputs.iter().fold(all, |valid, input| valid & input.valid()) } else { all };
-            let unsure = kernel(call, inputs, are_narrow, &mut made).unwrap_or_else(|| {
+            let unsure = unsure.unwrap_or_else(|| {
                 made.fill(None, first.rows());
                 all
             });
@@ -158,7 +169,7 @@ fn kernel(call: &Call, inputs: &[Values], are_narrow: bool, made: &mut Made) -> 
         Function::High => made.lane.load(&first.extra.highs, None),
         Function::Public(operation) if are_narrow => {
             let of_lane = |input: &Values| Bounds::of_codes(Some((input.lane.min, input.lane.max)), false);
-            let bounds = call.bounds(&Vec::from_iter(inputs.iter().map(of_lane)));
+            let bounds = call.bounds(&inputs.iter().map(of_lane).collect::<SmallVec<[_; FEW_INPUTS]>>());
             return numbers::kernel(operation, call, inputs, bounds, made);
         }
         _ => return None,

@@ -1,6 +1,8 @@
 //! Fills the lanes of a plan's slots for one block.
 
-use super::compute::{self, Extra, Made, Values};
+use smallvec::SmallVec;
+
+use super::compute::{self, Extra, FEW_INPUTS, Made, Values};
 use super::slots::Source;
 use super::{Failures, ScanPlan, choice};
 use crate::filter::Lanes;
@@ -89,7 +91,7 @@ impl Block<'_> {
         let (lanes, lane) = self.scanner.lanes.split_at_mut(slot);
         let (extras, extra) = self.scanner.extras.split_at_mut(slot);
         let values = |&input: &usize| Values { lane: &lanes[input], extra: &extras[input] };
-        let inputs: Vec<_> = source.inputs().iter().map(values).collect();
+        let inputs: SmallVec<[_; FEW_INPUTS]> = source.inputs().iter().map(values).collect();
         let made = Made { lane: &mut lane[0], extra: &mut extra[0] };
         match source {
             Source::Call(call, _) => compute::call(call, &inputs, made),
@@ -109,6 +111,12 @@ impl Lanes for Block<'_> {
     fn whole(&mut self, slot: usize) -> Result<(&Lane, &Failures)> {
         self.fill(slot, None)?;
         Ok((&self.scanner.lanes[slot], &self.scanner.extras[slot].failures))
+    }
+
+    #[inline]
+    fn both(&mut self, slots: [usize; 2]) -> Result<[(&Lane, &Failures); 2]> {
+        slots.into_iter().try_for_each(|slot| self.fill(slot, None))?;
+        Ok(slots.map(|slot| (&self.scanner.lanes[slot], &self.scanner.extras[slot].failures)))
     }
 }
 

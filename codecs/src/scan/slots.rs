@@ -8,7 +8,7 @@ use super::table::Table;
 use super::times::Stepwise;
 use crate::dictionary::Words;
 use crate::expression::{Bounds, Call, Case, Function, Operation, Scalar};
-use crate::filter::{CodeTest, Matcher, Predicate, Spans, Test, Values};
+use crate::filter::{CodeTest, Comparison, Matcher, Predicate, Spans, Test, Values};
 use crate::{ColumnId, ColumnReader, Expression, Result, Strings};
 
 /// The bounds of this many blocks show whether it pays to work out those of all.
@@ -212,7 +212,18 @@ impl ScanPlan {
                 verdicts[block as usize] = of_block(block);
             }
         }
-        Matcher::of_slot(slot, test, verdicts)
+        let comparison = self.compared_by_codes(slot).and_then(|sides| Comparison::new(sides, &test));
+        Matcher::of_slot(slot, test, comparison, verdicts)
+    }
+
+    /// The slots that `slot` compares, if their lanes alone tell the outcome.
+    fn compared_by_codes(&self, slot: usize) -> Option<[usize; 2]> {
+        let Source::Call(call, inputs) = &self.slots[slot].source else { return None };
+        let sides = <[usize; 2]>::try_from(&inputs[..]).ok()?;
+        let is_plain = call.function == Function::Public(Operation::Compare)
+            && call.arguments[0].of.scale() == call.arguments[1].of.scale()
+            && sides.iter().all(|&side| !self.slots[side].bounds.is_wide());
+        is_plain.then_some(sides)
     }
 
     fn bounds_in_block(&self, slot: usize, block: usize) -> Bounds {

@@ -64,6 +64,7 @@ proptest! {
             prop_assert_eq!(kernels.between(&values, low, high), mask_of(len, |row| (low..=high).contains(&values[row])));
             prop_assert_eq!(kernels.run_ends(&values), mask_of(len, |row| values.get(row) != values.get(row + 1)));
             prop_assert_eq!(kernels.differing(&values, &changed), mask_of(len, |row| flips.get(row)));
+            prop_assert_eq!(kernels.greater(&values, &changed), mask_of(len, |row| values[row] > changed[row]));
         }
     }
 

@@ -16,7 +16,7 @@ pub(crate) struct Counted {
     /// The key whose values it counts.
     key: usize,
     /// If it has a filter, the need that counts the rows which pass.
-    passing: Option<usize>,
+    pub passing: Option<usize>,
 }
 
 impl Bound {

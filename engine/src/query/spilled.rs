@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use furldb_merge::{Frame, State};
 
+use super::distinct::Counted;
 use super::ASCENDING;
 use super::bind::Bound;
 use crate::control::Control;
@@ -90,8 +91,8 @@ impl Bound {
             }
             return groups.finish();
         }
-        let sorter = |(_, need): (usize, Option<usize>)| {
-            let passed = Vec::from_iter(need.map(|need| self.demand.needs[need].state));
+        let sorter = |count: Counted| {
+            let passed = Vec::from_iter(count.passing.map(|need| self.demand.needs[need].state));
             Sorter::new(by_keys(self.groups + 1, passed, usize::MAX), room)
         };
         let mut pairs: Vec<_> = self.counted().into_iter().map(sorter).collect();
