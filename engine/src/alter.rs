@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use furldb_codecs::filter::Spans;
-use furldb_merge::fold::StateFeed;
 
 use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
 use crate::define::TableDef;
@@ -194,8 +193,7 @@ impl<'a> Redefinition<'a> {
         let old = &self.table.schema;
         let sidecar = old.sidecar(to.part.rollup.first_part())?;
         let is_new = |column| !old.numbered.column_ids.contains(&column);
-        let is_empty = to.part.needs().all(|need| need.is_empty_without(&is_new));
-        let feeds = || to.part.state_kinds().into_iter().map(StateFeed::nothing).collect();
-        is_empty.then(|| Donor::of_same_rollup(self.table, sidecar, to, feeds(), self.now))
+        let feeds = to.part.feeds_without(&is_new)?;
+        Some(Donor::of_same_rollup(self.table, sidecar, to, feeds, self.now))
     }
 }

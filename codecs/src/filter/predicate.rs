@@ -293,6 +293,15 @@ impl Predicate {
         cuts
     }
 
+    /// The codes of a fixed-width `column` that pass, if it tests nothing but that column's codes.
+    pub fn as_codes_of(&self, column: ColumnId) -> Option<Spans<i64>> {
+        let mut tests_only_codes = true;
+        self.for_each_test(&mut |tested, test| {
+            tests_only_codes &= *tested == column && matches!(test.values, Values::Codes(_));
+        });
+        tests_only_codes.then(|| self.possible_codes(column))
+    }
+
     /// The codes of a fixed-width `column` that a row which passes can have, if it is not null there.
     pub fn possible_codes(&self, column: ColumnId) -> Spans<i64> {
         let codes = |part: &Self| part.possible_codes(column);

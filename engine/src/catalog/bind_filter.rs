@@ -4,17 +4,25 @@ use std::sync::Arc;
 
 use furldb_codecs::expression::{Function, Operation, Typed};
 use furldb_codecs::filter::{self, Check, Predicate, Spans, Values};
+use furldb_codecs::number::{Decimal, Numeral};
 use furldb_codecs::value::Place;
 use furldb_codecs::{ColumnType, Expression, Value};
 
 use super::Schema;
 use super::bind_expr::blame;
 use crate::define::Filter;
-use crate::define::expr::{Expr, Form};
+use crate::define::expr::{Expr, Form, lit};
 use crate::define::filter::{Custom, Node, Test};
 use crate::error::{Error, Result, invalid};
 use crate::limits;
 use crate::timestamp::Timestamp;
+
+enum BoundTest {
+    /// What to test in its canonical form, and the values of that, null aside, for which the test is true.
+    Values(Expression, Values),
+    /// A filter that says the same.
+    Reworded(Filter),
+}
 
 impl Schema {
     /// The predicate of a filter; of none, true.
@@ -34,7 +42,10 @@ impl Schema {
             Node::IsTrue(inner) if outcome => self.rows_where(inner, true),
             Node::IsTrue(inner) => Ok(self.rows_where(inner, true)?.complement()),
             Node::Test(expr, test) => {
-                let (tested, passing) = self.bind_test(expr, test)?;
+                let (tested, passing) = match self.bind_test(expr, test)? {
+                    BoundTest::Values(tested, passing) => (tested, passing),
+                    BoundTest::Reworded(same) => return self.rows_where(&same, outcome),
+                };
                 Ok(match outcome {
                     true => Predicate::column(tested, *test == Test::IsNull, passing),
                     false if literals(test).contains(&Value::Null) => Predicate::FALSE,
@@ -44,8 +55,7 @@ impl Schema {
         }
     }
 
-    /// What to test in its canonical form, and the values of that, null aside, for which `test` of `expr` is true.
-    fn bind_test(&self, expr: &Expr, test: &Test) -> Result<(Expression, Values)> {
+    fn bind_test(&self, expr: &Expr, test: &Test) -> Result<BoundTest> {
         let passing = |of: ColumnType| passing(of, test).map_err(|error| blame(expr, error));
         if let Form::Call(Operation::Compare, sides) = expr.form()
             && let ([left, right], Values::Codes(signs)) = (&sides[..], passing(ColumnType::Int64)?)
@@ -55,7 +65,7 @@ impl Schema {
             let (sign, is_swapped) = comparison.map_err(blame)?;
             let passes = |sign: i64| signs.contains(&if is_swapped { -sign } else { sign });
             let cuts = [0, 1].into_iter().filter(|&sign| passes(sign) != passes(sign - 1));
-            return Ok((sign.expression, Values::Codes(Spans::from_cuts(passes(-1), cuts))));
+            return Ok(BoundTest::Values(sign.expression, Values::Codes(Spans::from_cuts(passes(-1), cuts))));
         }
         let tested = self.bind_expr(expr)?;
         let passing = passing(tested.of)?;
@@ -64,18 +74,42 @@ impl Schema {
                 Ok(Place::At(code) | Place::After(code)) => i64::MIN < code && code < i64::MAX - 1,
                 _ => *value == Value::Null,
             };
-            if matches!(test, Test::Satisfies(_)) || !literals(test).iter().all(is_narrow) {
-                invalid!("{expr} may have more than 18 digits, and can be tested only against a constant that has not");
+            if matches!(test, Test::Satisfies(_)) {
+                invalid!("{expr} may have more than 18 digits, which a predicate is not given; cast it to fewer");
+            }
+            if !literals(test).iter().all(is_narrow) {
+                return Ok(BoundTest::Reworded(as_comparisons(expr, test)));
             }
             let of = tested.of;
-            return Ok((Typed::internal(Function::Saturate, vec![tested], of).expression, passing));
+            return Ok(BoundTest::Values(Typed::internal(Function::Saturate, vec![tested], of).expression, passing));
         }
-        // A bucket starts at or after a time if its rows lie at or after the next boundary.
-        if let (Some((times, buckets)), Values::Codes(starts)) = (tested.expression.as_bucket(), &passing) {
+        // A bucket starts at or after a time if its rows lie at or after the next boundary. A bucket of
+        // anything but the table's time stays as it is, since it may be a rollup's dimension.
+        if let (Some((times, buckets)), Values::Codes(starts)) = (tested.expression.as_bucket(), &passing)
+            && *times == self.time
+        {
             let cuts = starts.cuts().iter().map(|&cut| buckets.ceil(cut));
-            return Ok((times.clone(), Values::Codes(Spans::from_cuts(starts.starts_inside(), cuts))));
+            return Ok(BoundTest::Values(times.clone(), Values::Codes(Spans::from_cuts(starts.starts_inside(), cuts))));
         }
-        Ok((tested.expression, passing))
+        Ok(BoundTest::Values(tested.expression, passing))
+    }
+}
+
+/// A test of a decimal against constants, as comparisons with each. Those have all 128 bits, where codes have 64.
+fn as_comparisons(decimal: &Expr, test: &Test) -> Filter {
+    let sign = |value: &Value| {
+        // A float stands for the shortest decimal that prints it, unless that has too many digits.
+        let exact = match value {
+            Value::Float64(float) => Numeral::parse(&format!("{float:e}")).and_then(|digits| digits.exact()),
+            _ => None,
+        };
+        let constant = exact.map_or(value.clone(), |Decimal { units, scale }| Value::Decimal { units, scale });
+        Expr::call(Operation::Compare, [decimal.clone(), lit(constant)])
+    };
+    match test {
+        Test::Above { value, or_equal } => sign(value).ge(i64::from(!or_equal)),
+        Test::Below { value, or_equal } => sign(value).lt(i64::from(*or_equal)),
+        _ => Filter::any(literals(test).iter().map(|value| sign(value).eq(0))),
     }
 }
 

@@ -62,7 +62,7 @@ fn is_null_without(value: &Expression, absent: &impl Fn(ColumnId) -> bool) -> bo
 
 /// The same metric, with the condition of a `CASE` as its filter where that gives the same: `f(CASE WHEN c THEN x END)` is
 /// `f(x) FILTER (WHERE c)`. Says whether it was `sum(CASE WHEN c THEN 1 ELSE 0 END)`, which has become a count.
-fn with_case_as_filter(metric: &Metric) -> (Metric, bool) {
+pub(crate) fn with_case_as_filter(metric: &Metric) -> (Metric, bool) {
     let Some(Form::Case(branches, otherwise)) = metric.input.as_ref().map(Expr::form) else {
         return (metric.clone(), false);
     };

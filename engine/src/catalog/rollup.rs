@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use furldb_codecs::expression::{Function, Typed};
 use furldb_codecs::filter::Predicate;
-use furldb_codecs::{ColumnId, ColumnSpec, ColumnType, Expression, Layout, Shape};
+use furldb_codecs::{ColumnId, ColumnSpec, ColumnType, Expression, Layout, Shape, Value};
 use furldb_merge::State;
 use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 
 use super::{Need, Schema, SidecarDef, SidecarId, Timing};
-use crate::define::Rollup;
+use crate::define::expr::{Branch, Form};
+use crate::define::{Expr, Filter, Rollup};
 use crate::error::{Result, invalid};
 
 // The ids of a rollup's own columns. A table's columns stay below them all. On disk.
@@ -29,7 +30,9 @@ pub(crate) struct BoundRollup {
     pub columns: Vec<ColumnId>,
     computed: Vec<Computed>,
     pub timing: Timing,
-    /// What its rows are grouped by: the dimensions, and then any buckets. They suit raw segments and its own.
+    /// Conditions that a dimension answers, each with the test of that dimension which passes the same rows.
+    synonyms: Vec<(Predicate, Predicate)>,
+    /// What its rows are grouped by: the dimensions with their marks, and then any buckets. They suit raw segments and its own.
     pub keys: Vec<GroupKey>,
     pub filter: Predicate,
     /// The raw rows that it takes: those that pass its filter, and those on which that fails, which it marks.
@@ -88,6 +91,25 @@ fn spec(id: ColumnId, name: &str, layout: Layout) -> ColumnSpec {
     ColumnSpec { id, name: name.into(), layout, indexes: Vec::new() }
 }
 
+/// The conditions that a dimension answers if it is a condition or a flag, each with the test of it that says the same.
+fn synonyms_of(dimension: &Expr) -> Vec<(Filter, Filter)> {
+    let is = |value: Value| dimension.clone().eq(value);
+    match dimension.form() {
+        Form::Condition(condition) => {
+            vec![(condition.clone(), is(true.into())), (!condition.clone(), is(false.into()))]
+        }
+        Form::Case(branches, otherwise)
+            if let [Branch { when, then }] = &branches[..]
+                && let Form::Literal(flag @ Value::Int64(_)) = then.form()
+                && let Form::Literal(other @ (Value::Int64(_) | Value::Null)) = otherwise.form()
+                && flag != other =>
+        {
+            vec![(when.clone(), is(flag.clone())), (!when.clone().is_true(), !is(flag.clone()).is_true())]
+        }
+        _ => Vec::new(),
+    }
+}
+
 impl Keys {
     /// Adds the dimension at this `place` of the list.
     fn add_dimension(&mut self, schema: &Schema, place: u32, name: &str, value: Typed) -> Result<()> {
@@ -107,8 +129,9 @@ impl Keys {
             self.keep(own, name, &value)
         };
         if let Some(mark) = value.expression.mark() {
+            // As a key, it keeps the rows that fail apart from those that are NULL.
             let column = ColumnId(FIRST_DIMENSION_MARK + place);
-            self.marks.push(HeldState::of_marks(mark, column));
+            self.keep(column, "failures", &Typed::any(mark, ColumnType::Int64));
             stored = stored.unless(column);
         }
         self.computed.push(Computed { from_rows: value.expression, from_rollup: stored.expression });
@@ -127,8 +150,16 @@ impl BoundRollup {
     /// `parts` are not empty.
     pub(super) fn new(schema: &Schema, def: &Rollup, parts: &[SidecarDef]) -> Result<Self> {
         let mut keys = Keys::default();
+        let mut synonyms = Vec::new();
         for (place, name) in (0..).zip(&def.dimensions) {
-            keys.add_dimension(schema, place, name, schema.bind_expr(&def.dimension(name))?)?;
+            let dimension = def.dimension(name);
+            let value = schema.bind_expr(&dimension)?;
+            if !value.bounds.fallible {
+                for (condition, test) in synonyms_of(&dimension) {
+                    synonyms.push((schema.bind_filter(Some(&condition))?, schema.bind_filter(Some(&test))?));
+                }
+            }
+            keys.add_dimension(schema, place, name, value)?;
         }
         let columns = keys.keys.iter().filter_map(|key| key.value.as_column()).collect();
         let buckets = parts.first().and_then(|part| part.buckets.clone());
@@ -153,6 +184,7 @@ impl BoundRollup {
             parts: parts.iter().map(|part| Part::new(schema, part, &keys)).collect::<Result<_>>()?,
             keys: keys.keys,
             computed: keys.computed,
+            synonyms,
         })
     }
 
@@ -168,6 +200,18 @@ impl BoundRollup {
     /// How its own rows give an expression that is one of its computed dimensions.
     pub fn stored_form(&self, expression: &Expression) -> Option<Expression> {
         self.computed.iter().find(|known| known.from_rows == *expression).map(|known| known.from_rollup.clone())
+    }
+
+    /// The same predicate, with the conditions that its dimensions answer as tests of those.
+    pub fn in_terms_of_dimensions(&self, predicate: &Predicate) -> Predicate {
+        let reworded = |predicate: Predicate, (condition, test): &(Predicate, Predicate)| {
+            if predicate == Predicate::FALSE || !predicate.implies(condition) {
+                return predicate;
+            }
+            let others = predicate.conjuncts().iter().filter(|part| !condition.implies(part));
+            Predicate::all(others.chain([test]).cloned())
+        };
+        self.synonyms.iter().fold(predicate.clone(), reworded)
     }
 
     /// Whether one of its keys, filters or states reads `column`.
@@ -231,6 +275,10 @@ impl HeldState {
         Feed::States(self.columns.iter().map(|&column| column.into()).collect())
     }
 
+    fn stored_feed(&self) -> StateFeed {
+        StateFeed { state: self.need.state, feed: self.stored(), filter: Predicate::TRUE }
+    }
+
     /// The value of a state that is a sum: a float, or the units of an exact one.
     pub fn sum(&self) -> Typed {
         let column = |at: usize, of| Typed::column(self.columns[at], of, true);
@@ -242,7 +290,12 @@ impl HeldState {
     }
 
     /// Those of its rows that pass `filter`, for a query. That fails if one of them stands for an event that has.
-    pub fn rows_where(&self, filter: Predicate) -> Predicate {
+    pub fn rows_where(&self, mut filter: Predicate) -> Predicate {
+        // A row that holds none of its events is not needed, so the filter must not fail on that.
+        if filter.can_fail() {
+            let has_events = Predicate::any([self.columns[0]].into_iter().chain(self.mark).map(Predicate::not_null));
+            filter = Predicate::all([filter, has_events]);
+        }
         match self.mark {
             Some(mark) => Predicate::all([filter, Predicate::unless(mark)]),
             None => filter,
@@ -266,8 +319,17 @@ impl<'a> RollupPart<'a> {
 
     /// How its own rows feed its states.
     pub fn stored_feeds(self) -> Vec<StateFeed> {
-        let feed =
-            |held: &HeldState| StateFeed { state: held.need.state, feed: held.stored(), filter: Predicate::TRUE };
+        self.states.iter().map(HeldState::stored_feed).collect()
+    }
+
+    /// How another part of its rollup feeds it, for events that are null in the `absent` columns; `None` unless its
+    /// metrics take nothing from those. It then gets only the marks of the rollup's filter.
+    pub fn feeds_without(self, absent: &impl Fn(ColumnId) -> bool) -> Option<Vec<StateFeed>> {
+        let feed = |held: &HeldState| match held.columns[0] {
+            FILTER_MARK => Some(held.stored_feed()),
+            ColumnId(FIRST_STATE_MARK..) => Some(StateFeed::nothing(held.need.state)),
+            _ => held.need.is_empty_without(absent).then(|| StateFeed::nothing(held.need.state)),
+        };
         self.states.iter().map(feed).collect()
     }
 }

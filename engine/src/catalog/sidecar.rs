@@ -95,7 +95,8 @@ impl Derived {
 
     /// The same for a predicate.
     pub fn own_predicate(&self, predicate: &Predicate) -> Predicate {
-        predicate.replace(&|part| self.as_rollup()?.stored_form(part))
+        let Self::Rollup(rollup) = self else { return predicate.clone() };
+        rollup.in_terms_of_dimensions(predicate).replace(&|part| rollup.stored_form(part))
     }
 
     /// How messages name it.

@@ -178,7 +178,8 @@ impl Expr {
             Form::Case(branches, otherwise) => Size::above(
                 branches.iter().flat_map(|branch| [branch.when.size, branch.then.size]).chain([otherwise.size]),
             ),
-            Form::Condition(condition) => Size::above([condition.size]),
+            // It is tested twice: for being true, and for being false.
+            Form::Condition(condition) => Size::above([condition.size; 2]),
             Form::TooLarge => Size::TOO_LARGE,
         };
         Self { form: Arc::new(if size.suits_an_expression() { form } else { Form::TooLarge }), alias: None, size }

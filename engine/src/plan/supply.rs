@@ -43,6 +43,17 @@ fn only_where(rows: Predicate, value: Typed) -> Option<Typed> {
     if rows == Predicate::TRUE { Some(value) } else { Typed::case(vec![(rows, value)], null).ok() }
 }
 
+/// The sum of `count` times the value `each`. That of floats overflows to infinity, as it does when they are added.
+fn repeated(each: Typed, count: Typed) -> Option<Typed> {
+    let times = |factor| Typed::call(Operation::Arithmetic(Operator::Multiply), vec![each.clone(), factor]).ok();
+    let product = times(count)?;
+    if product.of != ColumnType::Float64 {
+        return Some(product);
+    }
+    let infinite = times(Typed::literal(&f64::INFINITY.into()).ok()?)?;
+    Typed::call(Operation::Coalesce, vec![Typed::any(product.expression.or_null(), product.of), infinite]).ok()
+}
+
 impl Supplier<'_> {
     pub fn supply(self, need: &Need) -> Option<Supply> {
         let parts = || self.rollup.as_rollup().into_iter().flat_map(|rollup| rollup.parts());
@@ -61,7 +72,8 @@ impl Supplier<'_> {
                 if of == ColumnType::Float64 { vec![total] } else { total.halves().into_iter().rev().collect() };
             Some(from_part(part, Feed::States(columns.into_iter().map(|it| it.expression).collect()), Predicate::TRUE))
         };
-        parts().find_map(as_held).or_else(|| self.by_dimensions(need)).or_else(|| parts().find_map(as_total))
+        let best_held = parts().filter_map(as_held).min_by_key(|supply| self.may_cut_buckets(&supply.feed.filter));
+        best_held.or_else(|| self.by_dimensions(need)).or_else(|| parts().find_map(as_total))
     }
 
     /// A state for which each row counts once, however many events it stands for.
@@ -104,10 +116,18 @@ impl Supplier<'_> {
             (State::Sum(_), State::Sum(_)) => held.need.value.as_ref() == value,
             (own, wanted) => own == wanted && held.need.inputs == inputs,
         };
-        part.states.iter().filter(is_it).find_map(|held| {
+        let usable = part.states.iter().filter(is_it).filter_map(|held| {
             let rows = self.own_predicate(&remainder(filter, &held.need.filter)?)?;
             Some((held, held.rows_where(rows)))
-        })
+        });
+        usable.min_by_key(|(_, rows)| self.may_cut_buckets(rows))
+    }
+
+    /// Whether testing the rollup's rows for this may leave some of its buckets to raw rows.
+    fn may_cut_buckets(self, rows: &Predicate) -> bool {
+        let mut times = TimeUse::of(self.schema.time);
+        times.add_predicate(rows);
+        times.may_cut(self.rollup.timing())
     }
 
     /// How many of the events of a row of `part` pass `filter`; NULL for none.
@@ -130,10 +150,7 @@ impl Supplier<'_> {
         if let (Some(own), Some(count)) = (self.own_value(value), self.count(part, filter)) {
             let has_events = Predicate::not_null(count.expression.clone());
             let each = Typed::any(own, if of == ColumnType::UInt64 { of } else { total_of }).cast(total_of).ok()?;
-            return only_where(
-                has_events,
-                Typed::call(Operation::Arithmetic(Operator::Multiply), vec![each, count]).ok()?,
-            );
+            return only_where(has_events, repeated(each, count)?);
         }
         let Expression::Case(case) = value else { return None };
         let by_dimensions = case

@@ -19,13 +19,15 @@ pub(super) struct TimeUse {
     steps: Vec<Buckets>,
     /// The times at which a test of it changes its mind.
     cuts: Vec<i64>,
+    /// Whether a test looks at it, if only to see that it is not NULL.
+    is_tested: bool,
     /// Whether anything tells single times apart.
     is_exact: bool,
 }
 
 impl TimeUse {
     pub fn of(time: ColumnId) -> Self {
-        Self { time, groups: Vec::new(), steps: Vec::new(), cuts: Vec::new(), is_exact: false }
+        Self { time, groups: Vec::new(), steps: Vec::new(), cuts: Vec::new(), is_tested: false, is_exact: false }
     }
 
     pub fn add_value(&mut self, value: &Expression) {
@@ -41,7 +43,10 @@ impl TimeUse {
 
     pub fn add_predicate(&mut self, predicate: &Predicate) {
         predicate.for_each_test(&mut |tested, test| match &test.values {
-            Values::Codes(times) if *tested == self.time => self.cuts.extend(times.cuts()),
+            Values::Codes(times) if *tested == self.time => {
+                self.cuts.extend(times.cuts());
+                self.is_tested = true;
+            }
             _ => self.add_value(tested),
         });
     }
@@ -62,8 +67,13 @@ impl TimeUse {
         match timing {
             Timing::Instant => true,
             Timing::Bucket(_) => !self.is_exact && !is_too_fine,
-            Timing::Always => !self.is_exact && !is_too_fine && self.cuts.is_empty(),
+            Timing::Always => !self.is_exact && !is_too_fine && !self.is_tested,
         }
+    }
+
+    /// Whether it may tell apart the events of some buckets of such a source.
+    pub fn may_cut(&self, timing: &Timing) -> bool {
+        !self.steps.is_empty() || self.cuts.iter().any(|&cut| timing.floor(cut) != cut)
     }
 
     /// Those of the `whole` buckets that lie inside one of each of its own.

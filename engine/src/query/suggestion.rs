@@ -10,7 +10,7 @@ use furldb_codecs::{Expression, ScanPlan};
 use super::Query;
 use super::bind::Bound;
 use super::builder::Group;
-use crate::catalog::Schema;
+use crate::catalog::{Schema, with_case_as_filter};
 use crate::define::expr::Form;
 use crate::define::filter::Node;
 use crate::define::metric::Function;
@@ -60,6 +60,7 @@ pub(super) fn suggest(table: &TableState, query: &Query, bound: &Bound, taken: &
     }
     let (counted, metrics): (Vec<_>, Vec<_>) =
         query.metrics.iter().partition(|metric| metric.function == Function::CountDistinct);
+    let counted: Vec<_> = counted.into_iter().map(|metric| with_case_as_filter(metric).0).collect();
     counted.iter().flat_map(|metric| &metric.input).try_for_each(|value| design.keep_apart(value))?;
     query.filter.iter().flat_map(Filter::conjuncts).try_for_each(|condition| design.allow(condition))?;
 
@@ -134,10 +135,8 @@ impl Design<'_> {
     fn allow(&mut self, condition: &Filter) -> Result<()> {
         let schema = &self.table.schema;
         let predicate = schema.bind_filter(Some(condition))?;
-        if predicate.find_column(&|column| column != schema.time).is_none()
-            && let Some(cuts) = predicate.cuts_of(schema.time)
-        {
-            self.cuts.extend(cuts);
+        if let Some(times) = predicate.as_codes_of(schema.time) {
+            self.cuts.extend(times.cuts());
             return Ok(());
         }
         let is_comparison = |tested: &&Expr| matches!(tested.form(), Form::Call(Operation::Compare, _));

@@ -10,6 +10,7 @@ mod corrections;
 mod declare;
 mod deletes;
 mod deploys;
+mod expressions;
 mod filters;
 mod indexes;
 mod many_groups;

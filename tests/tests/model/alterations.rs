@@ -119,7 +119,7 @@ impl World<'_> {
         let field = Field::random(self.dice, self.model.slots, name, true);
         self.model.slots += 1;
         self.model.fields.push(field.clone());
-        let scope = Scope { is_stored: true, ..self.model.scope(self.dice, self.era) };
+        let scope = Scope { is_stored: true, depth: 0, ..self.model.scope(self.dice, self.era) };
         let mut measures = std::iter::repeat_with(|| Measure::random(&scope));
         let measure = measures.find(|measure| measure.metric().parts().1 == Some(&furldb::col(field.name()))).unwrap();
         let rollup = &mut self.model.rollups[at];

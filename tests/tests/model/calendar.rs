@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use furldb::Grain;
+use furldb::{Grain, Part, Value};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan, civil};
 
@@ -13,7 +13,68 @@ const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
 
 /// Half-hour and quarter-hour offsets, and daylight saving of an hour and of half an hour.
-const ZONES: [&str; 5] = ["America/New_York", "Asia/Kolkata", "Asia/Kathmandu", "Australia/Lord_Howe", "Europe/Berlin"];
+pub const ZONES: [&str; 6] =
+    ["America/New_York", "America/St_Johns", "Asia/Kolkata", "Asia/Kathmandu", "Australia/Lord_Howe", "Europe/Berlin"];
+
+pub const PARTS: [Part; 20] = {
+    use Part::*;
+    [
+        Millennium,
+        Century,
+        Decade,
+        Year,
+        IsoYear,
+        Quarter,
+        Month,
+        Week,
+        Day,
+        DayOfWeek,
+        DayOfWeek,
+        IsoDayOfWeek,
+        DayOfYear,
+        Hour,
+        Hour,
+        Minute,
+        Second,
+        Milliseconds,
+        Microseconds,
+        Epoch,
+    ]
+};
+
+pub fn known_zone(name: &str) -> Option<&'static str> {
+    ZONES.into_iter().find(|&zone| zone == name)
+}
+
+/// A part of what the clock of a zone shows at a time after the year 1.
+pub fn part_of(time: i64, part: Part, zone: Option<&str>) -> Value {
+    let zone = zone.map_or(TimeZone::UTC, |name| TimeZone::get(name).unwrap());
+    let second = Timestamp::from_second(time.div_euclid(1_000_000)).unwrap();
+    let shown = zone.to_datetime(second);
+    let micros = i64::from(shown.second()) * 1_000_000 + time.rem_euclid(1_000_000);
+    let reading = time + i64::from(zone.to_offset(second).seconds()) * 1_000_000;
+    match part {
+        Part::Millennium => ((shown.year() + 999) / 1000).into(),
+        Part::Century => ((shown.year() + 99) / 100).into(),
+        Part::Decade => (shown.year() / 10).into(),
+        Part::Year => shown.year().into(),
+        Part::IsoYear => shown.iso_week_date().year().into(),
+        Part::Quarter => ((shown.month() - 1) / 3 + 1).into(),
+        Part::Month => shown.month().into(),
+        Part::Week => shown.iso_week_date().week().into(),
+        Part::Day => shown.day().into(),
+        Part::DayOfWeek => (shown.weekday().to_monday_one_offset() % 7).into(),
+        Part::IsoDayOfWeek => shown.weekday().to_monday_one_offset().into(),
+        Part::DayOfYear => shown.day_of_year().into(),
+        Part::Hour => shown.hour().into(),
+        Part::Minute => shown.minute().into(),
+        Part::Second => Value::Decimal { units: micros.into(), scale: 6 },
+        Part::Milliseconds => Value::Decimal { units: micros.into(), scale: 3 },
+        Part::Microseconds => micros.into(),
+        Part::Epoch => Value::Decimal { units: reading.into(), scale: 6 },
+        other => panic!("the tests lack {other:?}"),
+    }
+}
 
 const fn minutes(count: u64) -> Grain {
     Grain::Every(Duration::from_secs(60 * count))
@@ -44,6 +105,10 @@ pub struct Bucket {
 impl Bucket {
     pub fn length(self) -> i64 {
         GRAINS.iter().find(|(grain, _)| *grain == self.grain).unwrap().1
+    }
+
+    pub fn suits_zones(self) -> bool {
+        self.length() != 7 * MINUTE && self.length() != 90 * MINUTE
     }
 
     pub fn floor(self, time: i64) -> i64 {
@@ -123,8 +188,8 @@ impl Era {
 
     pub fn bucket(self, dice: &Dice) -> Bucket {
         let near = GRAINS.iter().filter(|(_, length)| (self.unit / 6..=self.unit * 31).contains(length));
-        let (grain, length) = if dice.one_in(8) { dice.pick(&GRAINS) } else { *dice.pick(&Vec::from_iter(near)) };
-        let suits_zones = length != 7 * MINUTE && length != 90 * MINUTE;
+        let (grain, _) = if dice.one_in(8) { dice.pick(&GRAINS) } else { *dice.pick(&Vec::from_iter(near)) };
+        let suits_zones = Bucket { grain, zone: None }.suits_zones();
         Bucket { grain, zone: dice.maybe(3, || dice.pick(&ZONES)).filter(|_| suits_zones) }
     }
 }

@@ -1,14 +1,16 @@
 //! Filters, and what they say of a row in SQL's three-valued logic.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use furldb::{ColumnType, Filter, Value, col};
+use furldb::{ColumnType, Filter, Value};
 
 use crate::calendar::Era;
 use crate::dice::Dice;
+use crate::failure::{Failed, Outcome, Risk};
 use crate::field::{Field, Row};
-use crate::values::{canonical, compare, hashed_bytes};
+use crate::values::{canonical, compare, hashed_bytes, nearest_float};
 
 #[derive(Clone, Debug)]
 pub enum Condition {
@@ -16,6 +18,13 @@ pub enum Condition {
     Any(Vec<Condition>),
     Not(Box<Condition>),
     Test(Rc<Field>, Test),
+    /// Whether the left field lies on this `side` of the right one.
+    Compare {
+        left: Rc<Field>,
+        right: Rc<Field>,
+        side: Ordering,
+        or_equal: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -110,25 +119,69 @@ impl Condition {
         Self::All(vec![self, other])
     }
 
-    fn outcome(&self, row: &Row) -> Option<bool> {
+    /// Whether it is `truth` for a row, and not the opposite or unknown.
+    ///
+    /// Where a field fails, but the answer is the same whichever of its usual values it is given, the condition may have
+    /// been simplified so as not to need it. So the statement may fail, or go on with that answer.
+    pub fn is<'a>(&self, truth: bool, row: &'a Row, risk: &Risk) -> Outcome<bool> {
+        const GUESSES: usize = 6;
+        self.is_given(truth, &|field| field.value(row, risk)).or_else(|_| {
+            let guessing = |guess: usize| {
+                let guessed =
+                    |field: &Field| Cow::<'a, _>::Owned(field.common.get(guess).cloned().unwrap_or(Value::Null));
+                self.is_given(truth, &|field| Ok(field.value(row, risk).unwrap_or_else(|_| guessed(field))))
+            };
+            risk.allow();
+            let answer = guessing(0);
+            if (1..GUESSES).all(|guess| guessing(guess) == answer) { answer } else { Err(Failed) }
+        })
+    }
+
+    fn is_given<'a>(&self, truth: bool, value: &impl Fn(&Field) -> Outcome<Cow<'a, Value>>) -> Outcome<bool> {
         match self {
-            Self::All(parts) => join(parts.iter().map(|part| part.outcome(row)), false),
-            Self::Any(parts) => join(parts.iter().map(|part| part.outcome(row)), true),
-            Self::Not(inner) => inner.outcome(row).map(|outcome| !outcome),
-            Self::Test(field, test) => test.outcome(field.of_row(row)),
+            Self::All(parts) | Self::Any(parts) => {
+                // One part that gives this settles the answer, even if others fail.
+                let decisive = matches!(self, Self::Any(_)) == truth;
+                let mut answer = Ok(!decisive);
+                for part in parts {
+                    match part.is_given(truth, value) {
+                        Ok(outcome) if outcome == decisive => return Ok(decisive),
+                        Ok(_) => {}
+                        failed => answer = failed,
+                    }
+                }
+                answer
+            }
+            Self::Not(inner) => inner.is_given(!truth, value),
+            Self::Test(field, test) => Ok(test.outcome(&*value(field)?) == Some(truth)),
+            Self::Compare { left, right, side, or_equal } => {
+                let order = match (&*value(left)?, &*value(right)?) {
+                    (Value::Null, _) | (_, Value::Null) => return Ok(false),
+                    (left, right @ Value::Float64(_)) => compare(&nearest_float(left).into(), right),
+                    (left, right) => compare(left, right),
+                };
+                Ok((order == *side || (*or_equal && order.is_eq())) == truth)
+            }
         }
     }
 
-    pub fn passes(&self, row: &Row) -> bool {
-        self.outcome(row) == Some(true)
+    /// Whether a statement that needs to know takes the row.
+    pub fn passes(&self, row: &Row, risk: &Risk) -> bool {
+        risk.need(self.is(true, row, risk)) == Some(true)
     }
 
+    /// The fields that it tests.
     pub fn fields(&self) -> Vec<Rc<Field>> {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::fields).collect(),
             Self::Not(inner) => inner.fields(),
             Self::Test(field, _) => vec![field.clone()],
+            Self::Compare { left, right, .. } => vec![left.clone(), right.clone()],
         }
+    }
+
+    pub fn columns(&self) -> Vec<Rc<Field>> {
+        self.fields().iter().flat_map(Field::columns).collect()
     }
 
     pub fn filter(&self) -> Filter {
@@ -136,7 +189,17 @@ impl Condition {
             Self::All(parts) => return Filter::all(parts.iter().map(Self::filter)),
             Self::Any(parts) => return Filter::any(parts.iter().map(Self::filter)),
             Self::Not(inner) => return !inner.filter(),
-            Self::Test(field, test) => (col(field.name()), test.clone()),
+            Self::Test(field, test) => (field.expr(), test.clone()),
+            Self::Compare { left, right, side, or_equal } => {
+                let (left, right) = (left.expr(), right.expr());
+                return match (side, or_equal) {
+                    (Ordering::Equal, _) => left.eq(right),
+                    (Ordering::Less, false) => left.lt(right),
+                    (Ordering::Less, true) => left.le(right),
+                    (Ordering::Greater, false) => left.gt(right),
+                    (Ordering::Greater, true) => left.ge(right),
+                };
+            }
         };
         match test {
             Test::IsNull => column.is_null(),
@@ -163,6 +226,8 @@ pub struct Scope<'a> {
     pub rows: &'a [Row],
     /// Whether what is drawn goes into a definition.
     pub is_stored: bool,
+    /// The most levels of a formula; 0 for none.
+    pub depth: usize,
 }
 
 impl Scope<'_> {
@@ -170,12 +235,29 @@ impl Scope<'_> {
         if self.fields.is_empty() { Condition::TRUE } else { self.nested(self.dice.pick(&[0, 0, 1, 1, 2, 4])) }
     }
 
+    pub fn short_condition(&self) -> Condition {
+        self.nested(self.dice.pick(&[0, 0, 1]))
+    }
+
+    fn comparison(&self) -> Option<Condition> {
+        let left = self.operand(|_| true)?;
+        let right = self.peer(&left)?;
+        let side = self.dice.pick(&[Ordering::Less, Ordering::Equal, Ordering::Greater]);
+        Some(Condition::Compare { left, right, side, or_equal: self.dice.one_in(2) })
+    }
+
     fn nested(&self, depth: usize) -> Condition {
         let parts = || self.dice.list((!self.dice.one_in(20)).into(), 3, || self.nested(self.dice.below(depth)));
         match self.dice.below(5) {
             0 => Condition::Not(Box::new(self.nested(depth.saturating_sub(1)))),
+            1 if depth == 0
+                && self.dice.one_in(2)
+                && let Some(comparison) = self.comparison() =>
+            {
+                comparison
+            }
             _ if depth == 0 => {
-                let field = self.dice.pick(self.fields);
+                let field = self.field();
                 Condition::Test(field.clone(), self.test(&field))
             }
             1 | 2 => Condition::All(parts()),
@@ -188,7 +270,7 @@ impl Scope<'_> {
         let pieces = ["%", "%", "_", "a", "A", "b", "1", "é", "\\%", "\\_", "\\\\", "."];
         match dice.below(if field.of.is_text() { 15 } else { 10 }) {
             0 => Test::IsNull,
-            1 if !self.is_stored => Test::HasEvenByteSum,
+            1 if !self.is_stored && !field.is_computed_decimal() => Test::HasEvenByteSum,
             2 | 3 => Test::In(vec![literal()]),
             4 => Test::In(dice.list(1, dice.pick(&[3, 3, 40]), literal)),
             10 | 11 => Test::StartsWith(match canonical(literal()) {

@@ -1,13 +1,17 @@
-//! Columns, and the values that are written to them.
+//! Columns with the values that are written to them, and the fields that are computed from those.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::rc::Rc;
 
 use furldb::sketch::{Hll, Sketch};
-use furldb::{ColumnDef, ColumnType, Value};
+use furldb::{ColumnDef, ColumnType, Expr, Value, col};
 
-use crate::calendar::{DAY, Era};
+use crate::calendar::{DAY, Era, ZONES};
 use crate::dice::Dice;
+use crate::failure::{Outcome, Risk};
+use crate::formula::{Formula, Function};
+use crate::values::canonical;
 
 pub const TIME: &str = "ts";
 /// Of every column of HLL images.
@@ -20,8 +24,9 @@ pub fn time_of(row: &Row) -> i64 {
     if let Value::Timestamp(time) = row[0] { time } else { unreachable!("every row has a time") }
 }
 
+#[derive(Clone)]
 pub struct Field {
-    /// Its place in a row. Unlike its name, this is never used again.
+    /// Its place in a row. Unlike its name, this is never used again. That of a formula is past the end of any row.
     pub slot: usize,
     pub def: ColumnDef,
     pub of: ColumnType,
@@ -30,11 +35,15 @@ pub struct Field {
     /// Whether it has the extremes of its type, which overflow sums.
     is_wild: bool,
     is_unbounded: bool,
+    pub holds_zones: bool,
+    pub formula: Option<Formula>,
+    /// Whether its formula fails on many of the usual rows.
+    pub fails_often: bool,
 }
 
 impl fmt::Debug for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.def.name)
+        write!(f, "{}", self.expr())
     }
 }
 
@@ -53,7 +62,84 @@ impl Field {
     pub fn time() -> Rc<Self> {
         let mut def = ColumnDef::new(TIME, ColumnType::Timestamp);
         def.nullable = false;
-        Rc::new(Self { slot: 0, of: def.column_type, def, common: Vec::new(), is_wild: false, is_unbounded: true })
+        Rc::new(Self { common: vec![Value::Timestamp(19_900 * DAY)], is_unbounded: true, ..Self::new(0, def) })
+    }
+
+    fn new(slot: usize, def: ColumnDef) -> Self {
+        Self {
+            slot,
+            of: def.column_type,
+            def,
+            common: Vec::new(),
+            is_wild: false,
+            is_unbounded: false,
+            holds_zones: false,
+            formula: None,
+            fails_often: false,
+        }
+    }
+
+    /// `identity` tells it from other formulas.
+    pub fn computed(identity: u64, formula: Formula, of: ColumnType) -> Self {
+        let slot = identity as usize | 1 << 31;
+        Self { formula: Some(formula), ..Self::new(slot, ColumnDef::new(format!("f{slot:x}"), of)) }
+    }
+
+    /// A formula, with the values that it has for some usual rows.
+    pub fn sampled(mut self, dice: &Dice, era: Era) -> Self {
+        const SAMPLES: usize = 5;
+        let columns = Rc::new(self.clone()).columns();
+        let mut failures = 0;
+        for _ in 0..SAMPLES {
+            let mut row = vec![Value::Null; columns.iter().fold(1, |slots, column| slots.max(column.slot + 1))];
+            for column in &columns {
+                row[column.slot] = canonical(dice.pick(&column.common));
+            }
+            row[0] = Value::Timestamp(era.time(dice));
+            match self.value(&row.into(), &Risk::default()).map(Cow::into_owned) {
+                Ok(Value::Null) => {}
+                Ok(value) => self.common.push(value),
+                Err(_) => failures += 1,
+            }
+        }
+        if self.common.is_empty() {
+            self.common.push(self.numbered(0));
+        }
+        Self { fails_often: failures > 0, ..self }
+    }
+
+    /// The same field, written another way if there is one.
+    pub fn respelled(self: &Rc<Self>) -> Rc<Self> {
+        let formula = self.formula.as_ref().and_then(Formula::mirrored);
+        if formula.is_some() { Rc::new(Self { formula, ..Self::clone(self) }) } else { self.clone() }
+    }
+
+    /// The columns that it is made of.
+    pub fn columns(self: &Rc<Self>) -> Vec<Rc<Self>> {
+        match &self.formula {
+            Some(formula) => formula.parts().iter().flat_map(Self::columns).collect(),
+            None => vec![self.clone()],
+        }
+    }
+
+    /// Whether its values may pass 64 bits.
+    pub fn is_computed_decimal(&self) -> bool {
+        self.formula.is_some() && matches!(self.of, ColumnType::Decimal { .. })
+    }
+
+    /// Whether it is what a grain gives: the time's bucket in a constant zone.
+    pub fn is_bucket_of_time(&self) -> bool {
+        let Some(Formula::Call(Function::Bucket(_), arguments)) = &self.formula else { return false };
+        arguments[0].slot == 0 && arguments[1..].iter().all(|zone| zone.columns().is_empty())
+    }
+
+    pub fn expr(&self) -> Expr {
+        self.formula.as_ref().map_or_else(|| col(self.name()), |formula| formula.expr(self.of))
+    }
+
+    /// As a dimension, or a column of a result.
+    pub fn named_expr(&self) -> Expr {
+        if self.formula.is_some() { self.expr().named(self.name()) } else { self.expr() }
     }
 
     pub fn random(dice: &Dice, slot: usize, name: String, nullable: bool) -> Rc<Self> {
@@ -65,7 +151,8 @@ impl Field {
         let mut def = ColumnDef::new(name, of);
         (def.nullable, def.hll_precision) = (nullable, (of == Bytes && dice.one_in(3)).then_some(IMAGE_PRECISION));
         let is_unbounded = def.hll_precision.is_none() && dice.one_in(3);
-        let mut field = Self { slot, def, of, common: Vec::new(), is_wild: dice.one_in(3), is_unbounded };
+        let holds_zones = of == String && !is_unbounded && dice.one_in(3);
+        let mut field = Self { is_wild: dice.one_in(3), is_unbounded, holds_zones, ..Self::new(slot, def) };
         let most = if field.def.hll_precision.is_some() { 4 } else { dice.pick(&[3, 6, 40]) };
         field.common = dice.list(2, most, || field.fresh(dice));
         Rc::new(field)
@@ -75,8 +162,15 @@ impl Field {
         &self.def.name
     }
 
-    pub fn of_row<'a>(&self, row: &'a Row) -> &'a Value {
-        row.get(self.slot).unwrap_or(&Value::Null)
+    pub fn value<'a>(&self, row: &'a Row, risk: &Risk) -> Outcome<Cow<'a, Value>> {
+        match &self.formula {
+            Some(formula) => formula.value(self.of, row, risk).map(Cow::Owned),
+            None => Ok(Cow::Borrowed(row.get(self.slot).unwrap_or(&Value::Null))),
+        }
+    }
+
+    pub fn value_or_null(&self, row: &Row) -> Value {
+        self.value(row, &Risk::default()).map_or(Value::Null, Cow::into_owned)
     }
 
     /// Values rise with `number`, as far as the type allows.
@@ -86,7 +180,7 @@ impl Field {
             ColumnType::Int64 => Value::Int64(number),
             ColumnType::UInt64 => Value::UInt64(number.unsigned_abs()),
             ColumnType::Decimal { precision, scale } => {
-                Value::Decimal { units: (number % 10i64.pow(precision.into())).into(), scale }
+                Value::Decimal { units: i128::from(number) % 10i128.pow(precision.into()), scale }
             }
             ColumnType::Float64 => Value::Float64(number as f64 / 100.0),
             ColumnType::String => Value::String(format!("{}{number}", WORDS[number.unsigned_abs() as usize / 64 % 5])),
@@ -117,6 +211,7 @@ impl Field {
                 sketch.to_image().into()
             }
             _ if self.is_wild && dice.one_in(3) => self.extreme(dice),
+            _ if self.holds_zones => dice.pick(&[&ZONES[..], &["UTC"]].concat()).into(),
             ColumnType::String if !dice.one_in(4) => dice.pick(&WORDS).into(),
             ColumnType::Bytes if !dice.one_in(4) => dice.pick(&BYTES).into(),
             ColumnType::Float64 if dice.one_in(8) => dice.pick(&[0.0, -0.0, 1.0 / 3.0]).into(),
@@ -131,7 +226,7 @@ impl Field {
     pub fn literal(&self, dice: &Dice, era: Era, rows: &[Row]) -> Value {
         let quarters = dice.between(-20, 20);
         match dice.below(16) {
-            0..7 if !rows.is_empty() => self.of_row(&dice.pick(rows)).clone(),
+            0..7 if !rows.is_empty() => self.value_or_null(&dice.pick(rows)),
             7 if dice.one_in(3) => Value::Null,
             _ if self.slot == 0 => Value::Timestamp(era.time(dice)),
             8 | 9 if self.of.is_number() => dice.pick(&[

@@ -6,6 +6,7 @@ use std::ops::Range;
 use furldb::{Answer, Error, Routing, Snapshot, SourceKind, Value};
 
 use crate::dice::Dice;
+use crate::failure::Risk;
 use crate::measure::Expected;
 use crate::question::Question;
 use crate::table::{Model, TABLE};
@@ -88,7 +89,11 @@ impl Judge {
     /// Asks in several ways, which must all give the model's answer.
     pub fn ask(&self, dice: &Dice, question: &Question, tally: &mut Tally) {
         let start = if question.is_listing && !question.in_full { self.raw_from } else { self.anything_from };
-        let expected = question.expected(&self.model.rows, start);
+        let risk = Risk::default();
+        let expected = question.expected(&self.model.rows, start, &risk);
+        if expected.iter().flatten().any(|cell| matches!(cell, Expected::Overflow | Expected::NearOverflow(_))) {
+            risk.allow();
+        }
         let overflows = expected.iter().flatten().any(|cell| matches!(cell, Expected::Overflow));
         let names = self.model.rollups.iter().map(|rollup| &rollup.name);
         let names: Vec<_> = names.chain(self.model.covering.iter().map(|index| &index.name)).cloned().collect();
@@ -105,6 +110,12 @@ impl Judge {
             match self.snapshot.query(&query) {
                 Ok(answer) => {
                     assert!(!overflows, "a sum should not fit\n{}", context());
+                    assert!(
+                        !risk.must_fail(),
+                        "a row should fail, not give {:?}\n{}",
+                        answer.values().first(),
+                        context()
+                    );
                     if let Some(difference) = difference(question, &expected, answer.values()) {
                         panic!("{difference}\n{}", context());
                     }
@@ -117,6 +128,9 @@ impl Judge {
                 Err(Error::Invalid(what)) if overflows && what.contains("does not fit") => {
                     tally.count("overflows", true)
                 }
+                Err(Error::Invalid(_)) if risk.may_fail() && self.refusal(question).is_none() => {
+                    tally.count("queries that fail on a row", true)
+                }
                 Err(error) => panic!("the query failed: {error}\n{}", context()),
             }
         }
@@ -128,7 +142,9 @@ impl Judge {
             let is_unused = answer.explain().steps.iter().all(|step| step.kind != SourceKind::Rollup);
             let has_rows = || {
                 let inside = Question { times: Some(served), ..Question::listing(&self.model.fields[..1]) };
-                !Question { filter: question.filter.clone(), ..inside }.expected(&self.model.rows, i64::MIN).is_empty()
+                !Question { filter: question.filter.clone(), ..inside }
+                    .expected(&self.model.rows, i64::MIN, &Risk::default())
+                    .is_empty()
             };
             is_unused && has_rows()
         })
@@ -143,6 +159,11 @@ impl Judge {
         let (rollups, raw) = (has_read(SourceKind::Rollup), reads.first().is_some_and(|raw| raw.rows_matched > 0));
         tally.count("answers with rows", reads.iter().any(|read| read.rows_matched > 0));
         tally.count("answers from a rollup", rollups > 0);
+        tally.count("answers with formulas", question.has_formula() && (raw || rollups > 0));
+        tally.count("answers with formulas from a rollup", question.has_formula() && rollups > 0);
+        let mut read = self.model.rollups.iter().filter(|rollup| rollups > 0 && steps[0].name == rollup.name);
+        let has_failed_rows = read.any(|rollup| self.model.rows.iter().take(60).any(|row| rollup.fails_on(row)));
+        tally.count("answers from a rollup that has failed rows", has_failed_rows);
         tally.count("answers from two rollups", rollups > 1);
         tally.count("answers from a rollup and raw rows", rollups > 0 && raw);
         tally.count("answers from a covering index", has_read(SourceKind::CoveringIndex) > 0);

@@ -2,7 +2,8 @@
 //!
 //! Each case draws a table, takes it through commits, jobs, deletes, changes of definition and a moving clock, and after
 //! every step asks random queries under each routing. An answer must be the model's in full, or a refusal where the
-//! model agrees that rows have expired.
+//! model agrees that rows have expired. In half the cases a [formula] can stand wherever a column can, and a query must
+//! fail just where it needs a row on which one does.
 //!
 //! - `FURL_MODEL_CASES=100` runs a hundred times as many cases.
 //! - `PROPTEST_RNG_SEED=7` runs other cases.
@@ -22,7 +23,9 @@ mod cases;
 mod clocks;
 mod condition;
 mod dice;
+mod failure;
 mod field;
+mod formula;
 mod judge;
 mod measure;
 mod positions;
@@ -104,6 +107,13 @@ fn long_histories_of_small_commits() {
         ("metrics added with their column after expiry", 3),
         ("long stops", 1),
         ("wrong clocks put right", 5),
+        ("answers with formulas", 500),
+        ("answers with formulas from a rollup", 100),
+        ("answers from a rollup that has failed rows", 3),
+        ("queries that fail on a row", 100),
+        ("deletes by formulas", 5),
+        ("deletes that fail on a row", 1),
+        ("checks", 20),
     ];
     check(50, Scale { steps: 45, first_rows: 60, most_rows: 150, least_rollups: 0 }, &events);
 }

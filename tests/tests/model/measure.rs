@@ -2,14 +2,16 @@
 //!
 //! A sketch is expected to be, bit for bit, one that was given the group's values one by one.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use furldb::sketch::{BloomFilter, BloomSet, Hll, Quantiles, Sketch};
 use furldb::{ColumnType, Metric, Value};
 
 use crate::condition::{Condition, Scope};
+use crate::failure::{Failed, Outcome, Risk};
 use crate::field::{Field, IMAGE_PRECISION, Row, time_of};
-use crate::values::{canonical, compare, float, hashed_bytes, is_same, units};
+use crate::values::{canonical, compare, float, hashed_bytes, is_same, is_wide, units};
 
 /// Small enough for groups to outgrow.
 const BLOOM_SIZE: (u64, f64) = (30, 0.02);
@@ -50,12 +52,14 @@ pub enum Expected {
     AnyFloat,
     /// A sum that does not fit its type, which fails the query.
     Overflow,
+    /// A sum of decimals whose working may pass 38 digits, which would fail the query.
+    NearOverflow(Value),
 }
 
 impl Expected {
     pub fn accepts(&self, value: &Value) -> bool {
         match (self, value) {
-            (Self::Exactly(expected), _) => is_same(expected, value),
+            (Self::Exactly(expected) | Self::NearOverflow(expected), _) => is_same(expected, value),
             (Self::Between(low, high), Value::Float64(value)) => low <= value && value <= high,
             (Self::AnyFloat, Value::Float64(_)) => true,
             _ => false,
@@ -79,6 +83,15 @@ fn float_sum(values: &[f64], divisor: f64) -> Expected {
     }
 }
 
+fn decimal_sum(terms: &[i128], scale: u8) -> Expected {
+    let sum = Value::Decimal { units: terms.iter().fold(0, |sum, &term| term.wrapping_add(sum)), scale };
+    match () {
+        () if terms.iter().map(|&term| term as f64).sum::<f64>().abs() > 1.001e38 => Expected::Overflow,
+        () if terms.iter().map(|&term| term.abs() as f64).sum::<f64>() > 0.999e38 => Expected::NearOverflow(sum),
+        () => exactly(sum),
+    }
+}
+
 fn variance(values: &[f64], sample: bool, root: bool) -> Expected {
     let (count, size) = (values.len() as f64, values.iter().fold(0.0, |size, value| value.abs().max(size)));
     let offsets = || values.iter().map(|value| value - values[0]);
@@ -97,7 +110,7 @@ fn variance(values: &[f64], sample: bool, root: bool) -> Expected {
     }
 }
 
-fn quantile(values: &[f64], quantile: f64) -> Expected {
+fn quantile(values: &[f64], quantile: f64) -> f64 {
     let (mut sketch, mut sorted) = (Quantiles::new(), values.to_vec());
     sketch.add_all(values);
     sorted.sort_by(f64::total_cmp);
@@ -105,12 +118,12 @@ fn quantile(values: &[f64], quantile: f64) -> Expected {
         (sketch.quantile(quantile).unwrap(), sorted[((quantile * values.len() as f64).ceil() as usize).max(1) - 1]);
     let is_near = estimate.total_cmp(&truth).is_eq() || (estimate - truth).abs() <= 0.01 * truth.abs();
     assert!(is_near, "quantile {quantile} is {truth}, and the sketch says {estimate}");
-    exactly(estimate)
+    estimate
 }
 
 impl Measure {
     pub fn random(scope: &Scope) -> Self {
-        let (dice, field) = (scope.dice, scope.dice.pick(scope.fields));
+        let (dice, field) = (scope.dice, scope.field());
         let precisions: &[u8] = if field.def.hll_precision.is_some() { &[5, IMAGE_PRECISION] } else { &[4, 7, 14] };
         let function = match dice.below(if field.of.is_number() { 20 } else { 11 }) {
             0 | 1 => Function::Count,
@@ -134,26 +147,29 @@ impl Measure {
     pub fn sibling(&self, scope: &Scope) -> Self {
         let dice = scope.dice;
         let function = match self.function {
+            // The mean of a formula that is never NULL counts all rows, which does not show whether it fails.
+            Function::Avg if self.field.formula.is_some() => dice.pick(&[Function::Avg, Function::Sum]),
             Function::Avg => dice.pick(&[Function::Avg, Function::Avg, Function::Sum, Function::CountValues]),
             Function::Variance { .. } => Function::Variance { sample: dice.one_in(2), root: dice.one_in(2) },
             Function::Quantile(_) => Function::Quantile(dice.pick(&[0.0, 0.25, 0.5, 0.99, 1.0])),
             Function::Hll { precision, .. } => Function::Hll { precision, image: dice.one_in(3) },
             Function::Bloom | Function::BloomFill | Function::MightContain(_) => {
                 let probe = Function::MightContain(match dice.pick_if_any(scope.rows) {
-                    Some(row) => self.field.of_row(&row).clone(),
-                    None => Value::Null,
+                    Some(row) if !is_wide(&self.field.value_or_null(&row)) => self.field.value_or_null(&row),
+                    _ => Value::Null,
                 });
                 dice.pick(&[Function::Bloom, Function::BloomFill, probe])
             }
             ref other => other.clone(),
         };
-        Self { function, ..self.clone() }
+        Self { function, field: self.field.respelled(), ..self.clone() }
     }
 
     /// Whether the model knows the order of its values for certain.
     pub fn can_order(&self) -> bool {
         match self.function {
             Function::Sum => self.field.of != ColumnType::Float64,
+            Function::Quantile(_) => !self.field.is_computed_decimal(),
             Function::Avg | Function::Variance { .. } | Function::Bloom | Function::Hll { image: true, .. } => false,
             _ => true,
         }
@@ -165,7 +181,7 @@ impl Measure {
     }
 
     pub fn metric(&self) -> Metric {
-        let column = self.field.name();
+        let column = self.field.expr();
         let metric = match self.function {
             Function::Count => Metric::count(),
             Function::CountValues => Metric::count_values(column),
@@ -191,12 +207,28 @@ impl Measure {
         self.filter.iter().fold(metric, |metric, condition| metric.filter(condition.filter()))
     }
 
-    pub fn over(&self, rows: &[&Row]) -> Expected {
-        let passing = rows.iter().filter(|row| self.filter.as_ref().is_none_or(|filter| filter.passes(row)));
-        if let Function::Count = self.function {
-            return exactly(passing.count() as i64);
+    /// What a row gives it: NULL if nothing, and for a count any value.
+    pub fn input<'a>(&self, row: &'a Row, risk: &Risk) -> Outcome<Cow<'a, Value>> {
+        use Function::*;
+        let takes_wide = matches!(self.function, CountValues | Sum | Avg | Min | Max | Variance { .. } | Quantile(_));
+        let value = || match self.function {
+            Count => Ok(Cow::Borrowed(&row[0])),
+            _ => self
+                .field
+                .value(row, risk)
+                .and_then(|value| if is_wide(&value) && !takes_wide { Err(Failed) } else { Ok(value) }),
+        };
+        match self.filter.as_ref().map_or(Ok(true), |filter| filter.is(true, row, risk)) {
+            Ok(true) => value(),
+            Err(failed) if value().is_ok_and(|value| *value != Value::Null) => Err(failed),
+            // A row that has no value to give does not count, whatever the filter says.
+            _ => Ok(Cow::Owned(Value::Null)),
         }
-        let timed = passing.map(|row| (time_of(row), self.field.of_row(row)));
+    }
+
+    pub fn over(&self, rows: &[&Row], risk: &Risk) -> Expected {
+        let inputs: Vec<_> = rows.iter().map(|row| risk.need(self.input(row, risk))).collect();
+        let timed = rows.iter().zip(&inputs).filter_map(|(row, input)| Some((time_of(row), input.as_deref()?)));
         let timed: Vec<_> = timed.filter(|(_, value)| !matches!(value, Value::Null)).collect();
         let by_time =
             |left: &&(i64, &Value), right: &&(i64, &Value)| left.0.cmp(&right.0).then(compare(left.1, right.1));
@@ -222,23 +254,27 @@ impl Measure {
             _ if count == 0 => exactly(Value::Null),
             (Function::Sum, ColumnType::Float64) => float_sum(&floats(), 1.0),
             (Function::Sum, ColumnType::Decimal { scale, .. }) => {
-                exactly(Value::Decimal { units: values().map(units).sum(), scale })
+                decimal_sum(&Vec::from_iter(values().map(units)), scale)
             }
             (Function::Sum, ColumnType::UInt64) => {
                 u64::try_from(values().map(units).sum::<i128>()).map_or(Expected::Overflow, exactly)
             }
             (Function::Sum, _) => i64::try_from(values().map(units).sum::<i128>()).map_or(Expected::Overflow, exactly),
             (Function::Avg, ColumnType::Float64) => float_sum(&floats(), count as f64),
-            (Function::Avg, of) => {
-                let scale = if let ColumnType::Decimal { scale, .. } = of { scale } else { 0 };
-                float_sum(&[float(&Value::Decimal { units: values().map(units).sum(), scale })], count as f64)
-            }
+            (Function::Avg, of) => match decimal_sum(&Vec::from_iter(values().map(units)), of.scale()) {
+                Expected::Exactly(sum) => float_sum(&[float(&sum)], count as f64),
+                _ => {
+                    risk.allow();
+                    float_sum(&floats(), count as f64)
+                }
+            },
             (Function::Min, _) => exactly(values().min_by(|left, right| compare(left, right)).cloned()),
             (Function::Max, _) => exactly(values().max_by(|left, right| compare(left, right)).cloned()),
             (Function::First, _) => exactly(timed.iter().min_by(by_time).map(|(_, value)| (*value).clone())),
             (Function::Last, _) => exactly(timed.iter().max_by(by_time).map(|(_, value)| (*value).clone())),
             (&Function::Variance { sample, root }, _) => variance(&floats(), sample, root),
-            (&Function::Quantile(wanted), _) => quantile(&floats(), wanted),
+            (&Function::Quantile(wanted), _) if self.can_order() => exactly(quantile(&floats(), wanted)),
+            (&Function::Quantile(wanted), _) => float_sum(&[quantile(&floats(), wanted)], 1.0),
             (&Function::Hll { precision, image }, _) => {
                 let mut sketch = Hll::new(precision);
                 for bytes in distinct() {

@@ -1,20 +1,24 @@
 //! Queries: how they are drawn, and what the rows of the model answer.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::rc::Rc;
 
-use furldb::{Direction, Grain, Query, Timestamp, Value};
+use furldb::{ColumnType, Direction, Grain, Query, Timestamp, Value};
 
 use crate::calendar::Bucket;
 use crate::condition::{Condition, Scope};
+use crate::failure::Risk;
 use crate::field::{Field, Row, time_of};
+use crate::formula::Formula;
 use crate::measure::{Expected, Function, Measure};
 use crate::table::{Model, RollupModel, TABLE};
 use crate::values::{order, order_rows};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Key {
+    /// A column or a formula.
     Column(Rc<Field>),
     Bucket(Bucket),
 }
@@ -84,13 +88,19 @@ impl Question {
         let dice = scope.dice;
         let (filter, times) = ((!dice.one_in(4)).then(|| scope.condition()), dice.maybe(2, || range(scope, None)));
         if dice.one_in(3) {
-            let fields = [dice.some_of(scope.fields, 4), vec![dice.pick(scope.fields)]].concat();
+            let fields = [
+                dice.some_of(scope.fields, 4),
+                vec![scope.field()],
+                Vec::from_iter(dice.maybe(2, || scope.formula()).flatten()),
+            ]
+            .concat();
             let mut listing = Self { filter, times, in_full: dice.one_in(4), ..Self::listing(&fields) };
             let mut seen = Vec::new();
             listing.keys.retain(|key| !seen.contains(key) && (seen.push(key.clone()), true).1);
             return listing;
         }
         let mut keys: Vec<_> = dice.some_of(scope.fields, dice.pick(&[1, 3])).into_iter().map(Key::Column).collect();
+        keys.extend(dice.maybe(2, || scope.formula()).flatten().map(Key::Column));
         for _ in 0..dice.pick(&[0, 0, 0, 1, 1, 2]) {
             keys.insert(dice.below(keys.len() + 1), Key::Bucket(scope.era.bucket(dice)));
         }
@@ -101,12 +111,30 @@ impl Question {
     fn for_rollup(scope: &Scope, rollup: &RollupModel) -> Self {
         let (dice, on_dimensions) = (scope.dice, Scope { fields: &rollup.dimensions, ..*scope });
         let mut question = Self::all_of(rollup, i64::MIN);
-        question.keys = dice.some_of(&rollup.dimensions, 3).into_iter().map(Key::Column).collect();
+        question.keys = dice.some_of(&rollup.dimensions, 3).iter().map(Field::respelled).map(Key::Column).collect();
+        question.keys.extend(dice.maybe(3, || on_dimensions.formula()).flatten().map(Key::Column));
         question.measures = dice.some_of(&rollup.measures, 5).iter().map(|measure| measure.sibling(scope)).collect();
-        if let Some(field) = dice.pick_if_any(&rollup.dimensions).filter(|_| dice.one_in(3)) {
+        if !rollup.dimensions.is_empty() && dice.one_in(3) {
+            let field = on_dimensions.field();
             let hll = Function::Hll { precision: 5, image: false };
             let function = dice.pick(&[Function::CountDistinct, Function::Min, Function::Max, hll]);
             question.measures.push(Measure { function, field, filter: None });
+        }
+        if !rollup.dimensions.is_empty()
+            && dice.one_in(4)
+            && let Some(field) = on_dimensions.operand(ColumnType::is_number)
+        {
+            question.measures.push(Measure { function: Function::Sum, field, filter: None });
+            let is_count = |measure: &Measure| matches!(measure.function, Function::Count) && measure.filter.is_none();
+            question.suits = question.suits.filter(|_| rollup.measures.iter().any(is_count));
+        }
+        // A metric takes the condition of such a CASE as its filter, and so no longer sees a dimension in it.
+        let is_hidden = |field: &Rc<Field>| {
+            rollup.dimensions.contains(field)
+                && matches!(&field.formula, Some(Formula::Case(branches, _)) if branches.len() == 1)
+        };
+        if question.measures.iter().any(|measure| is_hidden(&measure.field)) {
+            question.suits = None;
         }
         if let Some(measure) = question.measures.last_mut().filter(|_| dice.one_in(4)) {
             measure.filter = Some(measure.filter.take().unwrap_or(Condition::TRUE).and(on_dimensions.condition()));
@@ -131,12 +159,13 @@ impl Question {
     fn spoiled(mut self, scope: &Scope) -> Self {
         let (dice, filter) = (scope.dice, self.filter.clone().unwrap_or(Condition::TRUE));
         let on_time = Scope { fields: &scope.fields[..1], ..*scope };
-        match dice.below(7) {
+        match dice.below(8) {
             0 => self.filter = None,
             1 => self.filter = Some(filter.and(scope.condition())),
             2 => self.filter = Some(Condition::Any(vec![filter, scope.condition()])),
             3 => self.filter = Some(filter.and(Condition::Any(vec![on_time.condition(), scope.condition()]))),
             4 => self.filter = Some(filter.and(on_time.condition())),
+            7 => self.keys.extend(on_time.formula().map(Key::Column)),
             5 => self.times = Some(range(scope, None)),
             _ => self.measures.iter_mut().for_each(|measure| measure.filter = dice.maybe(2, || scope.condition())),
         }
@@ -150,8 +179,21 @@ impl Question {
         let direction = || Direction { descending: dice.one_in(2), nulls_last: dice.one_in(2) };
         self.order = dice.some_of(&places, dice.pick(&[0, 3])).into_iter().map(|place| (place, direction())).collect();
         self.limit = dice.maybe(3, || dice.pick(&[0, 1, 3, 20, 1500]));
-        self.widens = self.buckets().count() == 1 && self.times.iter().any(|times| !times.is_empty()) && dice.one_in(6);
+        self.widens = self.buckets().count() == 1
+            && !self.key_fields().any(|field| field.is_bucket_of_time())
+            && self.times.iter().any(|times| !times.is_empty())
+            && dice.one_in(6);
         self
+    }
+
+    fn key_fields(&self) -> impl Iterator<Item = &Rc<Field>> {
+        self.keys.iter().filter_map(|key| if let Key::Column(field) = key { Some(field) } else { None })
+    }
+
+    pub fn has_formula(&self) -> bool {
+        let tested = self.filter.iter().flat_map(Condition::fields);
+        let measured = self.measures.iter().flat_map(Measure::fields);
+        self.key_fields().cloned().chain(tested).chain(measured).any(|field| field.formula.is_some())
     }
 
     fn buckets(&self) -> impl Iterator<Item = Bucket> {
@@ -180,8 +222,8 @@ impl Question {
         }
         for (place, key) in self.keys.iter().enumerate() {
             query = match key {
-                _ if self.is_listing => query.select((0..=place).map(|place| self.name(place))),
-                Key::Column(field) => query.group_by(field.name()),
+                _ if self.is_listing => query.select(self.key_fields().map(|field| field.named_expr())),
+                Key::Column(field) => query.group_by(field.named_expr()),
                 Key::Bucket(bucket) => query.bucket_as(bucket.grain, bucket.zone, Some(&self.name(place))),
             };
         }
@@ -193,29 +235,34 @@ impl Question {
     }
 
     /// The whole result, before the limit, over the rows from `start` on. Ties are in the order of the keys.
-    pub fn expected(&self, rows: &[Row], start: i64) -> Vec<Vec<Expected>> {
+    pub fn expected(&self, rows: &[Row], start: i64, risk: &Risk) -> Vec<Vec<Expected>> {
         let range = self.range();
         let is_wanted = |row: &&Row| {
             (range.start.max(start)..range.end).contains(&time_of(row))
-                && self.filter.as_ref().is_none_or(|filter| filter.passes(row))
+                && self.filter.as_ref().is_none_or(|filter| filter.passes(row, risk))
         };
         let cell = |key: &Key, row: &Row| match key {
-            Key::Column(field) => field.of_row(row).clone(),
-            Key::Bucket(bucket) => Value::Timestamp(bucket.floor(time_of(row))),
+            Key::Column(field) => risk.need(field.value(row, risk)).map(Cow::into_owned),
+            Key::Bucket(bucket) => Some(Value::Timestamp(bucket.floor(time_of(row)))),
         };
-        let keyed =
-            rows.iter().filter(is_wanted).map(|row| (self.keys.iter().map(|key| cell(key, row)).collect(), row));
+        let keyed = rows
+            .iter()
+            .filter(is_wanted)
+            .filter_map(|row| Some((self.keys.iter().map(|key| cell(key, row)).collect::<Option<_>>()?, row)));
         let mut keyed: Vec<(Vec<Value>, &Row)> = keyed.collect();
         keyed.sort_by(|left, right| order_rows(&left.0, &right.0));
         let line = |group: &[(Vec<Value>, &Row)]| {
             let rows: Vec<_> = group.iter().map(|&(_, row)| row).collect();
             let keys = group.first().into_iter().flat_map(|(keys, _)| keys.iter().cloned().map(Expected::Exactly));
-            keys.chain(self.measures.iter().map(|measure| measure.over(&rows))).collect::<Vec<_>>()
+            keys.chain(self.measures.iter().map(|measure| measure.over(&rows, risk))).collect::<Vec<_>>()
         };
         let mut lines: Vec<_> = match self.keys.is_empty() {
             true => vec![line(&keyed)],
             false => keyed.chunk_by(|a, b| !self.is_listing && order_rows(&a.0, &b.0).is_eq()).map(line).collect(),
         };
+        if self.limit.is_some_and(|limit| limit == 0 || self.is_listing) {
+            risk.excuse();
+        }
         // Overflows, which have no place in any order, fail the query anyway.
         if lines.iter().flatten().all(|cell| !matches!(cell, Expected::Overflow)) {
             lines.sort_by(|left, right| self.order_lines(left, right));
@@ -225,7 +272,10 @@ impl Question {
 
     fn order_lines(&self, left: &[Expected], right: &[Expected]) -> Ordering {
         self.order.iter().fold(Ordering::Equal, |so_far, &(place, direction)| match (&left[place], &right[place]) {
-            (Expected::Exactly(left), Expected::Exactly(right)) => so_far.then_with(|| order(left, right, direction)),
+            (
+                Expected::Exactly(left) | Expected::NearOverflow(left),
+                Expected::Exactly(right) | Expected::NearOverflow(right),
+            ) => so_far.then_with(|| order(left, right, direction)),
             _ => unreachable!("only exact values are ordered by"),
         })
     }

@@ -9,6 +9,7 @@ use furldb::{CoveringIndex, IndexKind, Rollup, SkippingIndex, TableDef};
 use crate::calendar::{Bucket, DAY, Era};
 use crate::condition::{Condition, Scope};
 use crate::dice::Dice;
+use crate::failure::Risk;
 use crate::field::{Field, Row, TIME, time_of};
 use crate::measure::Measure;
 
@@ -39,9 +40,13 @@ pub struct RollupModel {
 impl RollupModel {
     pub fn random(scope: &Scope, name: String, expires: bool) -> Self {
         let (dice, bucket) = (scope.dice, (!scope.dice.one_in(6)).then(|| scope.era.bucket(scope.dice)));
+        let mut dimensions = dice.some_of(&scope.fields[1..], 3);
+        for formula in dice.list(0, 2, || scope.formula()).into_iter().flatten().filter(|it| !it.is_bucket_of_time()) {
+            dimensions.insert(dice.below(dimensions.len() + 1), formula);
+        }
         Self {
             name,
-            dimensions: dice.some_of(&scope.fields[1..], 3),
+            dimensions,
             bucket,
             measures: dice.list(bucket.is_none().into(), 6, || Measure::random(scope)),
             filter: dice.maybe(5, || scope.condition()),
@@ -53,7 +58,7 @@ impl RollupModel {
     }
 
     pub fn definition(&self) -> Rollup {
-        let mut rollup = Rollup::new(&self.name).by(self.dimensions.iter().map(|field| field.name()));
+        let mut rollup = Rollup::new(&self.name).by(self.dimensions.iter().map(|field| field.named_expr()));
         rollup.grain = self.bucket.map(|bucket| bucket.grain);
         rollup.zone = self.bucket.and_then(|bucket| bucket.zone).map(Into::into);
         rollup.filter = self.filter.as_ref().map(Condition::filter);
@@ -63,7 +68,14 @@ impl RollupModel {
 
     /// Such a filter can cut through buckets, and the model does not work out which.
     pub fn tests_time(&self) -> bool {
-        self.filter.iter().flat_map(Condition::fields).any(|field| field.slot == 0)
+        self.filter.iter().flat_map(Condition::columns).any(|field| field.slot == 0)
+    }
+
+    /// Whether one of its dimensions or metrics fails on a row.
+    pub fn fails_on(&self, row: &Row) -> bool {
+        let risk = Risk::default();
+        self.dimensions.iter().any(|field| field.value(row, &risk).is_err())
+            || self.measures.iter().any(|measure| measure.input(row, &risk).is_err())
     }
 
     /// Where the clock alone puts its horizon.
@@ -98,6 +110,8 @@ pub struct Model {
     pub accept_future: Option<i64>,
     /// Whether retentions are drawn for it at all.
     pub expires: bool,
+    /// The most levels of its formulas; 0 for none.
+    formula_depth: usize,
     /// Expired rows stay here.
     pub rows: Vec<Row>,
     /// The earliest and latest time ever committed.
@@ -140,6 +154,7 @@ impl Model {
             retention: (keep_raw && expires && !dice.one_in(5)).then(|| era.retention(dice)),
             keep_raw,
             expires,
+            formula_depth: dice.pick(&[0, 0, 2, 3]),
             rows: Vec::new(),
             extent: None,
             near_end: i64::MIN,
@@ -158,7 +173,7 @@ impl Model {
     }
 
     pub fn scope<'a>(&'a self, dice: &'a Dice, era: Era) -> Scope<'a> {
-        Scope { dice, era, fields: &self.fields, rows: &self.rows, is_stored: false }
+        Scope { dice, era, fields: &self.fields, rows: &self.rows, is_stored: false, depth: self.formula_depth }
     }
 
     /// A rollup to add, and the one that it was made to be a coarser form of, if any.
@@ -206,8 +221,9 @@ impl Model {
     pub fn depends_on(&self, field: &Rc<Field>) -> bool {
         let in_rollup = |rollup: &RollupModel| {
             let tested = rollup.filter.iter().flat_map(Condition::fields);
-            rollup.dimensions.contains(field)
-                || tested.chain(rollup.measures.iter().flat_map(Measure::fields)).any(|used| used == *field)
+            let mut used =
+                tested.chain(rollup.dimensions.clone()).chain(rollup.measures.iter().flat_map(Measure::fields));
+            used.any(|used| used.columns().contains(field))
         };
         let covered = self.covering.iter().flat_map(|index| index.order_by.iter().chain(&index.include));
         self.order_by.contains(field)

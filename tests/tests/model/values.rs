@@ -11,14 +11,13 @@ use crate::dice::Dice;
 
 pub const ASCENDING: Direction = Direction { descending: false, nulls_last: true };
 
-/// A number as units and a scale. A float is only ever compared this way if it is whole hundredths or beyond all others.
-fn exact(value: &Value) -> (i128, u8) {
+/// A number as units and a scale. A float is only ever compared this way if it is whole hundredths.
+pub fn exact(value: &Value) -> (i128, u8) {
     match *value {
         Value::Int64(whole) => (whole.into(), 0),
         Value::UInt64(whole) => (whole.into(), 0),
         Value::Decimal { units, scale } => (units, scale),
-        Value::Float64(float) if float.abs() < 1e9 => ((float * 100.0).round() as i128, 2),
-        Value::Float64(float) => (if float < 0.0 { -1 << 65 } else { 1 << 65 }, 0),
+        Value::Float64(float) => ((float * 100.0).round() as i128, 2),
         _ => panic!("{value} is not a number"),
     }
 }
@@ -30,8 +29,23 @@ pub fn units(value: &Value) -> i128 {
 pub fn float(value: &Value) -> f64 {
     match (value, exact(value)) {
         (Value::Float64(float), _) => *float,
-        (_, (units, scale)) => units as f64 / 10u64.pow(scale.into()) as f64,
+        (_, (units, scale)) => units as f64 / 10i128.pow(scale.into()) as f64,
     }
+}
+
+/// As [`float`], but a decimal is rounded only once.
+pub fn nearest_float(value: &Value) -> f64 {
+    match value {
+        Value::Decimal { units, scale } if units.abs() > 1 << 53 || *scale > 22 => {
+            format!("{units}e-{scale}").parse().unwrap()
+        }
+        _ => float(value),
+    }
+}
+
+/// Whether it is a decimal that passes 64 bits.
+pub fn is_wide(value: &Value) -> bool {
+    matches!(value, Value::Decimal { units, .. } if i64::try_from(*units).is_err())
 }
 
 /// `stored` against a value of its type or a literal. Neither is null.
@@ -44,12 +58,16 @@ pub fn compare(stored: &Value, other: &Value) -> Ordering {
         (Value::String(left), Value::String(right)) => left.cmp(right),
         (Value::Bytes(left), Value::Bytes(right)) => left.cmp(right),
         (Value::Float64(left), _) => {
-            let right = float(other);
+            let right = nearest_float(other);
             left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
+        }
+        (_, Value::Float64(far)) if far.is_nan() || far.abs() >= 1e9 => {
+            float(stored).partial_cmp(far).unwrap_or(Ordering::Less)
         }
         _ => {
             let ((left, left_scale), (right, right_scale)) = (exact(stored), exact(other));
-            let scaled = |units: i128, from: u8| units * 10i128.pow((left_scale.max(right_scale) - from).into());
+            let scaled =
+                |units: i128, from: u8| units.saturating_mul(10i128.pow((left_scale.max(right_scale) - from).into()));
             scaled(left, left_scale).cmp(&scaled(right, right_scale))
         }
     }

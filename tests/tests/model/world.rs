@@ -81,6 +81,9 @@ impl<'a> World<'a> {
             world.question();
         }
         world.audit();
+        if world.model.rows.len() < 50_000 {
+            world.check();
+        }
         if world.model.rows.len() > 50_000 {
             world.judge().ask(dice, &Question::of_many_groups(&world.model.scope(dice, world.era)), world.tally);
         }
@@ -158,6 +161,13 @@ impl<'a> World<'a> {
         for rollup in &self.model.rollups {
             judge.ask(self.dice, &Question::all_of(rollup, rollup.wholly_sure_from()), self.tally);
         }
+    }
+
+    fn check(&mut self) {
+        step!("check");
+        let faults = self.database().check().unwrap().faults;
+        assert!(faults.is_empty(), "{faults:?}");
+        self.tally.count("checks", true);
     }
 
     /// Asks a snapshot that was taken some steps ago, and takes another.

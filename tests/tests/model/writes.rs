@@ -7,6 +7,7 @@ use furldb::{Commit, DropReason, DroppedRows, Error, Transaction, Value};
 
 use crate::calendar::DAY;
 use crate::condition::{Condition, Scope};
+use crate::failure::Risk;
 use crate::field::{self, Row, time_of};
 use crate::table::TABLE;
 use crate::values::{array, canonical, is_same};
@@ -233,7 +234,11 @@ impl World<'_> {
     /// A filter to delete by, and whether the engine is bound to carry it out.
     fn deletion(&self) -> (Condition, bool) {
         let (dice, rollups, scope) = (self.dice, &self.model.rollups, self.model.scope(self.dice, self.era));
-        let shared = scope.fields[1..].iter().filter(|field| rollups.iter().all(|it| it.dimensions.contains(field)));
+        let formulas = rollups.iter().take(1).flat_map(|rollup| &rollup.dimensions).filter(|it| it.formula.is_some());
+        let shared = scope.fields[1..]
+            .iter()
+            .chain(formulas)
+            .filter(|field| rollups.iter().all(|it| it.dimensions.contains(field)));
         let shared: Vec<_> = shared.cloned().collect();
         let is_by_dimensions = !shared.is_empty() && dice.one_in(2);
         let fields = if is_by_dimensions { &shared[..] } else { scope.fields };
@@ -255,10 +260,8 @@ impl World<'_> {
         let is_possible = rollups.iter().all(|rollup| {
             let is_whole =
                 |(start, end)| rollup.bucket.is_some() && (rollup.ceil(start), rollup.ceil(end)) == (start, end);
-            let is_on_keys = condition.fields().iter().all(|field| match field.slot {
-                0 => is_by_dimensions && times.is_some_and(is_whole),
-                _ => rollup.dimensions.contains(field),
-            });
+            let is_on_keys = (is_by_dimensions && times.is_none_or(is_whole))
+                || condition.columns().iter().all(|column| rollup.dimensions.contains(column));
             let whole_from = self.model.raw_is_whole_from();
             let reachable_from = if self.model.keep_raw { whole_from } else { rollup.ceil(whole_from) };
             is_on_keys || reachable_from <= times.map_or(i64::MIN, |(start, _)| start)
@@ -275,9 +278,15 @@ impl World<'_> {
         let raw_from = self.judge().raw_from;
         let has_sealed =
             self.table().stats().unwrap().sidecars.iter().flat_map(|it| &it.segments).any(|it| it.is_sealed_copy);
+        let condition = Condition::Any(deletions.iter().map(|(condition, _)| condition.clone()).collect());
+        // An expired row may be gone, and fail nothing.
+        let (risk, risk_of_expired) = (Risk::default(), Risk::default());
+        let passes = |row: &Row| condition.passes(row, if time_of(row) >= raw_from { &risk } else { &risk_of_expired });
+        let mut verdicts = self.model.rows.iter().map(passes).collect::<Vec<_>>().into_iter();
         match transaction.commit() {
             Ok(commit) => {
-                let is_deleted = |row: &mut Row| deletions.iter().any(|(condition, _)| condition.passes(row));
+                assert!(!risk.must_fail(), "a row should fail the delete");
+                let is_deleted = |_: &mut Row| verdicts.next().unwrap();
                 let deleted: Vec<_> = self.model.rows.extract_if(.., is_deleted).map(|row| time_of(&row)).collect();
                 let unexpired = deleted.iter().filter(|&&time| time >= raw_from).count();
                 assert!(self.has_threads || commit.deleted == unexpired as u64, "{commit:?} for {unexpired}");
@@ -285,11 +294,16 @@ impl World<'_> {
                 let has_rollups = !self.model.rollups.is_empty();
                 self.tally.count("deletes from rollups", has_rollups && unexpired > 0);
                 self.tally.count("deletes past the raw rows", has_rollups && unexpired < deleted.len());
+                let has_formula = condition.fields().iter().any(|field| field.formula.is_some());
+                self.tally.count("deletes by formulas", has_formula && unexpired > 0);
                 self.tally.count("replacements", unexpired > 0 && !rows.is_empty());
                 self.store(rows, commit, &dropped);
             }
             Err(Error::Expired(_)) if !matches!(deletions[..], [(_, true)]) => {
                 self.tally.count("deletes refused", true)
+            }
+            Err(Error::Invalid(_)) if risk.may_fail() || risk_of_expired.may_fail() => {
+                self.tally.count("deletes that fail on a row", true)
             }
             Err(error) => panic!("the delete failed: {error}"),
         }

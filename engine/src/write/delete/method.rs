@@ -83,13 +83,8 @@ pub(super) fn wholly_deleted_times(table: &TableState, filter: &Predicate) -> Sp
         Predicate::Any(parts) => parts,
         other => std::slice::from_ref(other),
     };
-    let mut times = Spans::constant(false);
-    for alternative in alternatives {
-        if alternative.find_column(&|column| column != time).is_none() && alternative.cuts_of(time).is_some() {
-            times = times.or(&alternative.possible_codes(time));
-        }
-    }
-    times
+    let of_each = alternatives.iter().filter_map(|alternative| alternative.as_codes_of(time));
+    of_each.fold(Spans::constant(false), |all, times| all.or(&times))
 }
 
 fn refusal(table: &TableState, sidecar: Sidecar, filter: &Predicate, reachable_from: i64) -> Error {
