@@ -57,6 +57,16 @@ fn cast_all(values: Vec<Typed>, to: ColumnType) -> Result<Vec<Typed>> {
     values.into_iter().map(|value| value.cast(to)).collect()
 }
 
+/// The arguments of the `coalesce` that `CASE WHEN when THEN then ELSE otherwise END` spells out, if it does.
+fn as_coalesce(when: &Predicate, then: &Typed, otherwise: &Typed) -> Option<Vec<Typed>> {
+    let Predicate::Test(tested, _) = when else { return None };
+    let has_value = Predicate::not_null(tested.clone());
+    if *tested == then.expression && *when == has_value {
+        return Some(vec![then.clone(), otherwise.clone()]);
+    }
+    (*tested == otherwise.expression && *when == has_value.complement()).then(|| vec![otherwise.clone(), then.clone()])
+}
+
 impl Typed {
     /// A column of a table.
     pub fn column(id: ColumnId, of: ColumnType, nullable: bool) -> Self {
@@ -145,6 +155,12 @@ impl Typed {
 
     /// The value of the first branch whose condition holds, or else `otherwise`.
     pub fn case(branches: Vec<(Predicate, Self)>, otherwise: Self) -> Result<Self> {
+        if let [(when, then)] = &branches[..]
+            && let Some(values) = as_coalesce(when, then, &otherwise)
+            && common_type(&values).is_some()
+        {
+            return Self::call(Operation::Coalesce, values);
+        }
         let (conditions, mut values): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         values.push(otherwise);
         let Some(of) = common_type(&values) else { return refuse("CASE", &values) };

@@ -1,11 +1,12 @@
 //! Resolves the columns of an expression, and settles its types.
 
-use furldb_codecs::expression::{Operation, Typed};
-use furldb_codecs::{ColumnType, Value};
+use furldb_codecs::expression::{Operation, Scalar, Typed};
+use furldb_codecs::filter::Predicate;
+use furldb_codecs::{ColumnType, Expression, Value};
 
 use super::Schema;
-use crate::define::TableDef;
 use crate::define::expr::{Expr, Form};
+use crate::define::{Filter, TableDef};
 use crate::error::{Error, Result, invalid};
 use crate::limits;
 
@@ -37,11 +38,7 @@ impl Schema {
                 }
                 Typed::case(bound, self.bind_operand(otherwise)?)
             }
-            Form::Condition(condition) => {
-                let branch = |truth: bool| Ok((self.rows_where(condition, truth)?, Typed::literal(&truth.into())?));
-                let branches = [true, false].into_iter().map(branch).collect::<Result<_>>()?;
-                Typed::case(branches, Typed::literal(&Value::Null)?)
-            }
+            Form::Condition(condition) => return self.bind_condition(condition),
             Form::TooLarge => invalid!(
                 "an expression has at most {} levels and {} parts",
                 limits::FILTER_DEPTH,
@@ -49,6 +46,36 @@ impl Schema {
             ),
         };
         typed.map_err(|error| blame(expr, error))
+    }
+
+    /// A condition as a boolean. One that is never unknown has the form of `CASE WHEN c THEN true ELSE false END`.
+    fn bind_condition(&self, condition: &Filter) -> Result<Typed> {
+        let holds = self.rows_where(condition, true)?;
+        let fails = self.rows_where(condition, false)?;
+        let on_real_rows = |predicate: &Predicate| {
+            predicate.map_tests(&|tested, test| {
+                Predicate::column(tested.clone(), test.nulls && !self.is_never_null(tested), test.values.clone())
+            })
+        };
+        let is_always_known = on_real_rows(&holds.complement()) == on_real_rows(&fails);
+        let mut branches = vec![(holds, Typed::literal(&true.into())?)];
+        if is_always_known {
+            return Ok(Typed::case(branches, Typed::literal(&false.into())?)?);
+        }
+        branches.push((fails, Typed::literal(&false.into())?));
+        Ok(Typed::case(branches, Typed::literal(&Value::Null)?)?)
+    }
+
+    /// True only if an expression over raw rows is NULL in none.
+    pub fn is_never_null(&self, value: &Expression) -> bool {
+        match value {
+            Expression::Literal(constant) => **constant != Scalar::Null,
+            &Expression::Column(column) => self.column(self.name_of(column)).is_ok_and(|(_, def)| !def.nullable),
+            Expression::Call(call) if call.is_strict() && call.function != Operation::MatchedPart.into() => {
+                call.arguments.iter().all(|argument| self.is_never_null(&argument.expression))
+            }
+            _ => false,
+        }
     }
 
     /// Something to compute with. A sketch is not: what came of it would be counted as a value.
@@ -99,7 +126,7 @@ impl Checker {
     }
 
     /// Whether a filter fails for some rows. Fails as a query with it would before it read a row.
-    pub fn can_fail(&self, filter: &crate::define::Filter) -> Result<bool> {
+    pub fn can_fail(&self, filter: &Filter) -> Result<bool> {
         Ok(self.0.bind_filter(Some(filter))?.can_fail())
     }
 }

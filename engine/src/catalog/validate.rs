@@ -108,7 +108,10 @@ fn sidecars(def: &TableDef) -> Result<()> {
         check_count("dimensions", rollup.dimensions.len(), limits::COLUMNS)?;
         check_names("dimension", &rollup.dimensions)?;
         if rollup.grain.is_none() && (rollup.retention.is_some() || rollup.zone.is_some()) {
-            invalid!("rollup {name:?} has no grain, so it can have no retention or zone");
+            invalid!(
+                "rollup {name:?} has no grain, so it can have no retention or zone; \
+                 group it by a bucket of the time in a constant zone too"
+            );
         }
         let mut filters = rollup.metrics.iter().filter_map(|metric| metric.filter.as_ref()).chain(&rollup.filter);
         let mut values =

@@ -41,7 +41,8 @@ pub(super) fn outranked() -> Why {
 pub(super) fn costlier(cost: f64, raw_cost: f64) -> Why {
     // A sum of no floats is -0.
     let raw_cost = raw_cost.abs();
-    (Check::Cost, format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"), "force rollups".into())
+    let remedy = "wait until its rows stand for more events each, or in Rust force rollups";
+    (Check::Cost, format!("it is estimated at {cost:.0} against {raw_cost:.0} for raw rows"), remedy.into())
 }
 
 pub(super) fn unused(table: &TableState, demand: &Demand, place: usize, refusals: &[Refusal]) -> Unused {
@@ -109,12 +110,18 @@ fn why(table: &TableState, demand: &Demand, place: usize, refusal: Refusal) -> W
             let mut times = TimeUse::of(schema.time);
             demand.keys.iter().for_each(|key| times.add_key(key));
             times.add_predicate(&demand.predicate);
-            let wanted = times.finest().map_or("single times".into(), |buckets| format!("buckets of {buckets}"));
-            (
-                Check::Grain,
-                format!("its grain ({grain}) does not fit inside the query's {wanted}"),
-                "use a finer grain, or coarser buckets in the query".into(),
-            )
+            match times.finest() {
+                Some(buckets) => (
+                    Check::Grain,
+                    format!("its grain ({grain}) does not fit inside the query's buckets of {buckets}"),
+                    "give it a finer grain, or the query coarser buckets".into(),
+                ),
+                None => (
+                    Check::Grain,
+                    format!("the query needs the exact time of each row, and its grain is {grain}"),
+                    "group by a bucket or a part of the time, in a constant zone".into(),
+                ),
+            }
         }
         Refusal::NoWholeBucket => (
             Check::Range,

@@ -152,7 +152,23 @@ impl Supplier<'_> {
             let each = Typed::any(own, if of == ColumnType::UInt64 { of } else { total_of }).cast(total_of).ok()?;
             return only_where(has_events, repeated(each, count)?);
         }
-        let Expression::Case(case) = value else { return None };
+        // Every row stands for some event, so with no filter a zero needs no count.
+        let is_zero = |value: &Expression| {
+            value.as_literal() == Some(&Scalar::Code(0)) && of != ColumnType::UInt64 && *filter == Predicate::TRUE
+        };
+        let zero = Typed::any(Expression::constant(Some(0)), total_of);
+        let or_zero = |total: Typed| Typed::call(Operation::Coalesce, vec![total, zero.clone()]).ok();
+        let case = match value {
+            Expression::Case(case) => case,
+            Expression::Call(call)
+                if call.function == Operation::Coalesce.into()
+                    && let [first, second] = &call.arguments[..]
+                    && is_zero(&second.expression) =>
+            {
+                return or_zero(self.total(part, &first.expression, of, filter)?);
+            }
+            _ => return is_zero(value).then_some(zero),
+        };
         let by_dimensions = case
             .branches
             .iter()
@@ -160,19 +176,12 @@ impl Supplier<'_> {
         if let Some(branches) = by_dimensions.collect::<Option<Vec<_>>>() {
             return Typed::case(branches, self.total(part, &case.otherwise, of, filter)?).ok();
         }
-        // `CASE WHEN c THEN x ELSE 0 END`, where a filtered sum or count has x, and x is never NULL.
-        let ([branch], Some(Scalar::Code(0))) = (&case.branches[..], case.otherwise.as_literal()) else { return None };
-        let is_always_there = match &branch.then {
-            Expression::Literal(constant) => **constant != Scalar::Null,
-            &Expression::Column(column) => {
-                self.schema.column(self.schema.name_of(column)).is_ok_and(|it| !it.1.nullable)
+        // `CASE WHEN c THEN x ELSE 0 END`, where a filtered sum or count has x.
+        match &case.branches[..] {
+            [branch] if is_zero(&case.otherwise) && self.schema.is_never_null(&branch.then) => {
+                or_zero(self.total(part, &branch.then, of, &branch.when)?)
             }
-            _ => false,
-        };
-        if !is_always_there || of == ColumnType::UInt64 || *filter != Predicate::TRUE {
-            return None;
+            _ => None,
         }
-        let zero = Typed::any(case.otherwise.clone(), total_of);
-        Typed::call(Operation::Coalesce, vec![self.total(part, &branch.then, of, &branch.when)?, zero]).ok()
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use furldb_merge::{Frame, State};
 
-use super::distinct::Counted;
 use super::ASCENDING;
 use super::bind::Bound;
+use super::distinct::Counted;
 use crate::control::Control;
 use crate::error::Result;
 use crate::spill::{Arrangement, Merge, Room, Sorter};

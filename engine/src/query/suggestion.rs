@@ -5,14 +5,14 @@ use std::time::Duration;
 use furldb_codecs::calendar::{Buckets, Grain};
 use furldb_codecs::expression::Operation;
 use furldb_codecs::filter::{Predicate, Spans};
-use furldb_codecs::{Expression, ScanPlan};
+use furldb_codecs::{ColumnType, Expression, ScanPlan};
 
 use super::Query;
 use super::bind::Bound;
 use super::builder::Group;
 use crate::catalog::{Schema, with_case_as_filter};
 use crate::define::expr::Form;
-use crate::define::filter::Node;
+use crate::define::filter::{Node, Test};
 use crate::define::metric::Function;
 use crate::define::sql::Sql;
 use crate::define::{Expr, Filter, Metric, Rollup};
@@ -108,6 +108,16 @@ fn sole_tested(filter: &Filter) -> Option<&Expr> {
     }
 }
 
+/// Whether a filter asks for values above or below a constant.
+fn has_bound(filter: &Filter) -> bool {
+    match filter.node() {
+        Node::Test(_, test) => matches!(test, Test::Above { .. } | Test::Below { .. }),
+        Node::Not(inner) | Node::IsTrue(inner) => has_bound(inner),
+        Node::Join { parts, .. } => parts.iter().any(has_bound),
+        Node::TooDeep => false,
+    }
+}
+
 impl Design<'_> {
     fn raw_rows(&self) -> f64 {
         self.table.raw().iter().map(|entry| entry.live_rows() as f64).sum()
@@ -140,15 +150,15 @@ impl Design<'_> {
             return Ok(());
         }
         let is_comparison = |tested: &&Expr| matches!(tested.form(), Form::Call(Operation::Compare, _));
-        match sole_tested(condition).filter(|tested| !is_comparison(tested)) {
-            Some(tested) if self.dimensions.contains(tested) || self.values_of(tested)? <= FEW_VALUES => {
-                self.keep_apart(tested)
-            }
-            _ => {
-                self.filters.push(condition.clone());
-                Ok(())
+        if let Some(tested) = sole_tested(condition).filter(|tested| !is_comparison(tested)) {
+            // A range of times moves with the clock, so a rollup that had it as its filter would serve only once.
+            let is_range_of_times = schema.bind_expr(tested)?.of == ColumnType::Timestamp && has_bound(condition);
+            if is_range_of_times || self.dimensions.contains(tested) || self.values_of(tested)? <= FEW_VALUES {
+                return self.keep_apart(tested);
             }
         }
+        self.filters.push(condition.clone());
+        Ok(())
     }
 
     /// The buckets that all the query's fit in, and if possible its range too.
@@ -204,6 +214,12 @@ impl Design<'_> {
 
     /// A guess at the different values of an expression, from the footer of the largest segment.
     fn values_of(&self, value: &Expr) -> Result<f64> {
+        if let Form::Call(Operation::Bucket(grain), arguments) = value.form()
+            && let [time, zone] = &arguments[..]
+        {
+            let buckets = self.values_of(time)? / Buckets::new(*grain, None)?.typical_micros() as f64;
+            return Ok(buckets.ceil() * self.values_of(zone)?);
+        }
         let Some(largest) = self.table.raw().iter().max_by_key(|entry| entry.size.rows) else { return Ok(1.0) };
         let expression = self.table.schema.bind_expr(value)?.expression;
         let rows = largest.rows()?;

@@ -94,7 +94,11 @@ pub(super) fn of_unknown(message: &str, surroundings: Option<&Surroundings>) -> 
     }
     let known = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
     let known = known.chain(state.window_functions().keys()).filter(|known| !known.starts_with(INTERNAL));
-    let advice = closest(name, known.map(String::as_str)).map(|known| format!("; did you mean {known}?"));
+    let advice = match name {
+        "time_bucket" => Some("; write date_bin(INTERVAL '5 minutes', time) or date_trunc('day', time)".into()),
+        "date" => Some("; write CAST(time AS DATE)".into()),
+        _ => closest(name, known.map(String::as_str)).map(|known| format!("; did you mean {known}?")),
+    };
     Some(Reworded { text: format!("there is no function {name}{}", advice.unwrap_or_default()), subject })
 }
 

@@ -61,6 +61,7 @@ pub(crate) use self::quotient::{EXACT_QUOTIENT, exact_quotient_type};
 pub(crate) use self::scalar::is_own;
 pub(crate) use self::series::{SeriesPlanner, time_series};
 pub(crate) use self::sketches::{Approximate, Arguments};
+pub(crate) use self::templates::to_char_of_bucket;
 pub(crate) use self::time_arithmetic::INTERVAL_LENGTH;
 pub(crate) use self::windows::unreversed;
 pub(crate) use self::zones::TIMEZONE;

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::DataType::{self, Date32, Float64, Utf8};
 use datafusion::arrow::datatypes::{Field, Float64Type, IntervalMonthDayNanoType, TimestampMicrosecondType};
+use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::functions::datetime;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
+use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, lit};
 
-use super::cast::{Exact, convert, out_of_range};
+use super::buckets::DATE_TRUNC;
+use super::cast::{Exact, cast_call, convert, out_of_range};
 use super::dates::from_epoch;
-use super::scalar::{Scalar, argument, delegate, each_text, each_value, takes, texts, values};
+use super::scalar::{Scalar, argument, delegate, each_text, each_value, is_own, takes, texts, values};
 use super::zones::in_micros;
 use crate::value::clock::{Clock, SECOND, within_rules};
 use crate::value::decimal::{Decimal, Numeral, Rounding};
@@ -91,6 +93,19 @@ fn is_strftime(template: &str) -> bool {
     let is_specifier =
         |rest: &str| rest.starts_with(|next: char| next.is_ascii_alphabetic() || "-_.:+0369".contains(next));
     template.split('%').skip(1).any(is_specifier)
+}
+
+/// A call of `to_char` on a time as one that prints the same from the time's bucket, which a rollup may have.
+pub(crate) fn to_char_of_bucket(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let ("to_char", [time, template]) = (call.name(), &call.args[..]) else { return None };
+    let text = template.as_literal()?.try_as_str()??;
+    if !is_own(&call.func) || is_strftime(text) || Kind::of(&time.get_type(schema).ok()?) != Kind::Timestamp {
+        return None;
+    }
+    let reading = cast_call(time.clone(), &READING, false).ok()?;
+    let bucket = DATE_TRUNC.call(vec![lit(Template::parse(text).unit()?), reading]);
+    Some(call.func.call(vec![bucket, template.clone()]))
 }
 
 /// Whether the templates of a call are those of `strftime`. The first decides for all rows.

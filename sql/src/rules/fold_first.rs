@@ -17,7 +17,7 @@ use furldb::{Rollup, SplitQuery, TableDef};
 
 use super::inline::Inlined;
 use super::push_down::as_scan;
-use crate::functions::{CANONICAL, NARROW_SUM, sum};
+use crate::functions::{CANONICAL, NARROW_SUM, sum, to_char_of_bucket};
 use crate::translate::{Scope, Term, Translation, translate};
 
 /// Folding first pays if it is expected to leave one group for this many rows, or this few in any case.
@@ -153,7 +153,7 @@ impl Stages<'_> {
                 let key = column_for(KEY, &mut self.keys, expr.unalias());
                 return Ok(Transformed::new(key, true, TreeNodeRecursion::Jump));
             }
-            Ok(Transformed::no(expr))
+            Ok(to_char_of_bucket(&expr, self.rows.schema()).map_or(Transformed::no(expr), Transformed::yes))
         });
         Some(rewritten.ok()?.data)
     }

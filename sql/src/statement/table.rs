@@ -122,6 +122,10 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
                 None => Ok(()),
             }
         })
+    } else if words(parser, "RENAME") {
+        refuse!(
+            "tables and columns cannot be renamed; create a table with the new names, and fill it by INSERT ... SELECT"
+        );
     } else {
         return unexpected(parser, "ADD COLUMN, DROP COLUMN or SET");
     };

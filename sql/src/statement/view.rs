@@ -202,8 +202,12 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
                 refuse!("view {name:?} already has a column {column:?}");
             }
             let sql = format!("SELECT {aggregate} FROM {}", identifier(&table));
+            let plan = context.plan(&sql).await?;
+            if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_))))? {
+                refuse!("only an aggregate can be added to a view; to group by {aggregate}, create another view");
+            }
             request_of(&context, &name, &sql).await?;
-            let plan = context.simplified(context.plan(&sql).await?)?;
+            let plan = context.simplified(plan)?;
             let outputs = translate(&plan, None).map(|translation| translation.request.outputs).unwrap_or_default();
             let [Term::Metric(metric, _)] = &outputs[..] else {
                 refuse!("only a plain aggregate can be added to a view")

@@ -63,7 +63,11 @@ impl Scope<'_> {
                 // Computed bytes may be sketches, which only DataFusion can tell.
                 let is_long = checked.is_wide || matches!(value.of, DataType::Decimal128(19.., _) | DataType::Binary);
                 if is_long && !takes_any_digits {
-                    return Err(format!("{}: cast {} to fewer digits", unknown(), as_written(argument)));
+                    return Err(format!(
+                        "{}: cast {} to a DECIMAL of at most 18 digits",
+                        unknown(),
+                        as_written(argument)
+                    ));
                 }
                 let of = stored_type(&value.of);
                 (if name == "sum" { value.in_own_kind() } else { value.expr }, of, None)
@@ -79,6 +83,8 @@ impl Scope<'_> {
             ("count", []) => Metric::count_values(column),
             ("min", []) => Metric::min(column),
             ("max", []) => Metric::max(column),
+            ("bool_and", []) if of == ColumnType::Boolean => Metric::min(column),
+            ("bool_or", []) if of == ColumnType::Boolean => Metric::max(column),
             ("first", [time]) if self.is_time(time) => Metric::first(column),
             ("last", [time]) if self.is_time(time) => Metric::last(column),
             _ if distinct || !of.is_number() => return Err(unknown()),

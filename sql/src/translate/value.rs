@@ -19,7 +19,7 @@ use crate::functions::{
 use crate::rules::scalar::as_written;
 use crate::value::clock::is_utc;
 use crate::value::pattern;
-use crate::value::types::{Kind, common_type, zone_of};
+use crate::value::types::{INTERVAL, Kind, common_type, zone_of};
 
 /// An expression of the engine's, with the type that SQL has for it.
 #[derive(Clone)]
@@ -196,19 +196,33 @@ impl Scope<'_> {
             };
             return Some(Computed { expr: expr.bucket(bin_grain(stride.as_literal()?, origin.as_ref())?), of });
         }
+        if let Some(seconds) = self.seconds_between(call) {
+            return Some(seconds);
+        }
         let arguments = call.args.iter().map(|argument| self.value(argument)).collect::<Option<Vec<_>>>()?;
-        let fields: Vec<_> =
-            arguments.iter().map(|argument| Field::new("", argument.of.clone(), true).into()).collect();
-        let constants: Vec<_> = call.args.iter().map(Expr::as_literal).collect();
-        let result =
-            call.func.return_field_from_args(ReturnFieldArgs { arg_fields: &fields, scalar_arguments: &constants });
-        let of = result.ok()?.data_type().clone();
+        let of = result_type(call, arguments.iter().map(|argument| argument.of.clone()))?;
         let expr = if is_own(&call.func) {
             self.own_call(call, arguments, &of)?
         } else {
             builtin_call(call.name(), arguments)?
         };
         engine_type(&of).map(|_| Computed { expr, of })
+    }
+
+    /// `extract(epoch FROM later - earlier)`. The engine has no type for the interval, so it subtracts the epochs.
+    fn seconds_between(&self, call: &ScalarFunction) -> Option<Computed> {
+        let [_, Expr::ScalarFunction(difference)] = &call.args[..] else { return None };
+        let [later, earlier] = &difference.args[..] else { return None };
+        if part_of_call(call)? != Part::Epoch || operator_of(difference.name())? != Operator::Minus {
+            return None;
+        }
+        let (later, earlier) = (self.value(later)?, self.value(earlier)?);
+        if Kind::of(&later.of) != Kind::Timestamp || later.of != earlier.of {
+            return None;
+        }
+        let seconds = later.expr.part(Part::Epoch) - earlier.expr.part(Part::Epoch);
+        let of = result_type(call, [DataType::Utf8, INTERVAL])?;
+        Some(Computed { expr: if of.is_floating() { seconds.cast(ColumnType::Float64) } else { seconds }, of })
     }
 
     /// A call of one of furl's functions, whose result has the type `of`.
@@ -271,6 +285,15 @@ impl Scope<'_> {
     }
 }
 
+/// The type of a call whose arguments have these types.
+fn result_type(call: &ScalarFunction, types: impl IntoIterator<Item = DataType>) -> Option<DataType> {
+    let fields: Vec<_> = types.into_iter().map(|of| Field::new("", of, true).into()).collect();
+    let constants: Vec<_> = call.args.iter().map(Expr::as_literal).collect();
+    let result =
+        call.func.return_field_from_args(ReturnFieldArgs { arg_fields: &fields, scalar_arguments: &constants });
+    Some(result.ok()?.data_type().clone())
+}
+
 /// A call of one of DataFusion's functions that have PostgreSQL's meaning as they are.
 fn builtin_call(name: &str, arguments: Vec<Computed>) -> Option<furldb::Expr> {
     let operation = match name {
@@ -278,6 +301,12 @@ fn builtin_call(name: &str, arguments: Vec<Computed>) -> Option<furldb::Expr> {
         "upper" => Operation::Upper,
         "character_length" => Operation::Length,
         "substr" => Operation::Substring,
+        "left"
+            if let [text, count] = &arguments[..]
+                && let &Form::Literal(Value::Int64(count @ 0..=0x7fff_fffe)) = count.expr.form() =>
+        {
+            return Some(furldb::Expr::call(Operation::Substring, [text.expr.clone(), lit(1), lit(count)]));
+        }
         _ => return None,
     };
     Some(furldb::Expr::call(operation, arguments.into_iter().map(|argument| argument.expr)))

@@ -108,6 +108,23 @@ impl Template {
         }
     }
 
+    /// The longest unit of `date_trunc` in which all readings of a clock print alike. `None` if it shows seconds or a zone.
+    pub fn unit(&self) -> Option<&'static str> {
+        const UNITS: [&str; 4] = ["minute", "hour", "day", "month"];
+        let place_of = |piece: &Piece| match piece {
+            Piece::Text(_) => Some(3),
+            Piece::Field(field) => match field.name {
+                "MI" => Some(0),
+                "HH24" | "HH12" | "HH" | "AM" | "PM" | "A.M." | "P.M." => Some(1),
+                "DAY" | "DY" | "DDD" | "DD" | "D" | "WW" | "W" | "J" | "IYYY" | "IDDD" | "ID" | "IW" => Some(2),
+                "YYYY" | "YY" | "MONTH" | "MON" | "MM" | "Q" => Some(3),
+                _ => None,
+            },
+        };
+        let finest = self.0.iter().try_fold(3, |finest, piece| Some(place_of(piece)?.min(finest)))?;
+        Some(UNITS[finest])
+    }
+
     fn print(&self, show: impl Fn(&str) -> Option<Shown>) -> Result<String> {
         let mut out = String::new();
         for piece in &self.0 {

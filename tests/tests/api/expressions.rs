@@ -238,6 +238,19 @@ fn a_suggested_rollup_is_accepted_and_serves_its_query() {
 }
 
 #[test]
+fn a_suggestion_counts_the_buckets_of_any_time_and_freezes_no_range_of_times() {
+    let (scene, _) = shop([]);
+    // Three weeks of orders are shipped within 31 days.
+    let by_month = all().group_by(col("shipped").bucket(Grain::Month)).metric(revenue());
+    let rows = scene.explain(&by_month).unwrap().suggestion.unwrap().rows;
+    assert!(rows <= 21 * 2, "{rows}");
+
+    let recent = all().filter(col("shipped").gt(at("2024-03-10"))).metric(revenue());
+    let rollup = scene.explain(&recent).unwrap().suggestion.unwrap().rollup;
+    assert!(rollup.filter.is_none(), "{rollup:?}");
+}
+
+#[test]
 fn a_why_not_gives_every_obstacle() {
     let (scene, _) = shop([by_day().by([col("customer").lower()]).filter(col("quantity").gt(col("returned")))]);
     let query = all().filter(col("zone").eq("UTC")).group_by(col("customer").upper());

@@ -63,7 +63,7 @@ fn each_check_gives_a_reason_and_a_remedy() {
         usable().bucket(Grain::HOUR),
         Check::Grain,
         too_coarse,
-        "use a finer grain, or coarser buckets in the query",
+        "give it a finer grain, or the query coarser buckets",
     );
     expect(usable().metric(Metric::min("v")), Check::Metrics, "it lacks the metric min(v)", "add that metric");
     let incomplete = "it is complete only from 2024-05-11T00:00:00Z";

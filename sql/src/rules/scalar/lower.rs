@@ -5,8 +5,9 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, TryCast, binary_expr, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, TryCast, binary_expr, cast, ident, lit};
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::scalar::ScalarValue;
 
 use super::{columns_for, rewrite_keeping_names, type_of};
 use crate::functions::{
@@ -81,6 +82,10 @@ pub(crate) fn as_written(expr: &Expr) -> String {
     let raise = |expr: Expr| {
         Ok(Transformed::yes(match &expr {
             _ if let Some((value, to)) = as_cast(&expr) => cast(value.clone(), to),
+            // A column is printed as its name, whatever that is.
+            Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(length)), _) => {
+                ident(format!("INTERVAL '{}'", crate::print::interval(*length)))
+            }
             Expr::ScalarFunction(call) => match (call.name(), &call.args[..]) {
                 (name, [left, right]) if let Some(operator) = operator_of(name) => {
                     binary_expr(left.clone(), operator, right.clone())
