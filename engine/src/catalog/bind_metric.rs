@@ -62,11 +62,14 @@ fn is_null_without(value: &Expression, absent: &impl Fn(ColumnId) -> bool) -> bo
 
 /// The same metric, with the condition of a `CASE` as its filter where that gives the same: `f(CASE WHEN c THEN x END)` is
 /// `f(x) FILTER (WHERE c)`. Says whether it was `sum(CASE WHEN c THEN 1 ELSE 0 END)`, which has become a count.
-pub(crate) fn with_case_as_filter(metric: &Metric) -> (Metric, bool) {
+fn with_case_as_filter(metric: &Metric) -> (Metric, bool) {
     let Some(Form::Case(branches, otherwise)) = metric.input.as_ref().map(Expr::form) else {
         return (metric.clone(), false);
     };
-    let [Branch { when, then }] = &branches[..] else { return (metric.clone(), false) };
+    // What is counted is a key, which a rollup can serve as it stands. With a filter it would need a count too.
+    let ([Branch { when, then }], false) = (&branches[..], metric.function == Function::CountDistinct) else {
+        return (metric.clone(), false);
+    };
     let is_plain_sum = metric.function == Function::Sum && metric.filter.is_none();
     match (then.form(), otherwise.form()) {
         (_, Form::Literal(Value::Null)) => {

@@ -18,7 +18,7 @@ pub(crate) use bind_expr::shown_type;
 pub use bind_expr::{Checked, Checker};
 pub(crate) use bind_filter::time_literal;
 pub use bind_metric::bloom_hash;
-pub(crate) use bind_metric::{BoundMetric, Need, StateDef, with_case_as_filter};
+pub(crate) use bind_metric::{BoundMetric, Need, StateDef};
 pub(crate) use covering::BoundIndex;
 use furldb_codecs::{ColumnId, ColumnSpec, Shape};
 pub(crate) use rollup::{BoundRollup, HeldState, RollupPart};

@@ -10,7 +10,7 @@ use furldb_codecs::{ColumnType, Expression, ScanPlan};
 use super::Query;
 use super::bind::Bound;
 use super::builder::Group;
-use crate::catalog::{Schema, with_case_as_filter};
+use crate::catalog::Schema;
 use crate::define::expr::Form;
 use crate::define::filter::{Node, Test};
 use crate::define::metric::Function;
@@ -60,7 +60,6 @@ pub(super) fn suggest(table: &TableState, query: &Query, bound: &Bound, taken: &
     }
     let (counted, metrics): (Vec<_>, Vec<_>) =
         query.metrics.iter().partition(|metric| metric.function == Function::CountDistinct);
-    let counted: Vec<_> = counted.into_iter().map(|metric| with_case_as_filter(metric).0).collect();
     counted.iter().flat_map(|metric| &metric.input).try_for_each(|value| design.keep_apart(value))?;
     query.filter.iter().flat_map(Filter::conjuncts).try_for_each(|condition| design.allow(condition))?;
 

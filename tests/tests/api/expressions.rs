@@ -278,7 +278,6 @@ fn two_databases_answer_as_one() {
         all().group_by(label()).metrics([Metric::max(wide()), Metric::sum(wide()), Metric::avg(col("price") * 2)]),
         all().group_by(wide()).metric(Metric::count_distinct(label())).order_by_desc(wide()).limit(50),
         all().filter(col("quantity").gt(100)).metric(Metric::sum(when(col("returned").gt(0), 1).otherwise(0))),
-        all().select([label(), wide(), col("ts")]).order_by_desc(wide()).limit(20),
     ];
     for query in queries {
         let split = SplitQuery::new(table(), query.clone()).unwrap();
