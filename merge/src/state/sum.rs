@@ -1,9 +1,9 @@
 //! Sums, and the means that are read from them.
 
 use furldb_codecs::expression::{join_halves, split_halves};
-use furldb_codecs::number::{MOST_DIGITS, fits, power_of_ten};
-use furldb_codecs::value::{code_to_float, float_to_code, unsigned_to_code};
-use furldb_codecs::{Column, ColumnType, Error, Lane, Layout, Result, vectorized};
+use furldb_codecs::number::Total;
+use furldb_codecs::value::{code_to_float, float_to_code};
+use furldb_codecs::{Column, ColumnType, Lane, Layout, Result, vectorized};
 
 use super::cells::{FEW_GROUPS, column_of, update, wrapping_sum};
 use super::{Cells, Finished, Kind, Reading, StatePlan};
@@ -36,35 +36,31 @@ impl Kind for Sum {
     fn read(&self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
         let of = self.of;
         let rows = columns[0].rows();
-        let exact = |row: usize| Some(join_halves(columns[1].codes[row], columns[0].get(row)?));
+        let exact = |row: usize| Some(Total { units: join_halves(columns[1].codes[row], columns[0].get(row)?), of });
         let is_decimal = matches!(of, ColumnType::Decimal { .. });
-        if is_decimal && !(0..rows).filter_map(exact).all(|sum| fits(sum, MOST_DIGITS)) {
-            return Err(Error::Invalid(format!("the sum is out of range for a DECIMAL of {MOST_DIGITS} digits")));
+        if is_decimal {
+            (0..rows).filter_map(exact).try_for_each(|total| total.decimal().map(drop))?;
         }
         if reading == Reading::Mean {
             let counts = columns[columns.len() - 1];
-            let total = |row| match of {
-                ColumnType::Float64 => columns[0].get(row).map(code_to_float),
-                _ => Some(exact(row)? as f64 / power_of_ten(of.scale()) as f64),
-            };
-            return Ok(Finished::floats(rows, |row| Some(total(row)? / counts.get(row)? as f64)));
+            return Ok(Finished::floats(rows, |row| match of {
+                ColumnType::Float64 => Some(code_to_float(columns[0].get(row)?) / counts.get(row)? as f64),
+                _ => Some(exact(row)?.mean(counts.get(row)?)),
+            }));
         }
         let has_no_high_half = || columns[1].bounds().is_none_or(|high| high == (0, 0));
         Ok(match of {
             ColumnType::Float64 => Finished::Plain(of, columns[0].clone()),
-            _ if is_decimal || reading == Reading::Decimal => Finished::wide(of.scale(), rows, exact),
+            _ if is_decimal || reading == Reading::Decimal => {
+                Finished::wide(of.scale(), rows, |row| Some(exact(row)?.units))
+            }
             ColumnType::Int64 if has_no_high_half() => Finished::Plain(of, columns[0].clone()),
             _ => {
-                let codes = (0..rows).map(|row| exact(row).map(|sum| integer_code(sum, of)).transpose());
+                let codes = (0..rows).map(|row| exact(row).map(Total::integer_code).transpose());
                 Finished::Plain(of, codes.collect::<Result<_>>()?)
             }
         })
     }
-}
-
-fn integer_code(sum: i128, of: ColumnType) -> Result<i64> {
-    let code = if of == ColumnType::UInt64 { sum.try_into().map(unsigned_to_code) } else { sum.try_into() };
-    code.map_err(|_| Error::Invalid(format!("the sum {sum} does not fit {of}")))
 }
 
 /// No table has the 2^63 rows that it takes to overflow one of these with 64-bit values. With wider ones, a sum that

@@ -1,20 +1,21 @@
-//! Sums, means and extremes by the engine's rules. DataFusion's sums of integers wrap, and its extremes of floats
-//! depend on where the NaNs come.
+//! Sums, means and extremes of Arrow arrays, for joins and windows. DataFusion's sums of integers wrap, and its extremes
+//! of floats depend on where the NaNs come. What a sum gives is the engine's [`number::Total`].
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type, i256};
 use datafusion::error::Result;
 use datafusion::scalar::ScalarValue;
+use furldb::ColumnType;
+use furldb::plumbing::parts::number::{self, MOST_DIGITS};
 use furldb::sketch::{Error, Sketch};
 
 use super::canonical;
 use super::folder::{Folder, Folding, Targets};
 use super::scalar::{Scalar, argument};
-use crate::error::refuse;
+use crate::error::{from_engine, refuse};
 
 pub(super) type Folded = std::result::Result<(), Error>;
 
@@ -63,27 +64,32 @@ impl Total {
 
     /// The sum of values of type `of`, or their mean.
     fn finish(&self, of: &DataType, mean: bool) -> Result<ScalarValue> {
-        let sum = Some(self.sum).filter(|_| self.count > 0);
-        let scale = if let DataType::Decimal128(_, scale) = *of { scale } else { 0 };
-        let narrowed = || {
-            let sum = sum.map_or(Some(None), |sum| sum.to_i128().map(Some))?;
-            Some(match of {
-                _ if mean => sum.map(|sum| sum as f64 / 10f64.powi(scale.into()) / self.count as f64).into(),
-                DataType::Int64 => sum.map(i64::try_from).transpose().ok()?.into(),
-                DataType::UInt64 => sum.map(u64::try_from).transpose().ok()?.into(),
-                _ if sum.is_some_and(|sum| sum.unsigned_abs() >= 10u128.pow(38)) => return None,
-                _ => ScalarValue::Decimal128(sum, 38, scale),
-            })
-        };
-        match narrowed() {
-            Some(value) => Ok(value),
-            None => too_large(self.sum, of),
-        }
+        let total = number::Total { units: self.sum.to_i128().unwrap_or(i128::MAX), of: terms_of(of)? };
+        let units = total.decimal().map_err(from_engine)?;
+        let has_terms = self.count > 0;
+        Ok(match total.of {
+            _ if mean => has_terms.then(|| total.mean(self.count)).into(),
+            ColumnType::Decimal { precision, scale } => {
+                ScalarValue::Decimal128(has_terms.then_some(units), precision, scale as i8)
+            }
+            ColumnType::UInt64 => {
+                total.integer_code().map_err(from_engine)?;
+                has_terms.then_some(units as u64).into()
+            }
+            _ => has_terms.then_some(total.integer_code().map_err(from_engine)?).into(),
+        })
     }
 }
 
-fn too_large<T>(sum: impl Display, of: &DataType) -> Result<T> {
-    refuse!("the sum {sum} does not fit {}", of.to_string().to_lowercase())
+/// The engine's type for the terms of an exact sum.
+fn terms_of(of: &DataType) -> Result<ColumnType> {
+    match *of {
+        DataType::Decimal128(_, scale @ 0..) => Ok(ColumnType::Decimal { precision: MOST_DIGITS, scale: scale as u8 }),
+        DataType::Decimal128(..) => {
+            refuse!("decimals with a negative scale cannot be added up; cast them to DECIMAL(38, 0)")
+        }
+        _ => Ok(canonical::stored_type(of)),
+    }
 }
 
 /// A sum of integers that was taken as a decimal, in the type of the second argument.
@@ -94,11 +100,11 @@ pub(crate) static NARROW_SUM: Scalar = Scalar {
     returns: |types| types[1].clone(),
     run: |call| {
         let sums = argument(&call, 0)?;
-        let narrow = cast(&sums, call.return_type())?;
-        match (0..sums.len()).find(|&row| sums.is_valid(row) && narrow.is_null(row)) {
-            Some(row) => too_large(sums.as_primitive::<Decimal128Type>().value(row), call.return_type()),
-            None => Ok(narrow),
+        let of = terms_of(call.return_type())?;
+        for units in sums.as_primitive::<Decimal128Type>().iter().flatten() {
+            number::Total { units, of }.integer_code().map_err(from_engine)?;
         }
+        Ok(cast(&sums, call.return_type())?)
     },
 };
 

@@ -15,6 +15,8 @@ _KEYS = [
     *[f"date_trunc('month', ts, {OWN_ZONE})", f"extract(hour FROM ts AT TIME ZONE ({OWN_ZONE}))"],
     *["date_trunc('day', ts)", "extract(dow FROM ts)", "extract(hour FROM ts AT TIME ZONE {zone})"],
     "CAST(ts AT TIME ZONE {zone} AS DATE)",
+    *["to_char(ts, 'YYYY-MM')", "to_char(ts, 'Dy HH24')", "to_char(ts AT TIME ZONE {zone}, 'IYYY-IW DD HH:MI')"],
+    *["left(lower(g), 1)", "left(s, 2)", "CASE WHEN k IS NULL THEN n / 10 ELSE k END", "n > k"],
 ]
 _EXACT_METRICS = [
     *["count(*)", "sum(n * m)", "sum(m * n)", "min(m * n)", "max(n * m)", "sum(wide * wide)", "max(wide * wide)"],
@@ -22,6 +24,10 @@ _EXACT_METRICS = [
     *["sum(CASE WHEN k < n THEN 5 ELSE 0 END)", "sum(least(n, coalesce(k, 4)))", "sum(least(coalesce(k, 4), n))"],
     *["min(s || g)", "count(DISTINCT lower(g))", "max(n / 10)", "sum(n / 10)", "sum(length(lower(g)) * 2)"],
     "sum(CASE WHEN lower(g) = 'a' THEN n * m ELSE 0 END)",
+    *["sum(coalesce(n * m, 0))", "sum(coalesce(n, 0))", "sum(CAST(n > k AS INTEGER))", "sum(CAST(id > 7 AS INTEGER))"],
+    *["sum(least(n, CASE WHEN k IS NULL THEN 4 ELSE k END))", "bool_or(n > k)", "bool_and(f)"],
+    *["sum(extract(epoch FROM far - ts))", "max(extract(epoch FROM (ts AT TIME ZONE {zone}) - far))"],
+    "count(DISTINCT CASE WHEN n / 10 > 0 THEN lower(g) END)",
     # These fail on some rows.
     *["sum(n / k)", "count(n / k)", "max(big * n)", "sum(n / k) FILTER (WHERE lower(g) = 'c')"],
     "sum(n / k) FILTER (WHERE k <> 0)",
