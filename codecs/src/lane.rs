@@ -12,6 +12,8 @@ use crate::{BLOCK_ROWS, Mask};
 pub struct Lane {
     codes: [i64; BLOCK_ROWS],
     len: usize,
+    /// So many of the first codes are equal. A constant is then not written again for each block.
+    uniform: usize,
     /// The rows that are not null; `None` when none is null.
     pub valid: Option<Mask>,
     /// A lower bound of the codes.
@@ -22,7 +24,7 @@ pub struct Lane {
 
 impl Default for Lane {
     fn default() -> Self {
-        Self { codes: [0; BLOCK_ROWS], len: 0, valid: None, min: 0, max: 0 }
+        Self { codes: [0; BLOCK_ROWS], len: 0, uniform: 0, valid: None, min: 0, max: 0 }
     }
 }
 
@@ -36,6 +38,7 @@ impl Lane {
     /// The codes, to be changed. The caller keeps the bounds true.
     #[inline]
     pub fn codes_mut(&mut self) -> &mut [i64] {
+        self.uniform = 0;
         &mut self.codes[..self.len]
     }
 
@@ -43,7 +46,7 @@ impl Lane {
     #[inline]
     pub fn resize(&mut self, len: usize) -> &mut [i64] {
         self.len = len;
-        &mut self.codes[..len]
+        self.codes_mut()
     }
 
     /// The one code that every row has, if the bounds show that.
@@ -56,7 +59,11 @@ impl Lane {
     #[inline]
     pub fn fill(&mut self, code: Option<i64>, len: usize) {
         let value = code.unwrap_or(0);
-        crate::vectorized!(self.resize(len).fill(value));
+        if self.uniform < len || self.codes[0] != value {
+            crate::vectorized!(self.resize(len).fill(value));
+            self.uniform = len;
+        }
+        self.len = len;
         (self.min, self.max, self.valid) = (value, value, code.is_none().then_some(Mask::NONE));
     }
 
@@ -66,7 +73,7 @@ impl Lane {
         self.valid = valid.map(|valid| valid & all).filter(|valid| *valid != all);
         if let Some(valid) = self.valid {
             let filler = valid.end().checked_sub(1).map_or(0, |last| self.codes[last]);
-            let (kernels, codes) = (Kernels::best(), &mut self.codes[..self.len]);
+            let (kernels, codes) = (Kernels::best(), self.codes_mut());
             kernels.compress(codes, &valid);
             kernels.expand(codes, &valid, filler);
         }
@@ -82,7 +89,7 @@ impl Lane {
     /// Removes the rows outside `kept`.
     #[inline]
     pub fn retain(&mut self, kept: &Mask) {
-        self.len = Kernels::best().compress(&mut self.codes[..self.len], kept);
+        self.len = Kernels::best().compress(self.codes_mut(), kept);
         self.valid = self.valid.map(|valid| valid.among(kept)).filter(|valid| *valid != Mask::first(self.len));
     }
 

@@ -133,6 +133,7 @@ impl Call {
             }),
             Operation::Lower => Scalar::of_string(first.text()?.to_lowercase()),
             Operation::Upper => Scalar::of_string(first.text()?.to_uppercase()),
+            Operation::Length if first.bytes().is_ascii() => integer(first.bytes().len() as i64),
             Operation::Length => integer(first.text()?.chars().count() as i64),
             Operation::Substring => {
                 let bytes = text::substring(first.text()?, second.integer(), given(&third))?;

@@ -6,11 +6,20 @@ use crate::{Mask, vectorized};
 
 /// Makes the `rows` of `codes` those of `others`.
 fn blend(codes: &mut [i64], others: &[i64], rows: &Mask) {
-    vectorized!(for ((codes, others), word) in codes.chunks_mut(64).zip(others.chunks(64)).zip(rows.0) {
+    #[inline(always)]
+    fn by_word(codes: &mut [i64], others: &[i64], word: u64) {
         for (bit, (code, &other)) in codes.iter_mut().zip(others).enumerate() {
-            *code = if word >> bit & 1 != 0 { other } else { *code };
+            let taken = -((word >> bit & 1) as i64);
+            *code ^= (*code ^ other) & taken;
         }
+    }
+    // Whole words have a loop of their own, whose fixed length lets it be vectorised.
+    let (whole, rest) = codes.as_chunks_mut::<64>();
+    let (other_whole, other_rest) = others.as_chunks::<64>();
+    vectorized!(for ((codes, others), &word) in whole.iter_mut().zip(other_whole).zip(&rows.0) {
+        by_word(codes, others, word);
     });
+    by_word(rest, other_rest, rows.0.get(whole.len()).copied().unwrap_or(0));
 }
 
 /// Hands the rows of a lane to one choice after another.

@@ -53,6 +53,15 @@ fn set<T: Clone + Default>(list: &mut Vec<T>, place: usize, value: T) {
     list.push(value);
 }
 
+/// Makes each of `found` the one of `codes` at its place, or the last for a place past their end.
+#[inline(always)]
+fn gather(found: &mut [i64], codes: &[i64], places: &[u32]) {
+    let Some(last) = codes.len().checked_sub(1) else { return found.fill(0) };
+    for (code, &place) in found.iter_mut().zip(places) {
+        *code = codes[(place as usize).min(last)];
+    }
+}
+
 impl Outcomes {
     pub fn new() -> Self {
         let texts = Interner::default();
@@ -146,9 +155,7 @@ impl Table {
             }
         }
         let Outcomes { codes, highs, gaps, failures, .. } = &self.outcomes;
-        for (code, &place) in made.lane.resize(places.len()).iter_mut().zip(&*places) {
-            *code = codes.get(place as usize).copied().unwrap_or(self.ends.0);
-        }
+        crate::vectorized!(gather(made.lane.resize(places.len()), codes, places));
         (made.lane.min, made.lane.max) = self.ends;
         if !highs.is_empty() {
             made.extra.highs.extend(places.iter().map(|&place| highs.get(place as usize).copied().unwrap_or(0)));
@@ -173,12 +180,16 @@ impl Digit {
     }
 
     fn append(self, input: Values, places: &mut [u32]) {
-        let radix = self.radix() as u32;
+        // With arguments of its own the loop knows that its stores change none of them, and is vectorised.
+        #[inline(always)]
+        fn shift_in(places: &mut [u32], codes: &[i64], min: i64, radix: u32) {
+            for (place, &code) in places.iter_mut().zip(codes) {
+                *place = place.wrapping_mul(radix).wrapping_add(code.wrapping_sub(min) as u32);
+            }
+        }
         let digit = |code: i64| code.wrapping_sub(self.min) as u32;
         let codes = input.lane.codes();
-        crate::vectorized!(for (place, &code) in places.iter_mut().zip(codes) {
-            *place = place.wrapping_mul(radix).wrapping_add(digit(code));
-        });
+        crate::vectorized!(shift_in(places, codes, self.min, self.radix() as u32));
         (Mask::first(codes.len()) - input.valid()).for_each(|row| {
             places[row] = places[row].wrapping_sub(digit(codes[row])).wrapping_add(self.codes as u32);
         });
