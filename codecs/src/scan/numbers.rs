@@ -35,8 +35,13 @@ fn is_small(lane: &Lane) -> bool {
 
 #[inline]
 fn unary(from: &Lane, made: &mut Made, compute: impl Fn(i64) -> i64) {
+    // With arguments of its own the loop knows that its stores do not change what `compute` holds.
+    #[inline(always)]
+    fn each(codes: &mut [i64], from: &[i64], compute: impl Fn(i64) -> i64) {
+        codes.iter_mut().zip(from).for_each(|(code, &from)| *code = compute(from));
+    }
     let codes = made.lane.resize(from.codes().len());
-    vectorized!(codes.iter_mut().zip(from.codes()).for_each(|(code, &from)| *code = compute(from)));
+    vectorized!(each(codes, from.codes(), &compute));
 }
 
 #[inline]
@@ -44,6 +49,16 @@ fn binary(left: &Lane, right: &Lane, made: &mut Made, compute: impl Fn(i64, i64)
     let codes = made.lane.resize(left.codes().len());
     let pairs = left.codes().iter().zip(right.codes());
     vectorized!(codes.iter_mut().zip(pairs).for_each(|(code, (&left, &right))| *code = compute(left, right)));
+}
+
+/// As [`binary`], but it does not read the codes of a constant, which would crowd others out of the first cache.
+#[inline]
+fn arithmetic(left: &Lane, right: &Lane, made: &mut Made, compute: impl Fn(i64, i64) -> i64 + Copy) {
+    match (left.constant(), right.constant()) {
+        (_, Some(constant)) => unary(left, made, move |code| compute(code, constant)),
+        (Some(constant), _) => unary(right, made, move |code| compute(constant, code)),
+        (None, None) => binary(left, right, made, compute),
+    }
 }
 
 #[inline]
@@ -76,9 +91,9 @@ pub(super) fn kernel(
         }
         Operation::Arithmetic(Operator::Multiply) if bounds.is_wide() => wide_product(first, second, made),
         _ if bounds.fallible || bounds.is_wide() => return None,
-        Operation::Arithmetic(Operator::Add) => binary(first, second, made, i64::wrapping_add),
-        Operation::Arithmetic(Operator::Subtract) => binary(first, second, made, i64::wrapping_sub),
-        Operation::Arithmetic(_) => binary(first, second, made, i64::wrapping_mul),
+        Operation::Arithmetic(Operator::Add) => arithmetic(first, second, made, i64::wrapping_add),
+        Operation::Arithmetic(Operator::Subtract) => arithmetic(first, second, made, i64::wrapping_sub),
+        Operation::Arithmetic(_) => arithmetic(first, second, made, i64::wrapping_mul),
         Operation::Compare if scales.0 == scales.1 => {
             binary(first, second, made, |left, right| i64::from(left > right) - i64::from(left < right));
         }
