@@ -108,6 +108,21 @@ impl Leaf {
         values.filter(|&verdict| summary.nulls == 0 || verdict == self.test.nulls)
     }
 
+    pub fn has_index(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
+    /// The first block from `block` on whose zone no index has ruled out, or one before that.
+    pub fn skip_zones(&self, block: usize) -> usize {
+        let next_open = |(blocks, zones): &(usize, Vec<Answer>)| {
+            let zone = block / blocks;
+            let ruled_out = zones.iter().skip(zone).take_while(|answer| matches!(answer, Answer::No)).count();
+            (zone + ruled_out) * blocks
+        };
+        // An index knows nothing of nulls.
+        if self.test.nulls { block } else { self.answers.iter().map(next_open).fold(block, usize::max) }
+    }
+
     /// What each index says of the zone that has `block`, with the block's first row in that zone.
     #[inline]
     fn index_answers(&self, block: usize) -> impl Iterator<Item = (&Answer, u32)> {

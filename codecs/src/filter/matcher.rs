@@ -117,7 +117,7 @@ impl Matcher {
         }))
     }
 
-    /// A test of what is computed in `slot`, with the [verdict](Self::verdict) on each block or on none.
+    /// A test of what is computed in `slot`, with what is known unread of each block, or of none.
     pub fn of_slot(slot: usize, test: CodeTest, comparison: Option<Comparison>, verdicts: Vec<Option<bool>>) -> Self {
         Self(Node::Computed(Box::new(Computed { slot, test, comparison, verdicts })))
     }
@@ -127,10 +127,26 @@ impl Matcher {
         if let Node::Constant(verdict) = self.0 { Some(verdict) } else { None }
     }
 
-    /// The same for one block, as far as is known without reading it.
-    #[inline]
-    pub fn verdict(&self, block: usize) -> Option<bool> {
-        self.0.verdict(block)
+    /// Those of the first `count` blocks in which a row may pass or fail.
+    pub fn open_blocks(&self, count: usize) -> Vec<u32> {
+        let tests = match &self.0 {
+            Node::Join { all: true, parts } => parts,
+            single => std::slice::from_ref(single),
+        };
+        let indexed = tests.iter().filter_map(|test| match test {
+            Node::Leaf(leaf, _) if leaf.has_index() => Some(leaf),
+            _ => None,
+        });
+        let indexed: Vec<_> = indexed.collect();
+        let mut open = Vec::new();
+        let mut block = 0;
+        while block < count {
+            if tests.iter().all(|test| test.verdict(block) != Some(false)) {
+                open.push(block as u32);
+            }
+            block = indexed.iter().fold(block + 1, |next, leaf| leaf.skip_zones(next));
+        }
+        open
     }
 
     /// The `candidates` of `block` that pass. Those that fail are added to `failures`.
@@ -188,24 +204,28 @@ impl Node {
         }
     }
 
-    #[inline]
+    /// It is asked of every block, so it calls nothing recursive for a single test, and can be inlined.
+    #[inline(always)]
     fn verdict(&self, block: usize) -> Option<bool> {
         match self {
             Self::Constant(verdict) => Some(*verdict),
             Self::Leaf(leaf, _) => leaf.verdict(block),
             Self::Computed(computed) => computed.verdicts.get(block).copied().flatten(),
-            Self::Join { all, parts } => {
-                let mut verdict = Some(*all);
-                for part in parts {
-                    match part.verdict(block) {
-                        Some(settled) if settled != *all => return Some(settled),
-                        Some(_) => {}
-                        None => verdict = None,
-                    }
-                }
-                verdict
+            Self::Join { all, parts } => Self::joint_verdict(*all, parts, block),
+        }
+    }
+
+    #[inline(never)]
+    fn joint_verdict(all: bool, parts: &[Self], block: usize) -> Option<bool> {
+        let mut verdict = Some(all);
+        for part in parts {
+            match part.verdict(block) {
+                Some(settled) if settled != all => return Some(settled),
+                Some(_) => {}
+                None => verdict = None,
             }
         }
+        verdict
     }
 
     fn rows(&self, block: usize, candidates: Mask, lanes: &mut impl Lanes, failures: &mut Failures) -> Result<Mask> {

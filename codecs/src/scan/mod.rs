@@ -195,9 +195,9 @@ impl ScanPlan {
             let first = block * BLOCK_ROWS as u32;
             self.rows.deleted.as_ref().is_some_and(|rows| rows.contains_range(first..first + BLOCK_ROWS as u32))
         };
-        (0..self.end.div_ceil(BLOCK_ROWS) as u32)
-            .filter(|&block| self.filter.verdict(block as usize) != Some(false) && !is_deleted(block))
-            .collect()
+        let mut blocks = self.filter.open_blocks(self.end.div_ceil(BLOCK_ROWS));
+        blocks.retain(|&block| !is_deleted(block));
+        blocks
     }
 
     /// True only if every row of the segment passes.

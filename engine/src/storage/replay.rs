@@ -61,7 +61,20 @@ pub(super) fn read(folder: &Arc<Folder>, known: &Manifest) -> Result<Option<Foun
             return Ok(None);
         }
     }
-    decode(folder, known, file.as_deref(), copy.as_deref()).map(Some)
+    let found = decode(folder, known, file.as_deref(), copy.as_deref())?;
+    Ok(Some(copy.and_then(|copy| later_copy(folder, known, &found, &copy)).unwrap_or(found)))
+}
+
+/// The state in a copy of another checkpoint, if it has given out more ids. A crash leaves the copy behind and never
+/// ahead, so the manifest is then an old one that was put back, and going by it would remove all later segments.
+fn later_copy(folder: &Arc<Folder>, known: &Manifest, found: &Found, copy: &[u8]) -> Option<Found> {
+    let header = FileHeader::read(copy)?;
+    if header == found.extent.header || header.identity != found.extent.header.identity {
+        return None;
+    }
+    let mut later = decode(folder, known, None, Some(copy)).ok()?;
+    later.manifest.flaw = Some(format!("{MANIFEST} is older than {COPY}"));
+    (later.manifest.next_id > found.manifest.next_id).then_some(later)
 }
 
 fn decode(folder: &Arc<Folder>, known: &Manifest, file: Option<&[u8]>, copy: Option<&[u8]>) -> Result<Found> {

@@ -9,6 +9,7 @@ mod pool;
 mod quantities;
 mod repeats;
 mod swelling;
+pub(crate) mod top_rows;
 mod turns;
 mod widths;
 pub(crate) mod windows;

@@ -26,7 +26,7 @@ use super::Budget;
 use super::join_filter::stoppable;
 use super::paced_rows::{Gauge, PacedRows, Reader, Watch};
 use super::repeats::{Repeats, makes_pairs};
-use super::swelling::Swelling;
+use super::swelling::{Swelling, may_be_slow};
 use super::widths::has_any_size;
 use super::windows::{Meter, calls_of};
 use crate::stack;
@@ -37,8 +37,8 @@ impl Budget {
     /// `plan`, made to keep to this budget. It looks and explains as before. The inputs of nodes that are
     /// `run_elsewhere` are left as they are.
     pub fn pace(self: &Arc<Self>, plan: Plan, run_elsewhere: fn(&Plan) -> bool) -> Result<Plan> {
-        Pacer { budget: self, run_elsewhere }
-            .pace(plan, Watch { reader: Reader::Passes, repeats: None, swelling: Swelling::default() })
+        let watch = Watch { reader: Reader::Passes, repeats: None, swelling: Swelling::default(), may_be_slow: false };
+        Pacer { budget: self, run_elsewhere }.pace(plan, watch)
     }
 }
 
@@ -56,7 +56,12 @@ impl Pacer<'_> {
             let repeats = Repeats::of_inputs(&node);
             let pace = |(at, input): (usize, &Plan)| {
                 let reader = reader_of(&node, at, &gauges);
-                let watch = Watch { reader, repeats: repeats.get(at).cloned(), swelling: Swelling::of(&node)? };
+                let watch = Watch {
+                    reader,
+                    repeats: repeats.get(at).cloned(),
+                    swelling: Swelling::of(&node)?,
+                    may_be_slow: may_be_slow(&node)?,
+                };
                 stack::with_room(|| self.pace(input.clone(), watch))
             };
             let inputs = node.children().into_iter().enumerate().map(pace).collect::<Result<_>>()?;

@@ -36,6 +36,8 @@ pub(super) struct Watch {
     pub reader: Reader,
     pub repeats: Option<Repeats>,
     pub swelling: Swelling,
+    /// Whether it may take very long over one batch, and give nothing meanwhile. It then gets as many rows as are quick.
+    pub may_be_slow: bool,
 }
 
 /// What the node above does with the rows. Gauges are those of that node's own rows.
@@ -49,7 +51,7 @@ pub(super) enum Reader {
     Gathers,
     /// Does that, and keeps batches whole, so that it counts all the memory that they point into.
     Keeps,
-    /// May take very long over one batch, and give nothing meanwhile.
+    /// Looks each row up in a table, and holds one batch at a time.
     Probes,
     /// Keeps rows until it has answered them, and does not count them. Answers that `can_swell` may grow with each row.
     Windows { gauges: Arc<[Gauge]>, can_swell: bool },
@@ -98,6 +100,7 @@ fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
 pub(super) struct PacedRows {
     input: SendableRecordBatchStream,
     reader: Reader,
+    may_be_slow: bool,
     forecast: Option<Forecast>,
     swelling: Swelling,
     /// The bytes that `swelling` makes of a row of the latest batch.
@@ -136,6 +139,7 @@ impl PacedRows {
         Self {
             held: budget.memory.reserve(),
             input,
+            may_be_slow: watch.may_be_slow || matches!(watch.reader, Reader::Probes),
             reader: watch.reader,
             forecast: watch.repeats.map(|repeats| Forecast::new(repeats, batch_rows)),
             swelling: watch.swelling,
@@ -181,6 +185,11 @@ impl PacedRows {
             gauge.width.store(width(batch), Relaxed);
         }
         let aim = self.budget.batch_bytes();
+        // A reader that groups by such values makes whole batches of them.
+        let is_swollen = self.swollen_width.saturating_mul(self.batch_rows) > aim && self.batch_rows > 1;
+        if is_swollen && matches!(self.reader, Reader::Gathers) && !self.budget.has_delivered() {
+            return Err(too_wide(self.swollen_width, self.batch_rows, aim / 2));
+        }
         // A few wide rows among many narrow ones do no harm, so only a batch that is large already counts.
         if matches!(self.reader, Reader::Passes | Reader::Swells(_)) || batch.get_array_memory_size() < aim / 4 {
             return Ok(());
@@ -199,7 +208,7 @@ impl PacedRows {
     }
 
     /// The most rows that the reader should get next.
-    fn next_rows(&mut self) -> usize {
+    fn next_rows(&self) -> usize {
         let made_width = |gauges: &[Gauge]| gauges.get(self.partition).map_or(0, |gauge| gauge.width.load(Relaxed));
         match &self.reader {
             Reader::Swells(gauges) => match made_width(gauges) {
@@ -210,16 +219,7 @@ impl PacedRows {
             Reader::Windows { gauges, can_swell: true } => {
                 self.rows_of(made_width(gauges)).min(self.rows_given.max(FIRST_SLICE))
             }
-            Reader::Probes if self.rows_given > 0 => {
-                let elapsed = self.last_given.elapsed();
-                if elapsed < TURN {
-                    self.slice_rows = (self.slice_rows * 4).min(16 * self.batch_rows);
-                } else if elapsed > 8 * TURN {
-                    self.slice_rows = self.slice_rows.div_ceil(4);
-                }
-                self.slice_rows
-            }
-            Reader::Probes => self.slice_rows,
+            Reader::Probes => usize::MAX,
             // A join without keys copies a row of its other side for all of these at once.
             Reader::Keeps if matches!(self.forecast, Some(Forecast { repeats: Repeats::AtMost(_), .. })) => {
                 self.batch_rows
@@ -229,8 +229,22 @@ impl PacedRows {
         }
     }
 
+    /// The most rows that the reader should get next, by the time that it took over the last.
+    fn quick_rows(&mut self) -> usize {
+        if !self.may_be_slow {
+            return usize::MAX;
+        }
+        let elapsed = std::mem::replace(&mut self.last_given, Instant::now()).elapsed();
+        if self.rows_given > 0 && elapsed < TURN {
+            self.slice_rows = (self.slice_rows * 4).min(16 * self.batch_rows);
+        } else if self.rows_given > 0 && elapsed > 8 * TURN {
+            self.slice_rows = self.slice_rows.div_ceil(4);
+        }
+        self.slice_rows
+    }
+
     fn give(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
-        let rows = self.next_rows().min(self.rows_of(self.swollen_width));
+        let rows = self.next_rows().min(self.quick_rows()).min(self.rows_of(self.swollen_width));
         if batch.num_rows() > rows {
             self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
             batch = batch.slice(0, rows);
@@ -238,7 +252,6 @@ impl PacedRows {
         self.rows_given += batch.num_rows();
         match &self.reader {
             Reader::Keeps => return compacted(batch),
-            Reader::Probes => self.last_given = Instant::now(),
             Reader::Windows { gauges, .. } => {
                 self.bytes_given += width(&batch) * batch.num_rows();
                 let kept_rows = gauges.get(self.partition).map_or(self.rows_given, |gauge| {
@@ -247,7 +260,7 @@ impl PacedRows {
                 let kept = kept_rows * (self.bytes_given / self.rows_given.max(1));
                 self.held.try_resize(kept * WINDOW_BYTES).map_err(|_| exhausted(&self.budget.memory))?;
             }
-            Reader::Passes | Reader::Swells(_) | Reader::Gathers => {}
+            Reader::Passes | Reader::Swells(_) | Reader::Gathers | Reader::Probes => {}
         }
         Ok(batch)
     }

@@ -63,6 +63,19 @@ impl Swelling {
     }
 }
 
+/// Whether `node` calls a function on texts or arrays, which may take any time for a row, as `levenshtein` does.
+pub(super) fn may_be_slow(node: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+    let [input] = node.children()[..] else { return Ok(false) };
+    let schema = input.schema();
+    let is_long = |argument: &Arc<dyn PhysicalExpr>| {
+        !argument.is::<Literal>() && argument.data_type(&schema).is_ok_and(|of| has_any_size(&of))
+    };
+    let is_slow = |part: &Arc<dyn PhysicalExpr>| {
+        Ok(part.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| call.args().iter().any(is_long)))
+    };
+    expressions(node).iter().try_fold(false, |found, expr| Ok(found || expr.exists(is_slow)?))
+}
+
 fn expressions(node: &Arc<dyn ExecutionPlan>) -> Vec<Arc<dyn PhysicalExpr>> {
     if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
         projection.expr().iter().map(|output| output.expr.clone()).collect()

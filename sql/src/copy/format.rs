@@ -10,6 +10,7 @@ use datafusion::common::GetExt;
 use datafusion::config::{ConfigField, TableParquetOptions};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::error::DataFusionError;
+use furldb::Cancel;
 use futures::StreamExt;
 
 use super::{Batches, parquet};
@@ -19,7 +20,8 @@ use crate::external::format::{self as external, named_compression};
 use crate::output::{CsvStyle, Encoding};
 
 /// Text is compressed this much at a time. Readers of all four compressions take such pieces end to end as one.
-const PIECE_BYTES: usize = 4 << 20;
+/// A statement can stop only between them, and bzip2 may take half a second over one.
+const PIECE_BYTES: usize = 512 << 10;
 
 pub(crate) enum Format {
     Parquet(Box<TableParquetOptions>),
@@ -49,16 +51,16 @@ impl Format {
     }
 
     fn parquet(options: &HashMap<String, String>) -> Result<Self> {
-        let mut parquet = Box::<TableParquetOptions>::default();
+        let mut settings = Box::<TableParquetOptions>::default();
         for (key, value) in options {
             let name = key.strip_prefix("format.").unwrap_or(key);
-            if name.starts_with("crypto") || parquet.set(name, value).is_err() {
+            if !parquet::is_sound(name, value) || settings.set(name, value).is_err() {
                 refuse!(
                     "PARQUET has no option {name:?} that can be {value:?}; write one such as compression 'zstd(3)'"
                 );
             }
         }
-        Ok(Self::Parquet(parquet))
+        Ok(Self::Parquet(settings))
     }
 
     /// These have the options of external tables.
@@ -100,12 +102,13 @@ impl Format {
         batches: Batches,
         file: &mut File,
         buffer_bytes: usize,
+        cancel: &Cancel,
     ) -> Result<()> {
         let (encoding, compression) = match self {
             Self::Parquet(options) => return parquet::write(options, schema, batches, file, buffer_bytes),
             Self::Encoded { encoding, compression } => (*encoding, *compression),
         };
-        let mut out = BufWriter::with_capacity(PIECE_BYTES.min(buffer_bytes), Compressor { file, compression });
+        let mut out = BufWriter::with_capacity(PIECE_BYTES.min(buffer_bytes), Compressor { file, compression, cancel });
         let mut printer = encoding.printer(schema, &mut out)?;
         for batch in batches {
             printer.batch(&batch?)?;
@@ -119,6 +122,7 @@ impl Format {
 struct Compressor<'a> {
     file: &'a mut File,
     compression: FileCompressionType,
+    cancel: &'a Cancel,
 }
 
 impl Write for Compressor<'_> {
@@ -126,6 +130,10 @@ impl Write for Compressor<'_> {
         if !self.compression.is_compressed() {
             return self.file.write(bytes);
         }
+        if self.cancel.is_cancelled() {
+            return Err(io::Error::other(furldb::Error::Cancelled));
+        }
+        let bytes = &bytes[..bytes.len().min(PIECE_BYTES)];
         let piece = futures::stream::iter([Ok(Bytes::copy_from_slice(bytes))]).boxed();
         for compressed in futures::executor::block_on_stream(self.compression.convert_to_compress_stream(piece)?) {
             self.file.write_all(&compressed?)?;

@@ -11,6 +11,7 @@ use std::path::Path;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::DataFusionError;
+use furldb::Cancel;
 use futures::TryStreamExt;
 use tokio::sync::mpsc;
 
@@ -29,6 +30,8 @@ pub(crate) struct Export {
     pub format: Format,
     /// The columns whose values name folders.
     pub partitioned_by: Vec<String>,
+    /// The statement's.
+    pub cancel: Cancel,
 }
 
 impl Export {
@@ -41,9 +44,10 @@ impl Export {
         let schema = rows.schema();
         // `None` says that all rows have come. A channel that just closes has lost its statement.
         let (sender, mut receiver) = mpsc::channel(2);
+        let cancel = self.cancel.clone();
         let mut batches = std::iter::from_fn(move || match receiver.blocking_recv() {
-            Some(batch) => Option::map(batch, Ok),
-            None => Some(Err(furldb::Error::Cancelled.into())),
+            Some(batch) if !cancel.is_cancelled() => Option::map(batch, Ok),
+            _ => Some(Err(furldb::Error::Cancelled.into())),
         });
         let writing = unblock(move || self.write_all(&schema, &mut batches, limit.bytes() / 16));
         let reading = async move {
@@ -78,6 +82,7 @@ impl Export {
             let error = DataFusionError::from(error);
             let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
             match causes.find_map(|cause| cause.downcast_ref::<io::Error>()) {
+                _ if self.cancel.is_cancelled() => Err(furldb::Error::Cancelled.into()),
                 Some(cause) => refuse!("cannot write {}: {cause}", self.path),
                 None => Err(error.into()),
             }
@@ -86,7 +91,7 @@ impl Export {
 
     fn write_file(&self, schema: &SchemaRef, batches: Batches, buffer_bytes: usize) -> Result<()> {
         let mut staged = StagedFile::create(Path::new(&self.path)).map_err(DataFusionError::from)?;
-        self.format.write(schema, batches, staged.file(), buffer_bytes)?;
+        self.format.write(schema, batches, staged.file(), buffer_bytes, &self.cancel)?;
         Ok(staged.publish().map_err(DataFusionError::from)?)
     }
 
@@ -96,7 +101,7 @@ impl Export {
         let kept = partitions.schema();
         let mut write = |folder: &str, batches: Batches| {
             let mut file = staged.add(folder, &self.format.extension()).map_err(DataFusionError::from)?;
-            self.format.write(&kept, batches, &mut file, buffer_bytes)?;
+            self.format.write(&kept, batches, &mut file, buffer_bytes, &self.cancel)?;
             Result::<_>::Ok(file.sync_all().map_err(DataFusionError::from)?)
         };
         if self.partitioned_by.is_empty() {

@@ -18,6 +18,19 @@ use crate::output::threads;
 /// Threads are started for this much at a time.
 const SHARED_BYTES: usize = 8 << 20;
 
+/// Whether the writer can take this value of an option, which may name a column after `::`. With others it panics, or
+/// never ends.
+pub(super) fn is_sound(option: &str, value: &str) -> bool {
+    match option.split("::").next().unwrap_or(option) {
+        "bloom_filter_fpp" => value.parse().is_ok_and(|rate: f64| 0.0 < rate && rate < 1.0),
+        // Each of the others suits only some types.
+        "encoding" => value.eq_ignore_ascii_case("plain"),
+        name if name.starts_with("crypto") || name.contains("content_defined_chunking") => false,
+        "created_by" => true,
+        _ => value.parse() != Ok(0u64),
+    }
+}
+
 /// A row group ends early once it takes `buffer_bytes`.
 pub(super) fn write(
     options: &TableParquetOptions,
@@ -28,7 +41,7 @@ pub(super) fn write(
 ) -> crate::Result<()> {
     let mut options = options.clone();
     options.arrow_schema(schema);
-    let most_rows = options.global.max_row_group_size.max(1);
+    let most_rows = options.global.max_row_group_size;
     let properties = WriterPropertiesBuilder::try_from(&options)?.build();
     let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties));
     Ok(write_groups(writer.map_err(datafusion::error::DataFusionError::from)?, batches, most_rows, buffer_bytes)?)

@@ -58,6 +58,12 @@ impl StagedFile {
         let path = resolved(path)?;
         let file = Builder::new().prefix(HIDDEN).make_in(nearest(parent(&path)), |hidden| File::create_new(hidden))?;
         if let Some(replaced) = replaced {
+            // Only root may give a file away, and others keep theirs.
+            #[cfg(unix)]
+            {
+                use std::os::unix::fs::{MetadataExt, fchown};
+                let _ = fchown(file.as_file(), Some(replaced.uid()), Some(replaced.gid()));
+            }
             file.as_file().set_permissions(replaced.permissions())?;
         }
         Ok(Self::Hidden { file, path })

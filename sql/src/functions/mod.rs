@@ -4,6 +4,7 @@
 mod aggregate;
 mod arithmetic;
 mod bloom;
+mod bounded;
 mod buckets;
 mod canonical;
 mod cast;
@@ -109,6 +110,7 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
         .chain(tables.into_iter().flatten())
         .map(|function| function.udf_in(zone))
         .chain(now::functions(zone))
+        .chain(bounded::functions())
         .map(Arc::new)
 }
 

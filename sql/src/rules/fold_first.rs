@@ -7,7 +7,6 @@
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::{AggregateFunction, Case};
 use datafusion::logical_expr::utils::conjunction;
@@ -17,7 +16,7 @@ use furldb::{Rollup, SplitQuery, TableDef};
 
 use super::inline::Inlined;
 use super::push_down::as_scan;
-use crate::functions::{CANONICAL, NARROW_SUM, sum, to_char_of_bucket};
+use crate::functions::{CANONICAL, COALESCE, NARROW_SUM, sum, to_char_of_bucket};
 use crate::translate::{Scope, Term, Translation, translate};
 
 /// Folding first pays if it is expected to leave one group for this many rows, or this few in any case.
@@ -180,7 +179,7 @@ impl Stages<'_> {
         let is_plain = !params.distinct && params.args.len() == 1;
         let mut total = |total| self.total(total, value, filter.cloned());
         match func.name() {
-            "count" if is_plain => Some(coalesce(vec![total(Total::Count)?, lit(0i64)])),
+            "count" if is_plain => Some(COALESCE.call(vec![total(Total::Count)?, lit(0i64)])),
             "sum" if is_plain => {
                 let sum = total(Total::Sum)?;
                 Some(match value.get_type(self.rows.schema()).ok()? {

@@ -72,15 +72,9 @@ impl Context<'_> {
     /// Has DataFusion optimise and run a plan.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<Rows> {
         let is_local = self.source.as_local().is_some();
-        Job {
-            state: self.state.clone(),
-            plan: plan.clone(),
-            signal: self.signal.clone(),
-            is_local,
-            counts_by_groups: false,
-        }
-        .start()
-        .await
+        Job { state: self.state.clone(), plan: plan.clone(), signal: self.signal.clone(), is_local, is_frugal: false }
+            .start()
+            .await
     }
 }
 

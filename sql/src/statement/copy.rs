@@ -39,7 +39,6 @@ pub(super) fn parse(tokens: &mut DFParser) -> Result<Command> {
     let format = Format::new(stored_as.as_deref(), &path, &named)?;
     let partitioned_by =
         partitioned_by.iter().map(|name| super::syntax::name(&mut parser(name)?)).collect::<Result<_>>()?;
-    let export = Export { path, format, partitioned_by };
     let query = match source {
         CopyToSource::Query(query) => Statement::Statement(Box::new(ast::Statement::Query(query))),
         CopyToSource::Relation(table) => parser(&format!("SELECT * FROM {table}"))?.parse_statement()?,
@@ -47,6 +46,7 @@ pub(super) fn parse(tokens: &mut DFParser) -> Result<Command> {
     Ok(command(|context| {
         Box::pin(async move {
             let rows = query::rows(&context.plan_statement(query).await?, &context).await?;
+            let export = Export { path, format, partitioned_by, cancel: context.signal.cancel.clone() };
             export.write(rows, MemoryLimit::of(context.state.config_options())).await.map(Outcome::Count)
         })
     }))

@@ -15,7 +15,7 @@ use futures::StreamExt;
 use tokio::runtime::Handle;
 
 use super::effort::{is_constant, is_slight};
-use crate::budget::{Budget, distinct_counts, is_exhausted, smaller_batches};
+use crate::budget::{Budget, distinct_counts, is_exhausted, smaller_batches, top_rows};
 use crate::functions::with_flat_chains;
 use crate::interrupt::{Signal, stoppably};
 use crate::provider::unblock;
@@ -38,8 +38,8 @@ pub(super) struct Job {
     pub signal: Arc<Signal>,
     /// Whether all of it runs in this process. Otherwise it is the source's planner that paces the part that does.
     pub is_local: bool,
-    /// Whether distinct values are counted the slower way, which can spill.
-    pub counts_by_groups: bool,
+    /// Whether distinct values are counted, and top rows found, in the slower ways that can spill.
+    pub is_frugal: bool,
 }
 
 /// One try at a job.
@@ -72,15 +72,16 @@ impl Job {
         Ok(Rows::new(attempt.plan.schema(), futures::stream::try_unfold(attempt, Attempt::next)))
     }
 
-    /// Changes the job so that it may get past `error`, and says whether it could.
-    fn economise(&mut self, error: &DataFusionError) -> Result<bool> {
+    /// Changes the job so that it may get past the `error` that `failed` gave, and says whether it could.
+    fn economise(&mut self, error: &DataFusionError, failed: &Arc<dyn ExecutionPlan>) -> Result<bool> {
         let config = Arc::make_mut(&mut self.state).config_mut();
         if let Some(rows) = smaller_batches(error).filter(|&rows| rows < config.batch_size()) {
             config.options_mut().set("datafusion.execution.batch_size", &rows.to_string())?;
             return Ok(true);
         }
-        let may_help = !self.counts_by_groups && is_exhausted(error) && distinct_counts::are_in(&self.plan);
-        self.counts_by_groups |= may_help;
+        let has_slower_way = distinct_counts::are_in(&self.plan) || top_rows::are_in(failed);
+        let may_help = !self.is_frugal && is_exhausted(error) && has_slower_way;
+        self.is_frugal |= may_help;
         Ok(may_help)
     }
 
@@ -96,13 +97,16 @@ impl Job {
         let planning = async move {
             super::written_out::check(&self.plan)?;
             let mut logical = self.state.optimize(&self.plan)?;
-            if self.counts_by_groups {
+            if self.is_frugal {
                 logical = distinct_counts::by_groups(logical)?;
             }
             if !is_slight {
                 logical = with_flat_chains(logical)?;
             }
-            let plan = self.state.query_planner().create_physical_plan(&logical, &*self.state).await?;
+            let mut plan = self.state.query_planner().create_physical_plan(&logical, &*self.state).await?;
+            if self.is_frugal && self.is_local {
+                plan = top_rows::by_whole_sorts(plan)?;
+            }
             let plan = if self.is_local { pacing.pace(plan, |_| false)? } else { plan };
             Ok::<_, DataFusionError>((self, plan))
         };
@@ -125,11 +129,12 @@ impl Attempt {
                 }
                 Some(Err(error)) => error,
             };
-            let Self { mut job, budget, _stop: stop, .. } = self;
+            let Self { mut job, budget, plan, _stop: stop, .. } = self;
             drop((batches, stop));
-            if budget.has_delivered() || !job.economise(&error)? {
+            if budget.has_delivered() || !job.economise(&error, &plan)? {
                 return Err(error.into());
             }
+            drop(plan);
             self = job.plan().await?;
         }
     }

@@ -38,6 +38,15 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
         LogicalPlan::Analyze(_) | LogicalPlan::Explain(_) if matches!(plan.inputs()[..], [LogicalPlan::Copy(_)]) => {
             refuse!("COPY cannot be explained; explain its query")
         }
+        LogicalPlan::Analyze(_) | LogicalPlan::Explain(_)
+            if let [LogicalPlan::Dml(DmlStatement { op: WriteOp::Delete | WriteOp::Update, .. })] =
+                plan.inputs()[..] =>
+        {
+            refuse!("a change of rows cannot be explained; explain a SELECT with the same WHERE")
+        }
+        LogicalPlan::Ddl(DdlStatement::CreateIndex(_)) => {
+            refuse!("write CREATE INDEX name ON table (columns) [INCLUDE (columns)], or CREATE SKIPPING INDEX")
+        }
         LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
             refuse!("furl has only MATERIALIZED views; to name a query, use WITH")
         }

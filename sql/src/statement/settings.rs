@@ -26,6 +26,10 @@ const TUNING: &[&str] = &[
     "datafusion.optimizer.prefer_hash_join",
 ];
 
+fn most_partitions() -> usize {
+    crate::output::threads().max(256)
+}
+
 fn name(parser: &mut DFParser) -> Result<String> {
     if words(parser, "TIME ZONE") {
         return Ok(ZONE.into());
@@ -72,6 +76,9 @@ fn assign(name: String, value: Option<String>) -> Command {
         }
         let first = value_in(Session::builder().config().get_or_insert_default().options(), &name)?;
         let value = value.unwrap_or(first.clone());
+        if name.ends_with(".target_partitions") && value.parse().is_ok_and(|count: usize| count > most_partitions()) {
+            refuse!("{name} is at most {}, since each partition takes memory", most_partitions());
+        }
         match Arc::make_mut(context.state).config_mut().options_mut().set(&name, &value) {
             Ok(()) => Ok(Outcome::Done),
             Err(error) if name.starts_with("furl.") && first.parse::<bool>().is_err() => Err(error.into()),

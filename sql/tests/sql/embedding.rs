@@ -54,6 +54,10 @@ async fn a_dynamic_filter_does_not_reach_another_column_of_its_name() {
     let mut harness = Harness::new(Way::Direct);
     let path = harness.path("t.parquet");
     let rows = "SELECT value AS id, 20001 - value AS other, value AS k FROM generate_series(1, 20000)";
+    for option in ["write_batch_size '0'", "max_row_group_size '0'", "bloom_filter_fpp '2'", "encoding 'rle'"] {
+        let error = harness.error(&format!("COPY ({rows}) TO '{path}' OPTIONS ({option})")).await;
+        assert!(error.contains("PARQUET has no option"), "{option}: {error}");
+    }
     harness.run(&format!("COPY ({rows}) TO '{path}' OPTIONS (max_row_group_size '1000')")).await;
     let context = SessionContext::from(with_furl(SessionStateBuilder::new().with_default_features()).build());
     context.sql(&format!("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{path}'")).await.unwrap();

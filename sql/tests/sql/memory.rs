@@ -43,6 +43,33 @@ async fn sorts_groups_and_distinct_counts_spill() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn many_top_rows_and_groups_of_swollen_keys_spill() {
+    let mut harness = loaded(Way::Direct).await;
+    let last = format!("SELECT v FROM t ORDER BY v + ascii(s) * 0, s LIMIT 1 OFFSET {}", ROWS - 1);
+    assert_eq!(harness.text(&last).await, (ROWS - 1).to_string());
+    let top = "SELECT count(*), count(DISTINCT s) FROM (SELECT s FROM t ORDER BY initcap(s) LIMIT 50000)";
+    assert_eq!(harness.text(top).await, "50000 25000");
+    let groups = "SELECT count(*) AS n FROM t WHERE v < 20000 GROUP BY repeat(md5(v::TEXT), 30)";
+    assert_eq!(harness.text(&format!("SELECT count(*), sum(n) FROM ({groups})")).await, "20000 20000");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn one_value_that_memory_cannot_hold_is_not_made() {
+    let mut harness = loaded(Way::Direct).await;
+    for sql in [
+        "SELECT length(repeat('x', 100000000))",
+        "SELECT max(length(lpad(s, (v * 100)::INTEGER))) FROM t WHERE v > 59000",
+        "SELECT count(*) FROM (SELECT unnest(generate_series(1, 20000000)))",
+        "SELECT cardinality(array_repeat(1, 5000000))",
+    ] {
+        let error = harness.error(sql).await;
+        assert!(error.contains("too much for a memory limit of 4MB"), "{sql}: {error}");
+    }
+    assert_eq!(harness.text("SELECT cardinality(generate_series(0, 20000000, 1000000))").await, "21");
+    assert!(harness.error("SET datafusion.execution.target_partitions = 100000").await.contains("is at most"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn what_cannot_spill_fails_and_the_session_goes_on() {
     let mut harness = loaded(Way::Direct).await;
     for sql in [

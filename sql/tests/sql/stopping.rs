@@ -7,7 +7,8 @@ use crate::harness::{Harness, Way};
 const TABLE: &str = "CREATE TABLE t (ts TIMESTAMP, k BIGINT, v BIGINT) WITH (time = 'ts');
     INSERT INTO t SELECT now(), value % 2, value FROM generate_series(1, 200000)";
 
-const ENDLESS: [&str; 7] = [
+const ENDLESS: [&str; 8] = [
+    "SELECT max(levenshtein(repeat(v::TEXT, 20), repeat('z', 250))) FROM t",
     "SELECT max(a.v + b.v + c.v) FROM t a, t b, t c",
     "SELECT count(*) FROM t a JOIN t b ON a.v + b.v < 0",
     "SELECT count(*) FROM t a JOIN t b ON a.k = b.k AND a.v + b.v < 0",

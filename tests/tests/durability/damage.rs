@@ -121,6 +121,22 @@ fn a_manifest_that_is_lost_with_its_copy_is_not_an_empty_database() {
 }
 
 #[test]
+fn an_old_manifest_that_is_put_back_gives_way_to_its_copy() {
+    let live = small_database();
+    let old = live.read(&path_of(MANIFEST)).unwrap();
+    let database = open_with_files(&live);
+    commit(&database, 20..30).unwrap();
+    database.table("events").unwrap().compact().unwrap();
+    database.close().unwrap();
+
+    let disk = with_file(&live, MANIFEST, old);
+    let database = open(&disk);
+    commit(&database, 30..31).unwrap();
+    database.close().unwrap();
+    assert_holds(&open(&disk), 0..31);
+}
+
+#[test]
 fn after_a_crash_no_flipped_bit_passes_for_a_torn_write() {
     let live = small_database();
     let database = open(&live);
