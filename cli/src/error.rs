@@ -40,6 +40,12 @@ impl From<furldb::Error> for Error {
     }
 }
 
+impl From<furldb_read::Error> for Error {
+    fn from(error: furldb_read::Error) -> Self {
+        Self::Message(error.to_string())
+    }
+}
+
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         match error {

@@ -4,7 +4,6 @@ mod allocator;
 mod commands;
 mod error;
 mod output;
-mod read;
 mod terminal;
 
 use std::process::ExitCode;

@@ -9,8 +9,8 @@ use std::io::Write;
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+pub use furldb_sql::output::utc_text;
 use furldb_sql::output::{self, CsvStyle, Encoding};
-pub use furldb_sql::output::{json_text, utc_text};
 pub use table::Grid;
 
 use crate::error::{Result, fail};

@@ -18,6 +18,7 @@ fn a_refresh_names_what_it_leaves_out_and_inspect_sums_up_the_index() {
 
 #[cfg(feature = "s3")]
 mod s3 {
+    use std::io::{BufRead, BufReader, Write};
     use std::net::{TcpListener, TcpStream};
     use std::process::{Child, Command, Stdio};
     use std::time::{Duration, Instant};
@@ -92,6 +93,40 @@ mod s3 {
         }
         assert!(listener.accept().is_err(), "something was asked");
         assert!(!folder.path("db").exists(), "a database was left behind");
+    }
+
+    /// A server that lists these keys and has no object under any key that a client can spell. It lives as long as the tests.
+    fn listing_only(keys: &[&str]) -> String {
+        let facts = "<Size>5</Size><ETag>1</ETag><LastModified>2025-01-01T00:00:00Z</LastModified>";
+        let objects: String = keys.iter().map(|key| format!("<Contents><Key>{key}</Key>{facts}</Contents>")).collect();
+        let listing = format!("<ListBucketResult>{objects}</ListBucketResult>");
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let request: String = lines.take_while(|line| !line.is_empty()).collect();
+                let (status, body) =
+                    if request.contains("list-type") { ("200 OK", &*listing) } else { ("404 Not Found", "") };
+                write!(
+                    stream,
+                    "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
+                    body.len()
+                )
+                .ok();
+            }
+        });
+        endpoint
+    }
+
+    #[test]
+    fn a_key_with_an_empty_part_is_named_and_not_passed_over() {
+        let credentials = [("AWS_ACCESS_KEY_ID", KEY), ("AWS_SECRET_ACCESS_KEY", SECRET)];
+        let sql = "CREATE EXTERNAL TABLE t (id INT) STORED AS CSV LOCATION 's3://bucket'; SELECT * FROM t";
+        for keys in [&["logs//a.csv"][..], &["/a.csv"], &["/a.csv", "a.csv"]] {
+            let error = run(&Folder::new(), &listing_only(keys), &credentials, sql).expect_err("a refusal");
+            assert!(error.contains(&format!("the key {:?} has an empty part", keys[0])), "{error}");
+        }
     }
 
     #[test]

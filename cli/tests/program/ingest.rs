@@ -81,3 +81,75 @@ fn what_sql_prints_can_be_loaded_again() {
         );
     }
 }
+
+#[test]
+fn an_inferred_table_gains_the_fields_of_later_files() {
+    let folder = Folder::new();
+    folder.write("a.csv", "ts,v\n2025-01-01,1\n");
+    folder.succeed(&["ingest", "db", "t", "a.csv"]);
+    folder.write("b.csv", "ts,Units,Units\n2025-01-02,kw,2.5\n");
+    let (_, notes) = folder.succeed(&["ingest", "db", "t", "b.csv", "--file-column", "origin"]);
+    assert!(notes.contains("ALTER TABLE t ADD COLUMN \"Units_2\" DOUBLE;") && !notes.contains("skipped"), "{notes}");
+    // The new key comes after more than a pipe holds in memory.
+    let early = format!("{{\"ts\":\"2025-01-04\",\"units\":\"{}\"}}\n", "u".repeat(5000)).repeat(500);
+    let output = folder.run(&["ingest", "db", "t"], format!("{early}{{\"ts\":\"2025-01-03\",\"ok\":true}}").as_bytes());
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    let want = "ts,v,Units,Units_2,origin,ok\n2025-01-01T00:00:00Z,1,,,,\n2025-01-02T00:00:00Z,,kw,2.5,b.csv,\n\
+                2025-01-03T00:00:00Z,,,,,true\n";
+    assert_eq!(folder.csv("SELECT * FROM t ORDER BY ts LIMIT 3"), want);
+    assert_eq!(folder.rows("SELECT count(*) FROM t"), [["503"]]);
+
+    folder.write("c.csv", "ts,born\n2025-01-05,03/04/2025\n");
+    assert!(folder.fail(&["ingest", "db", "t", "c.csv"]).contains("--date-order"));
+    assert_eq!(folder.csv("SELECT * FROM t ORDER BY ts LIMIT 3"), want);
+}
+
+#[test]
+fn a_declared_table_gains_columns_only_when_asked() {
+    let folder = Folder::new();
+    folder.csv(CREATE);
+    folder.write("a.csv", "ts,w\n2025-01-01,7\n");
+    let load = ["ingest", "db", "t", "a.csv"];
+    assert!(folder.succeed(&load).1.contains("skipped \"w\""));
+    assert!(folder.fail(&[&load[..], &["--file-column", "origin"]].concat()).contains("--add-columns"));
+    folder.succeed(&[&load[..], &["--add-columns"]].concat());
+    assert_eq!(folder.rows("SELECT count(*), sum(w) FROM t"), [["2", "7"]]);
+}
+
+#[test]
+fn a_stream_is_committed_while_it_is_open() {
+    let folder = Folder::new();
+    let mut child = folder.command(&["ingest", "db", "t", "--commit-every", "50ms"]).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let shows = |want: &str| {
+        eventually(|| {
+            text(&folder.run(&["sql", "db", "--format", "csv", "SELECT * FROM t ORDER BY v"], b"").stdout) == want
+        })
+    };
+    stdin.write_all(b"{\"ts\":\"2025-01-01\",\"v\":1}\n{\"ts\":\"2025-01-02\",").unwrap();
+    shows("ts,v\n2025-01-01T00:00:00Z,1\n");
+    stdin.write_all(b"\"v\":2,\"k\":\"new\"}\n").unwrap();
+    shows("ts,v,k\n2025-01-01T00:00:00Z,1,\n2025-01-02T00:00:00Z,2,new\n");
+    stdin.write_all(b"{\"ts\":\"soon\"}\n").unwrap();
+    let output = child.wait_with_output().unwrap();
+    let message = text(&output.stderr);
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        message.contains("line 3, column \"ts\"") && message.contains("earlier commits have loaded 2 rows"),
+        "{message}"
+    );
+}
+
+#[test]
+fn an_external_table_has_the_rows_that_a_load_gives() {
+    for (format, content) in [
+        ("CSV", "Meters\n\nts;Name;kWh;id\n31.01.2024 13:05; a ;1.234,5;007\n01.02.2024;\"\";NA;8\n"),
+        ("JSON", "[{\"ts\":\"2024-01-31T13:05:00+01:00\",\"n\":18446744073709551615,\"s\":\"\\ud842\\udfb7\"}]"),
+    ] {
+        let folder = Folder::new();
+        folder.write("file", content);
+        folder.succeed(&["ingest", "db", "t", "file"]);
+        folder.csv(&format!("CREATE EXTERNAL TABLE e STORED AS {format} LOCATION 'file'"));
+        assert_eq!(folder.csv("SELECT * FROM e ORDER BY ts"), folder.csv("SELECT * FROM t ORDER BY ts"));
+    }
+}

@@ -46,6 +46,9 @@ pub struct TableDef {
     pub accept_future: Option<Duration>,
     /// What makes two rows the same event.
     pub event_key: Option<EventKey>,
+    /// Whether a loader of files adds a column for a field that the table lacks. The engine only keeps this.
+    #[serde(default)]
+    pub add_columns: bool,
 }
 
 /// One column of a table.
@@ -104,6 +107,7 @@ impl TableDef {
             accept_past: None,
             accept_future: None,
             event_key: None,
+            add_columns: false,
         }
     }
 
@@ -170,6 +174,11 @@ impl TableDef {
     /// With `false`, raw rows go as soon as the rollups hold them, and queries are answered only from rollups.
     pub fn keep_raw(self, keep_raw: bool) -> Self {
         Self { keep_raw, ..self }
+    }
+
+    /// With `true`, `furl ingest` adds a column for each new field of a file, where it would skip that field.
+    pub fn add_columns(self, add_columns: bool) -> Self {
+        Self { add_columns, ..self }
     }
 
     /// Refuses rows whose time is more than this before the clock.

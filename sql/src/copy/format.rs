@@ -66,12 +66,15 @@ impl Format {
     /// These have the options of external tables.
     fn text(name: &str, path: &str, options: &HashMap<String, String>) -> Result<Self> {
         let format = external::Format::new(name, options).map_err(|error| DataFusionError::Plan(error.to_string()))?;
+        if let Some(option) = format.settings.keys().next() {
+            refuse!("{name} has no option {option:?} for writing; leave it out");
+        }
         let encoding = match format.encoding {
-            external::Encoding::Csv(external::CsvOptions { delimiter: b'"' | b'\n' | b'\r', .. }) => {
+            external::Encoding::Csv(external::CsvOptions { delimiter: Some(b'"' | b'\n' | b'\r'), .. }) => {
                 refuse!("a quote or a line end cannot be the delimiter; choose another character")
             }
             external::Encoding::Csv(external::CsvOptions { has_header, delimiter }) => {
-                Encoding::Csv(CsvStyle { has_header, delimiter, ..CsvStyle::default() })
+                Encoding::Csv(CsvStyle { has_header, delimiter: delimiter.unwrap_or(b','), ..CsvStyle::default() })
             }
             _ => Encoding::Json,
         };

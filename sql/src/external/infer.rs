@@ -1,33 +1,24 @@
 //! Finds the columns of a new external table in a sample of its files.
 
-use std::io::{Cursor, Read};
-use std::sync::Arc;
-
-use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use datafusion::arrow::json::reader::infer_json_schema;
 use furldb::ColumnType;
 use furldb::plumbing::arrow_type;
+use furldb_read::Sample;
+use furldb_read::logical::is_text;
 
 use super::files::Listing;
 use super::format::Encoding;
-use super::read::{OpenFile, guarded, text, widened};
+use super::read::{OpenFile, text, widened};
 use super::{Result, fail};
 
-/// The sample is this many files, spread evenly from the first path to the last, and this much of each one's text.
+/// The sample is this many files, spread evenly from the first path to the last.
 const SAMPLE_FILES: usize = 32;
-const SAMPLE_BYTES: u64 = 64 << 10;
-/// The line that the sample ends in is read to its end, up to this much further.
-const LINE_BYTES: u64 = 16 << 20;
 
 /// The columns of a new table: those in its files, then its partitions. Also the names of the partitions.
 pub fn columns(listing: &Listing, declared: &Schema, partitioned_by: &[String]) -> Result<(Schema, Vec<String>)> {
-    let mut in_paths = Vec::new();
-    for (key, value) in listing.files.iter().flat_map(|file| file.partitions()) {
-        merge(&mut in_paths, Field::new(key, value.map_or(DataType::Null, |text| type_of_text(&text)), true));
-    }
-    let found = sample(listing);
+    let in_paths = partitions_in_paths(listing);
+    let found = sample(listing, declared);
     let mut fields = match declared.fields().is_empty() {
         true => found?,
         false => {
@@ -63,11 +54,12 @@ fn find<'a>(fields: &'a [Field], name: &str) -> Option<&'a Field> {
 /// Columns are matched by name, so a misspelt one would be all NULL.
 fn check_declared(listing: &Listing, declared: &Schema, found: &[Field], in_paths: &[Field]) -> Result<()> {
     let names = declared.fields().iter().map(|field| field.name());
+    let spellings: Vec<_> = found.iter().map(|field| field.name().clone()).collect();
     for name in names.filter(|name| find(found, name).or(find(in_paths, name)).is_none()) {
-        let alike = found.iter().map(Field::name).find(|other| other.eq_ignore_ascii_case(name));
+        let alike = furldb_read::find(&spellings, name).map(|at| &spellings[at]);
         match (alike, listing.table.format.encoding) {
             (_, Encoding::Csv(options)) if !options.has_header => {}
-            (Some(spelling), _) => {
+            (Some(spelling), Encoding::Parquet) => {
                 fail!("the files spell column {name:?} as {spelling:?}; declare it so, in double quotes")
             }
             (None, Encoding::Csv(_)) if !found.is_empty() => {
@@ -83,15 +75,28 @@ fn check_declared(listing: &Listing, declared: &Schema, found: &[Field], in_path
 }
 
 /// Files that cannot be read are passed over, unless none can.
-fn sample(listing: &Listing) -> Result<Vec<Field>> {
-    let (count, mut fields, mut failure) = (listing.files.len(), Vec::new(), None);
-    let taken = count.min(SAMPLE_FILES);
-    for file in (0..taken).map(|at| at * (count - 1) / (taken - 1).max(1)) {
-        match fields_of(listing, file) {
-            Ok(found) => found.into_iter().for_each(|field| merge(&mut fields, field)),
-            Err(error) => failure = failure.or(Some(error)),
+fn sample(listing: &Listing, declared: &Schema) -> Result<Vec<Field>> {
+    let expected: Vec<_> = declared.fields().iter().map(|field| field.name().clone()).collect();
+    let mut texts = Sample::new(&listing.text_options);
+    let mut fields = Vec::new();
+    let mut add = |file| -> Result<()> {
+        let Some(open) = OpenFile::open(listing, file)? else { return Ok(()) };
+        let Some(footer) = open.footer() else {
+            return texts.add(&text::input(listing, file, open.contents), &expected).map_err(text::explained);
+        };
+        for field in footer.schema().fields() {
+            let data_type = if is_text(field) { DataType::Utf8 } else { widened(field.data_type()) };
+            merge(&mut fields, Field::new(field.name(), data_type, true));
         }
+        Ok(())
+    };
+    let count = listing.files.len();
+    let taken = count.min(SAMPLE_FILES);
+    let mut failure = None;
+    for file in (0..taken).map(|at| at * (count - 1) / (taken - 1).max(1)) {
+        failure = failure.or(add(file).err());
     }
+    fields.extend(texts.fields());
     let table = &listing.table;
     match failure {
         _ if !fields.is_empty() => Ok(fields),
@@ -100,73 +105,42 @@ fn sample(listing: &Listing) -> Result<Vec<Field>> {
     }
 }
 
-fn fields_of(listing: &Listing, file: usize) -> Result<Vec<Field>> {
-    let Some(open) = OpenFile::open(listing, file)? else { return Ok(Vec::new()) };
-    if let Some(footer) = open.footer() {
-        let fields = footer.schema().fields().iter();
-        return Ok(fields.map(|field| Field::new(field.name(), widened(field.data_type()), true)).collect());
+/// The type of a partition with these values. Those that a number would not give back, such as `007` or `1.10`, are text.
+fn partition_type(values: &[String]) -> DataType {
+    let all = |is: fn(&str) -> bool| values.iter().all(|text| is(text));
+    if values.is_empty() {
+        DataType::Null
+    } else if all(|text| text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false")) {
+        DataType::Boolean
+    } else if all(|text| {
+        matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', ..]) && string_to_timestamp_nanos(text).is_ok()
+    }) {
+        arrow_type(ColumnType::Timestamp)
+    } else if all(|text| text.parse::<i64>().is_ok_and(|number| number.to_string() == text)) {
+        DataType::Int64
+    } else if all(|text| fraction(text).is_some_and(|number| number.to_string() == text))
+        || all(|text| fraction(text).is_some_and(|number| format!("{number:?}") == text))
+    {
+        DataType::Float64
+    } else {
+        DataType::Utf8
     }
-    guarded(listing, file, || {
-        let format = &listing.table.format;
-        let mut text = text::open(open.contents.clone(), format.compression_of(&listing.name_of(file)))?;
-        let mut start = Vec::new();
-        (&mut text).take(SAMPLE_BYTES).read_to_end(&mut start)?;
-        std::io::BufRead::read_until(&mut text.take(LINE_BYTES), b'\n', &mut start)?;
-        match format.encoding {
-            Encoding::Csv(options) => {
-                let names = text::csv_names(&start, options)?;
-                if let Some(twice) = names.iter().enumerate().find(|&(at, name)| names[..at].contains(name)) {
-                    fail!("its header names {:?} twice", twice.1);
-                }
-                let schema =
-                    Schema::new(names.iter().map(|name| Field::new(name, DataType::Utf8, true)).collect::<Vec<_>>());
-                // The sample may end inside a quoted value, so the rows are read from the file itself.
-                let text = text::open(open.contents.clone(), format.compression_of(&listing.name_of(file)))?;
-                let first = text::csv_batches(text, options, &schema, &schema, None)?.next().transpose()?;
-                Ok(refine(&first.unwrap_or_else(|| RecordBatch::new_empty(Arc::new(schema))), |_| true))
-            }
-            _ => {
-                let (schema, _) = infer_json_schema(&start[..], None)?;
-                let strings = schema.fields().iter().filter(|field| *field.data_type() == DataType::Utf8).cloned();
-                let first =
-                    text::json_batches(Box::new(Cursor::new(start)), &Schema::new(Vec::from_iter(strings)))?.next();
-                let times = first.transpose()?.map(|batch| refine(&batch, DataType::is_temporal)).unwrap_or_default();
-                Ok(schema.fields().iter().map(|field| find(&times, field.name()).unwrap_or(field).clone()).collect())
-            }
-        }
-    })
 }
 
-/// The fields for a batch of text, with the types that its values spell where those are `allowed`.
-fn refine(batch: &RecordBatch, allowed: impl Fn(&DataType) -> bool) -> Vec<Field> {
-    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-    let fields = columns.map(|(field, texts)| {
-        let mut spelt = DataType::Null;
-        for text in texts.as_string::<i32>().iter().flatten() {
-            spelt = wider(&spelt, &Some(type_of_text(text)).filter(&allowed).unwrap_or(DataType::Utf8));
-            if spelt == DataType::Utf8 {
-                break;
-            }
-        }
-        Field::new(field.name(), spelt, true)
-    });
-    fields.collect()
+fn fraction(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.abs() < 1e15)
 }
 
-/// Text that a number would not give back, such as `007` or twenty digits, stays text.
-fn type_of_text(text: &str) -> DataType {
-    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-    match digits {
-        _ if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => DataType::Boolean,
-        [_, _, _, _, b'-', _, _, b'-', ..] if string_to_timestamp_nanos(text).is_ok() => {
-            arrow_type(ColumnType::Timestamp)
+/// The partitions that the paths have, in the order in which they first do.
+fn partitions_in_paths(listing: &Listing) -> Vec<Field> {
+    let mut partitions: Vec<(String, Vec<String>)> = Vec::new();
+    for (key, value) in listing.files.iter().flat_map(|file| file.partitions()) {
+        match partitions.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, values)) => values.extend(value),
+            None => partitions.push((key, Vec::from_iter(value))),
         }
-        [b'0', b'0'..=b'9', ..] | [b'+', ..] => DataType::Utf8,
-        _ if text.parse::<i64>().is_ok() => DataType::Int64,
-        _ if digits.iter().all(u8::is_ascii_digit) => DataType::Utf8,
-        _ if digits.iter().any(u8::is_ascii_digit) && text.parse::<f64>().is_ok() => DataType::Float64,
-        _ => DataType::Utf8,
     }
+    partitions.into_iter().map(|(key, values)| Field::new(key, partition_type(&values), true)).collect()
 }
 
 /// A type for the values of both.

@@ -193,7 +193,7 @@ impl Refresh<'_> {
         for file in parts {
             tallies[file].safe += 1;
             if tallies[file].is_whole() {
-                self.index.record(transaction, &self.listing.files[file], tallies[file].numbers.clone())?;
+                self.index.record(transaction, self.listing, file, tallies[file].numbers.clone())?;
             }
         }
         Ok(())

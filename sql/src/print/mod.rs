@@ -90,6 +90,7 @@ pub fn create_table(table: &TableDef) -> String {
         ("accept_future", table.accept_future.map(duration)),
         ("event_key", table.event_key.as_ref().map(|key| listed(&key.columns))),
         ("event_key_window", table.event_key.as_ref().map(|key| duration(key.window))),
+        ("add_columns", table.add_columns.then(|| "true".into())),
     ];
     let options: Vec<_> =
         options.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?))).collect();

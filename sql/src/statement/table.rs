@@ -12,8 +12,17 @@ use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Outcome, Result, view};
 
-const OPTIONS: [&str; 8] =
-    ["time", "order_by", "retention", "keep_raw", "accept_past", "accept_future", "event_key", "event_key_window"];
+const OPTIONS: [&str; 9] = [
+    "time",
+    "order_by",
+    "retention",
+    "keep_raw",
+    "accept_past",
+    "accept_future",
+    "event_key",
+    "event_key_window",
+    "add_columns",
+];
 
 /// `name TYPE [[NOT] NULL]`
 fn column(parser: &mut DFParser) -> Result<ColumnDef> {
@@ -63,11 +72,13 @@ fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Res
     let mut table = TableDef::new(name, time).order_by(settings.columns("order_by", &names)?);
     table.retention = settings.duration("retention")?;
     (table.accept_past, table.accept_future) = (settings.duration("accept_past")?, settings.duration("accept_future")?);
-    table.keep_raw = match settings.text("keep_raw").map(|text| text.to_ascii_lowercase().parse()) {
-        Some(Err(_)) => refuse!("keep_raw is true or false"),
-        Some(Ok(keep_raw)) => keep_raw,
-        None => true,
+    let switch = |name, default| match settings.text(name).map(|text| text.to_ascii_lowercase().parse()) {
+        Some(Err(_)) => refuse!("{name} is true or false"),
+        Some(Ok(is_on)) => Ok::<_, crate::Error>(is_on),
+        None => Ok(default),
     };
+    table.keep_raw = switch("keep_raw", true)?;
+    table.add_columns = switch("add_columns", false)?;
     table.event_key = match (settings.columns("event_key", &names)?, settings.duration("event_key_window")?) {
         (columns, None) if columns.is_empty() => None,
         (_, None) => refuse!("event_key needs event_key_window: how far apart an event and its repeat can be"),

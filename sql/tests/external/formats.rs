@@ -4,6 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Float64Array, Int16Array, Int64Array, StringArray};
 
+use datafusion::parquet::data_type::{ByteArrayType, FixedLenByteArrayType};
+use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::parquet::file::writer::SerializedFileWriter;
+use datafusion::parquet::schema::parser::parse_message_type;
+
 use crate::{Setup, gzip, parquet};
 
 #[test]
@@ -77,9 +82,10 @@ fn json_keeps_nested_values_and_never_rounds() {
     let sql = "SELECT date_trunc('day', at), n, who['name'], tags[1] FROM t";
     assert_eq!(setup.rows(sql), ["2024-01-02T00:00:00Z|9007199254740993|x|1"]);
     setup.refuses("CREATE SKIPPING INDEX ON t (tags MIN_MAX)", "cannot be indexed");
-    setup.refuses("CREATE EXTERNAL TABLE u (\"N\" INT) STORED AS JSON LOCATION '$/logs'", r#"spell column "N" as "n""#);
+    let declared = "CREATE EXTERNAL TABLE u (\"N\" BIGINT, tags INT[], who TEXT) STORED AS JSON LOCATION '$/logs'";
+    assert_eq!(setup.rows(&format!("{declared}; SELECT * FROM u")), [r#"9007199254740993|[1]|{"name": "x"}"#]);
     setup.write("b.json", r#"{"n": 1.5}"#);
-    setup.refuses("SELECT n FROM t", r#"b.json: column "n""#);
+    setup.refuses("SELECT n FROM t", r#"b.json line 1, column "n""#);
 }
 
 #[test]
@@ -97,6 +103,8 @@ fn parquet_files_may_differ_in_columns_and_types() {
     assert_eq!(setup.rows("SELECT count(*) FROM t"), ["3"]);
     setup.write("c.parquet", parquet([("n", Arc::new(Float64Array::from(vec![3.5])))], 10));
     setup.refuses("SELECT * FROM t", "would round");
+    let declared = "CREATE EXTERNAL TABLE u (\"N\" INT) STORED AS PARQUET LOCATION '$/logs'";
+    setup.refuses(declared, r#"spell column "N" as "n""#);
 }
 
 #[test]
@@ -116,4 +124,30 @@ fn a_damaged_parquet_file_gives_rows_or_an_error_that_names_it() {
         }
     }
     assert!(refused > 20, "{refused}");
+}
+
+#[test]
+fn uuids_and_enums_are_text_that_the_files_own_filters_do_not_hide() {
+    let schema = "message m { required fixed_len_byte_array(16) id (UUID); required binary kind (ENUM); }";
+    let properties = WriterProperties::builder().set_bloom_filter_enabled(true).build();
+    let schema = Arc::new(parse_message_type(schema).unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, properties.into()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<FixedLenByteArrayType>().write_batch(&[vec![0xab; 16].into()], None, None).unwrap();
+    column.close().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<ByteArrayType>().write_batch(&["OPEN".into()], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+
+    let mut setup = Setup::new();
+    setup.write("a.parquet", writer.into_inner().unwrap());
+    setup.rows("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '$/logs'");
+    let id = "abababab-abab-abab-abab-abababababab";
+    for condition in [format!("id = '{id}'"), "kind = 'OPEN'".into()] {
+        assert_eq!(setup.rows(&format!("SELECT * FROM t WHERE {condition}")), [format!("{id}|OPEN")]);
+    }
+    let as_bytes = "CREATE EXTERNAL TABLE u (id BYTEA) STORED AS PARQUET LOCATION '$/logs'; SELECT * FROM u";
+    assert_eq!(setup.rows(as_bytes), ["ab".repeat(16)]);
 }

@@ -2,10 +2,12 @@
 
 mod formats;
 mod indexes;
+mod listings;
 mod manual;
 mod model;
 mod needles;
 mod refresh;
+mod text;
 
 use std::fs;
 use std::io::Write;

@@ -42,6 +42,8 @@ stored_struct! {
         accept_past: Option<Duration>,
         accept_future: Option<Duration>,
         event_key: Option<EventKey>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        add_columns: bool,
     }
 }
 

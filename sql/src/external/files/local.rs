@@ -3,10 +3,14 @@
 //! `object_store`'s local store is not used here because its ETag leaves out the inode's change time. Without that, a
 //! file that `cp -p` or `rsync --inplace` rewrites with the same size and modification time would pass for unchanged.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -24,6 +28,50 @@ const SKEW: Duration = Duration::from_secs(1);
 
 /// The folder or file at an absolute path.
 pub struct Folder(pub String);
+
+/// How a listing has come to a file or a folder.
+pub struct OnDisk {
+    /// With the bytes of names that are not UTF-8.
+    path: PathBuf,
+    node: Node,
+    /// Whether a symbolic link under the root is on the way.
+    is_linked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Node {
+    device: u64,
+    inode: u64,
+}
+
+/// A folder that is still to be listed.
+struct Unread {
+    /// Under the root.
+    path: String,
+    on_disk: OnDisk,
+    /// The folders on the way to it, from the root.
+    above: Vec<Node>,
+}
+
+impl OnDisk {
+    fn new(path: PathBuf, metadata: &Metadata, is_linked: bool) -> Self {
+        Self { path, node: Node { device: metadata.dev(), inode: metadata.ino() }, is_linked }
+    }
+}
+
+/// Leaves out the paths through symbolic links to a file that is there under its own path, or under an earlier one.
+pub fn count_once(files: &mut Vec<File>) {
+    let on_disk = || files.iter().filter_map(|file| file.on_disk.as_ref());
+    if on_disk().any(|file| file.is_linked) {
+        let mut counted: HashSet<_> = on_disk().filter(|file| !file.is_linked).map(|file| file.node).collect();
+        files.retain(|file| file.on_disk.as_ref().is_none_or(|file| !file.is_linked || counted.insert(file.node)));
+    }
+}
+
+/// With each byte that is not UTF-8 spelled as `\xe9`.
+fn spelled(name: &OsStr) -> String {
+    name.as_bytes().utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
 
 struct Opened {
     file: Mutex<fs::File>,
@@ -46,11 +94,11 @@ fn version(metadata: &Metadata) -> Version {
     Version::of(facts.map(u64::to_le_bytes).as_flattened())
 }
 
-fn describe(path: String, metadata: &Metadata, now: Duration) -> File {
+fn describe(path: String, on_disk: OnDisk, metadata: &Metadata, now: Duration) -> File {
     let (_, changed) = identity(metadata);
     let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { FINE_TICK };
     let unsettled = if now.saturating_sub(changed) > tick + SKEW { Duration::ZERO } else { tick };
-    File { path, size: metadata.len(), version: version(metadata), unsettled }
+    File { path, size: metadata.len(), version: version(metadata), unsettled, on_disk: Some(on_disk) }
 }
 
 /// Files come and go while they are listed and read.
@@ -61,22 +109,29 @@ fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-impl Folder {
-    /// Adds the files of the folder at `path`, and returns its folders.
-    fn read_folder(&self, path: &str, now: Duration, files: &mut Vec<File>) -> Result<Vec<String>> {
+impl Unread {
+    /// Adds its files, and returns its folders.
+    fn read(&self, now: Duration, files: &mut Vec<File>) -> Result<Vec<Self>> {
+        let above = [&self.above[..], &[self.on_disk.node]].concat();
         let mut folders = Vec::new();
-        for entry in unless_gone(fs::read_dir(join(&self.0, path)))?.into_iter().flatten() {
+        for entry in unless_gone(fs::read_dir(&self.on_disk.path))?.into_iter().flatten() {
             let entry = entry?;
-            let name = entry.file_name().into_string().map_err(|name| format!("the name {name:?} is not UTF-8"))?;
+            let name = entry.file_name().into_string().unwrap_or_else(|name| spelled(&name));
             if is_hidden(&name) {
                 continue;
             }
-            let found = if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
-            let path = if path.is_empty() { name } else { join(path, &name) };
-            match unless_gone(found)? {
-                Some(metadata) if metadata.is_dir() => folders.push(path),
-                Some(metadata) if metadata.is_file() => files.push(describe(path, &metadata, now)),
-                _ => {}
+            let is_link = entry.file_type()?.is_symlink();
+            let Some(metadata) = unless_gone(if is_link { fs::metadata(entry.path()) } else { entry.metadata() })?
+            else {
+                continue;
+            };
+            let path = if self.path.is_empty() { name } else { join(&self.path, &name) };
+            let on_disk = OnDisk::new(entry.path(), &metadata, is_link || self.on_disk.is_linked);
+            let is_loop = on_disk.is_linked && above.contains(&on_disk.node);
+            if metadata.is_file() {
+                files.push(describe(path, on_disk, &metadata, now));
+            } else if metadata.is_dir() && !is_loop {
+                folders.push(Self { path, on_disk, above: above.clone() });
             }
         }
         Ok(folders)
@@ -88,20 +143,23 @@ impl Store for Folder {
         let now = since_epoch(Ok(SystemTime::now()));
         // A missing root is an error and not an empty table: it may be a disk that is not mounted.
         let root = fs::metadata(&self.0).map_err(|error| format!("cannot list {}: {error}", self.0))?;
+        let on_disk = OnDisk::new(self.0.clone().into(), &root, false);
         if root.is_file() {
-            return Ok(vec![describe(String::new(), &root, now)]);
+            return Ok(vec![describe(String::new(), on_disk, &root, now)]);
         }
-        let (mut files, mut unread) = (Vec::new(), vec![(String::new(), 1)]);
-        while let Some((path, level)) = unread.pop() {
-            let folders = self.read_folder(&path, now, &mut files);
-            let folders = folders.map_err(|error| format!("cannot list {}: {error}", join(&self.0, &path)))?;
-            unread.extend(folders.into_iter().filter(|_| level < depth).map(|folder| (folder, level + 1)));
+        let mut files = Vec::new();
+        let mut unread = vec![Unread { path: String::new(), on_disk, above: Vec::new() }];
+        while let Some(folder) = unread.pop() {
+            let folders = folder.read(now, &mut files);
+            let folders = folders.map_err(|error| format!("cannot list {}: {error}", join(&self.0, &folder.path)))?;
+            unread.extend(folders.into_iter().filter(|folder| folder.above.len() < depth));
         }
         Ok(files)
     }
 
-    fn open(&self, path: &str) -> Result<Option<Arc<dyn Contents>>> {
-        let Some(file) = unless_gone(fs::File::open(join(&self.0, path)))? else { return Ok(None) };
+    fn open(&self, file: &File) -> Result<Option<Arc<dyn Contents>>> {
+        let on_disk = file.on_disk.as_ref().ok_or("it is not on a disk")?;
+        let Some(file) = unless_gone(fs::File::open(&on_disk.path))? else { return Ok(None) };
         let metadata = file.metadata()?;
         Ok(Some(Arc::new(Opened { file: Mutex::new(file), size: metadata.len(), version: version(&metadata) })))
     }

@@ -9,7 +9,7 @@ use furldb::BloomFilter;
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
-use super::local::Folder;
+use super::local::{Folder, OnDisk};
 use crate::external::{Result, fail};
 
 /// A file, or a folder and perhaps a pattern for the paths under it.
@@ -32,14 +32,15 @@ pub struct File {
     pub version: Version,
     /// For this long after the listing, a write might leave the version as it is.
     pub unsettled: Duration,
+    pub on_disk: Option<OnDisk>,
 }
 
 /// A place that holds files. Every call blocks, and none writes.
 pub trait Store: Send + Sync {
     /// The files down to `depth` levels under the root, in any order. Hidden ones may be left out.
     fn list(&self, depth: usize) -> Result<Vec<File>>;
-    /// The file at `path` under the root, unless it has gone.
-    fn open(&self, path: &str) -> Result<Option<Arc<dyn Contents>>>;
+    /// A file that it has listed, unless that has gone.
+    fn open(&self, file: &File) -> Result<Option<Arc<dyn Contents>>>;
 }
 
 /// An open file.
@@ -62,9 +63,10 @@ impl Version {
     }
 }
 
-/// Writers keep unfinished work, checksums and markers under such names. `_year=2024` is a partition all the same.
+/// Writers keep unfinished work, checksums and markers under such names, and `fsck` its scraps.
+/// `_year=2024` is a partition all the same.
 pub fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
+    name.starts_with('.') || name == "lost+found" || (name.starts_with('_') && !name.contains('='))
 }
 
 pub fn join(root: &str, path: &str) -> String {

@@ -26,6 +26,8 @@ pub struct Listing {
     pub store: Box<dyn Store>,
     /// In the order of their paths.
     pub files: Vec<File>,
+    /// How the files are read, if they are text.
+    pub text_options: furldb_read::Options,
 }
 
 impl File {
@@ -40,10 +42,13 @@ impl File {
 
 impl Listing {
     pub fn of(table: Arc<ExternalTable>) -> Result<Self> {
+        let columns = table.stored_schema().fields().iter().map(|field| field.name().clone()).collect();
+        let text_options = table.format.text_options(columns)?;
         let store = table.location.store()?;
         let mut files = table.location.list(&*store)?;
         files.retain(|file| !(table.location.takes_unasked(file) && table.format.is_foreign(&file.path)));
-        Ok(Self { table, store, files })
+        local::count_once(&mut files);
+        Ok(Self { table, store, files, text_options })
     }
 
     pub fn name_of(&self, file: usize) -> String {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::path::Path;
+use object_store::path::{self, Path};
 use object_store::{Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
 
 use super::location::{Contents, File, Store, Version, join};
-use crate::external::{Result, fail};
+use crate::external::{Failure, Result, fail};
 
 /// A prefix of a bucket. Its calls block, so they are for a runtime's blocking threads.
 #[derive(Clone)]
@@ -36,6 +36,15 @@ fn version(meta: &ObjectMeta) -> Result<Version> {
     }
 }
 
+/// The client drops a slash at either end of a key and refuses two together, so it cannot ask for such an object.
+fn unreadable(key: &str) -> Failure {
+    format!(
+        "the key {key:?} has an empty part, from `//` or a `/` at its start or end, and cannot be read; rename that \
+         object, or choose a LOCATION without it"
+    )
+    .into()
+}
+
 impl Bucket {
     /// `address` is `BUCKET/PREFIX`. All else comes from the `AWS_` variables of the environment.
     pub fn connect(address: &str) -> Result<Self> {
@@ -49,6 +58,17 @@ impl Bucket {
         Ok(Self { client: builder.build()?, prefix: Path::parse(prefix)?, runtime: Handle::try_current()? })
     }
 
+    /// Whether the listing has an object that the client knows by this key.
+    fn is_listed(&self, key: &Path) -> Result<bool> {
+        let mut objects = self.client.list(Some(&self.prefix));
+        while let Some(meta) = self.runtime.block_on(objects.next()) {
+            if meta?.location == *key {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn head(&self, key: &Path) -> Result<Option<ObjectMeta>> {
         match self.runtime.block_on(self.client.head(key)) {
             Err(Error::NotFound { .. }) => Ok(None),
@@ -59,20 +79,40 @@ impl Bucket {
 
 impl Store for Bucket {
     fn list(&self, _: usize) -> Result<Vec<File>> {
-        let mut objects: Vec<_> = self.runtime.block_on(self.client.list(Some(&self.prefix)).try_collect())?;
+        let mut objects: Vec<_> = match self.runtime.block_on(self.client.list(Some(&self.prefix)).try_collect()) {
+            Err(Error::InvalidPath { source: path::Error::EmptySegment { path } }) => return Err(unreadable(&path)),
+            listed => listed?,
+        };
         if objects.is_empty() && !self.prefix.is_root() {
             objects.extend(self.head(&self.prefix)?);
+        }
+        objects.retain(|meta| meta.size > 0);
+        objects.sort_unstable_by(|left, right| left.location.cmp(&right.location));
+        if let Some(twins) = objects.windows(2).find(|pair| pair[0].location == pair[1].location) {
+            return Err(unreadable(&format!("/{}", twins[0].location)));
         }
         let describe = |meta: ObjectMeta| {
             let key = meta.location.as_ref();
             let path = key.strip_prefix(self.prefix.as_ref()).unwrap_or(key).trim_start_matches('/');
-            Ok(File { path: path.into(), size: meta.size, version: version(&meta)?, unsettled: Duration::ZERO })
+            Ok(File {
+                path: path.into(),
+                size: meta.size,
+                version: version(&meta)?,
+                unsettled: Duration::ZERO,
+                on_disk: None,
+            })
         };
-        objects.into_iter().filter(|meta| meta.size > 0).map(describe).collect()
+        objects.into_iter().map(describe).collect()
     }
 
-    fn open(&self, path: &str) -> Result<Option<Arc<dyn Contents>>> {
-        let Some(meta) = self.head(&Path::parse(join(self.prefix.as_ref(), path))?)? else { return Ok(None) };
+    fn open(&self, file: &File) -> Result<Option<Arc<dyn Contents>>> {
+        let key = Path::parse(join(self.prefix.as_ref(), &file.path))?;
+        let meta = match self.head(&key)? {
+            Some(meta) => meta,
+            // It has not gone, unless it has come back since.
+            None if self.is_listed(&key)? => self.head(&key)?.ok_or_else(|| unreadable(&format!("/{key}")))?,
+            None => return Ok(None),
+        };
         Ok(Some(Arc::new(Object { bucket: self.clone(), version: version(&meta)?, meta })))
     }
 }

@@ -8,7 +8,8 @@ use furldb::{Database, Filter, Query, Snapshot, Timestamp, Transaction, Value, c
 
 use super::{Index, PART, part_numbers};
 use crate::external::Result;
-use crate::external::files::{File, Listing};
+use crate::external::files::Listing;
+use crate::external::format::Encoding;
 
 /// What an index holds of a listing.
 pub struct Indexed {
@@ -16,6 +17,19 @@ pub struct Indexed {
     pub parts: Vec<Option<Range<u64>>>,
     /// The files that it holds which have since changed or gone.
     pub outdated: usize,
+}
+
+/// Counts the changes to how text is read into values. What an index holds of text that was read in another way is
+/// outdated, as if the file had changed. Release 0.1.0 had 0.
+const TEXT_READING: u64 = 1;
+
+/// What the index records of a file to know it again.
+fn stamp(listing: &Listing, file: usize) -> u64 {
+    let version = listing.files[file].version.0;
+    match listing.table.format.encoding {
+        Encoding::Parquet => version,
+        Encoding::Csv(_) | Encoding::Json => version.wrapping_add(TEXT_READING),
+    }
 }
 
 fn as_time(part: u64) -> Value {
@@ -36,7 +50,7 @@ impl Index {
             let paths = batch.column(2).as_string::<i32>();
             for (row, first) in part_numbers(&batch).enumerate() {
                 match listing.files.binary_search_by(|file| file.path.as_str().cmp(paths.value(row))) {
-                    Ok(file) if listing.files[file].version.0 == versions.value(row) => {
+                    Ok(file) if stamp(listing, file) == versions.value(row) => {
                         indexed.parts[file] = Some(first..first + counts.value(row))
                     }
                     _ => indexed.outdated += 1,
@@ -46,9 +60,16 @@ impl Index {
         Ok(indexed)
     }
 
-    /// Says that the stores hold all of `file` under these numbers.
-    pub fn record(&self, transaction: &mut Transaction, file: &File, parts: Range<u64>) -> Result<()> {
-        let row = [as_time(parts.start), (parts.end - parts.start).into(), (&file.path).into(), file.version.0.into()];
+    /// Says that the stores hold all of a listed `file` under these numbers.
+    pub fn record(
+        &self,
+        transaction: &mut Transaction,
+        listing: &Listing,
+        file: usize,
+        parts: Range<u64>,
+    ) -> Result<()> {
+        let path = &listing.files[file].path;
+        let row = [as_time(parts.start), (parts.end - parts.start).into(), path.into(), stamp(listing, file).into()];
         Ok(transaction.insert_values(&self.files, &row)?)
     }
 

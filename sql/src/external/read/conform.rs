@@ -11,6 +11,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef, 
 use datafusion::common::nested_struct::cast_column;
 use furldb::ColumnType;
 use furldb::plumbing::arrow_type;
+use furldb_read::logical::spelled;
 
 use crate::external::{Result, fail};
 use crate::functions::{canonical_float, stored_type};
@@ -40,8 +41,8 @@ pub fn batch_of(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Resul
 
 /// The `wanted` columns of `batch`, matched by name. Those that it lacks are NULL.
 pub fn conform(batch: &RecordBatch, wanted: &SchemaRef) -> Result<RecordBatch> {
-    let columns = wanted.fields().iter().map(|field| match batch.column_by_name(field.name()) {
-        Some(array) => convert(array, field.data_type())
+    let columns = wanted.fields().iter().map(|field| match batch.schema_ref().column_with_name(field.name()) {
+        Some((at, stored)) => convert(&spelled(stored, batch.column(at), field.data_type()), field.data_type())
             .map(canonical)
             .map_err(|error| format!("column {:?}: {error}", field.name()).into()),
         None => Ok(new_null_array(field.data_type(), batch.num_rows())),

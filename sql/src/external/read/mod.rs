@@ -4,7 +4,6 @@ mod conform;
 mod needles;
 mod parquet;
 mod queue;
-mod sieve;
 pub mod text;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,7 +18,6 @@ pub use self::conform::{batch_of, canonical, column_type, widened};
 pub use self::needles::Needles;
 use self::parquet::Footer;
 pub use self::queue::{Part, Queue, Wanted};
-pub use self::sieve::Sieve;
 use super::Result;
 use super::files::{Contents, Listing};
 use super::format::Encoding;
@@ -39,7 +37,8 @@ pub struct RowTest {
 #[derive(Default)]
 pub struct Shortcuts {
     pub test: Option<RowTest>,
-    pub sieve: Option<Sieve>,
+    /// Strings of which the text of every wanted row has one.
+    pub strings: Option<Vec<Vec<u8>>>,
 }
 
 /// Some columns of a table, and where each comes from.
@@ -62,7 +61,8 @@ pub struct OpenFile {
 /// Runs a step of reading a file, and names the file if it fails. Decoders panic on some damaged bytes.
 pub fn guarded<T>(listing: &Listing, file: usize, step: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| Err("it is damaged".into()));
-    outcome.map_err(|error| format!("cannot read {}: {error}", listing.name_of(file)).into())
+    let named = |error| format!("cannot read {}: {error}", listing.name_of(file)).into();
+    outcome.map_err(|error| if error.is::<furldb_read::Error>() { error } else { named(error) })
 }
 
 impl Columns {
@@ -89,7 +89,7 @@ impl OpenFile {
     /// `None` if the file has gone.
     pub fn open(listing: &Listing, file: usize) -> Result<Option<Self>> {
         guarded(listing, file, || {
-            let Some(contents) = listing.store.open(&listing.files[file].path)? else { return Ok(None) };
+            let Some(contents) = listing.store.open(&listing.files[file])? else { return Ok(None) };
             let has_footer = matches!(listing.table.format.encoding, Encoding::Parquet);
             Ok(Some(Self { footer: has_footer.then(|| Footer::read(&*contents)).transpose()?, contents }))
         })
@@ -121,20 +121,8 @@ impl Part {
         shortcuts: &Shortcuts,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<'a>> {
         let mut batches = guarded(listing, self.file, || self.stored(listing, columns, shortcuts))?;
-        let is_sieved = shortcuts.sieve.is_some();
         let mut next = move || {
-            let batch = match batches.next() {
-                None => return Ok(None),
-                Some(Ok(batch)) => batch,
-                // Only a reader that has seen every line can say in which one the fault is.
-                Some(Err(error)) if is_sieved => {
-                    return Err(self
-                        .stored(listing, columns, &Shortcuts::default())?
-                        .find_map(Result::err)
-                        .unwrap_or(error));
-                }
-                Some(Err(error)) => return Err(error),
-            };
+            let Some(batch) = batches.next().transpose()? else { return Ok(None) };
             let files = || UInt32Array::from_value(self.file as u32, batch.num_rows());
             columns.complete(&conform::conform(&batch, &columns.stored)?, files).map(Some)
         };
@@ -142,21 +130,19 @@ impl Part {
     }
 
     /// Its stored columns, as the file has them.
-    fn stored(&self, listing: &Listing, columns: &Columns, shortcuts: &Shortcuts) -> Result<Batches<'_>> {
-        let (table, contents, sieve) = (&listing.table, &self.open.contents, shortcuts.sieve.as_ref());
-        let text = || text::open(contents.clone(), table.format.compression_of(&listing.name_of(self.file)));
-        match (&self.open.footer, table.format.encoding) {
-            (Some(footer), _)
+    fn stored<'a>(&'a self, listing: &'a Listing, columns: &Columns, shortcuts: &Shortcuts) -> Result<Batches<'a>> {
+        let contents = &self.open.contents;
+        match &self.open.footer {
+            Some(footer)
                 if columns.ignores_repeats
                     && let Some(batches) = footer.distinct(&**contents, self.number, &columns.stored)? =>
             {
                 Ok(batches)
             }
-            (Some(footer), _) => footer.batches(&**contents, self.number, &columns.stored, shortcuts.test.as_ref()),
-            (None, Encoding::Csv(options)) => {
-                text::csv_batches(text()?, options, &table.stored_schema(), &columns.stored, sieve)
+            Some(footer) => footer.batches(&**contents, self.number, &columns.stored, shortcuts.test.as_ref()),
+            None => {
+                text::batches(listing, text::input(listing, self.file, contents.clone()), &columns.stored, shortcuts)
             }
-            (None, _) => text::json_batches(text::sieved(text()?, sieve), &columns.stored),
         }
     }
 }

@@ -2,8 +2,10 @@
 
 use furldb::Value;
 use furldb::plumbing::outside::Conditions;
+use furldb_read::Scan;
 
 use crate::external::Result;
+use crate::external::definition::ExternalTable;
 
 /// With more values than this for one column, seeking each costs more than it saves.
 const MOST_VALUES: usize = 16;
@@ -45,23 +47,23 @@ impl Needles {
         Ok(!settling)
     }
 
-    /// Strings of which every wanted row has one, all of which `is_usable` accepts for their columns. Longer ones are preferred.
-    pub fn strings(&self, is_usable: &impl Fn(&str, &[u8]) -> bool) -> Option<Vec<&[u8]>> {
+    /// Strings of which every wanted row has one, in a column of text. Longer ones are preferred.
+    pub fn strings(&self, table: &ExternalTable) -> Option<Vec<Vec<u8>>> {
         match self {
             Self::OneOf(column, values) => {
-                values
-                    .iter()
-                    .map(|value| {
-                        if let Value::Bytes(text) = value { is_usable(column, text).then_some(&text[..]) } else { None }
-                    })
-                    .collect()
+                let is_text = table.schema.field_with_name(column).is_ok_and(|field| field.data_type().is_string());
+                let string = |value: &Value| match value {
+                    Value::Bytes(text) if is_text && Scan::can_seek(text) => Some(text.to_vec()),
+                    _ => None,
+                };
+                values.iter().map(string).collect()
             }
             Self::All(parts) => parts
                 .iter()
-                .filter_map(|part| part.strings(is_usable))
-                .max_by_key(|strings| strings.iter().map(|string| string.len()).min()),
+                .filter_map(|part| part.strings(table))
+                .max_by_key(|strings| strings.iter().map(Vec::len).min()),
             Self::Any(parts) => {
-                let strings = parts.iter().map(|part| part.strings(is_usable)).collect::<Option<Vec<_>>>()?.concat();
+                let strings = parts.iter().map(|part| part.strings(table)).collect::<Option<Vec<_>>>()?.concat();
                 (strings.len() <= MOST_VALUES).then_some(strings)
             }
         }

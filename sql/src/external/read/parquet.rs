@@ -17,6 +17,7 @@ use datafusion::parquet::basic::Encoding;
 use datafusion::parquet::bloom_filter::Sbbf;
 use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder};
 use furldb::{ColumnType, Value};
+use furldb_read::logical::{is_uuid, with_logical_types};
 
 use super::conform::{column_type, conform};
 use super::{BATCH_ROWS, Batches, RowTest};
@@ -55,7 +56,7 @@ impl Footer {
                 DecodeResult::Finished => fail!("it has no footer"),
             }
         };
-        let metadata = ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new())?;
+        let metadata = with_logical_types(ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new())?)?;
         // As nanoseconds, which is the default, old-style times wrap outside the years 1677 to 2262.
         Ok(Self(
             match Int96Coercer::new(metadata.parquet_schema(), metadata.schema(), &TimeUnit::Microsecond).coerce() {
@@ -82,7 +83,8 @@ impl Footer {
     /// Where the bloom filter of a column of a row group is, and the type of the values that it is known to hash as
     /// the table has them.
     fn own_filter(&self, row_group: usize, column: &str) -> Option<(Range<u64>, ColumnType)> {
-        let (root, field) = self.schema().column_with_name(column)?;
+        // The table may have UUIDs as text, where the filter has their bytes.
+        let (root, field) = self.schema().column_with_name(column).filter(|(_, field)| !is_uuid(field))?;
         let of = column_type(field.data_type()).filter(|of| {
             matches!(of, ColumnType::String | ColumnType::Bytes) || *field.data_type() == DataType::Int64
         })?;

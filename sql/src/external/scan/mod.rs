@@ -28,7 +28,7 @@ use super::Result;
 use super::definition::ExternalTable;
 use super::files::Listing;
 use super::index::PART;
-use super::read::{Columns, Needles, RowTest, Shortcuts, Sieve};
+use super::read::{Columns, Needles, RowTest, Shortcuts};
 use crate::provider::{field, unblock};
 use crate::setup::pushes_down;
 use crate::translate::{Request, Scope};
@@ -125,7 +125,7 @@ impl TableProvider for ExternalProvider {
                 .route(&routing)?;
             // Testing rows early pays only if it can save reading another column.
             let test = of_rows.filter(|test| test.columns.fields().len() < columns.stored.fields().len());
-            let shortcuts = Shortcuts { test, sieve: Sieve::new(&needles, &listing.table) };
+            let shortcuts = Shortcuts { test, strings: needles.strings(&listing.table) };
             Ok(Scan { snapshot, listing, columns, needles, shortcuts, route })
         };
         Ok(Arc::new(ExternalExec::new(unblock(plan).await??)))

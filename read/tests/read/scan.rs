@@ -1,0 +1,64 @@
+//! Columns pulled from text, with no table behind them.
+
+use std::io::Cursor;
+
+use arrow::datatypes::Schema;
+use furldb_read::{Sample, Scan};
+
+use super::*;
+
+fn input(text: &str) -> Input {
+    let bytes = text.as_bytes().to_vec();
+    Input::reopening("f", move || Ok(Cursor::new(bytes.clone())))
+}
+
+fn sampled(text: &str) -> Schema {
+    let options = Options::default();
+    let mut sample = Sample::new(&options);
+    sample.add(&input(text), &[]).expect("a sample");
+    Schema::new(sample.fields())
+}
+
+fn scan(text: &str, columns: &Schema, wanted: &[usize]) -> Result<Vec<String>> {
+    let options = Options::default();
+    let batches = Scan::new(input(text), Arc::new(columns.clone()), &columns.project(wanted)?, &options)?;
+    Ok(batches.collect::<Result<Vec<_>>>()?.iter().flat_map(lines).collect())
+}
+
+#[test]
+fn a_column_is_read_the_same_whichever_others_are() {
+    let text = "a\tb\n1.234\t21,5\n";
+    let columns = sampled(text);
+    assert_eq!(scan(text, &columns, &[0, 1]).unwrap(), ["1234,21.5"]);
+    assert_eq!(scan(text, &columns, &[0]).unwrap(), ["1234"]);
+    assert_eq!(scan(text, &columns, &[]).unwrap(), [""]);
+}
+
+#[test]
+fn what_a_sample_leaves_in_doubt_is_text() {
+    let columns = sampled("day,sure,n\n03/04/2025,13/04/2025,\"1,234\"\n");
+    let are_text: Vec<_> = columns.fields().iter().map(|field| field.data_type().is_string()).collect();
+    assert_eq!(are_text, [true, false, true]);
+}
+
+#[test]
+fn nested_values_are_exact() {
+    let text = r#"{"who": {"name": "\ud842\udfb7", "ids": [18446744073709551615, null]}, "mixed": [1]}
+                  {"who": null, "mixed": 2}"#;
+    let columns = sampled(text);
+    let want = ["{ids: [18446744073709551615, ], name: 𠮷},[1]", ",2"];
+    assert_eq!(scan(text, &columns, &[0, 1]).unwrap(), want);
+    for (wrong, problem) in [("{\"ids\": [1.5]}", "does not fit"), ("[1]", "is not a JSON object")] {
+        let error = scan(&format!("{{}}\n{{\"who\": {wrong}}}"), &columns, &[0]).unwrap_err().to_string();
+        assert!(error.starts_with("f line 2, column \"who\"") && error.contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn a_wide_file_comes_in_short_batches() {
+    let columns = Schema::new(Vec::from_iter((0..1000).map(|at| Field::new(format!("c{at}"), DataType::Int64, true))));
+    let options = Options::default();
+    let batches = Scan::new(input(&"{\"c1\":1}\n".repeat(600)), Arc::new(columns.clone()), &columns, &options).unwrap();
+    let sizes: Vec<_> = batches.map(|batch| batch.unwrap().get_array_memory_size()).collect();
+    assert!(sizes.len() > 1 && sizes.iter().all(|&size| size < 3_000_000), "{sizes:?}");
+}
