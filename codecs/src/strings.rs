@@ -72,6 +72,11 @@ impl Strings {
         Self { offsets, bytes: Vec::with_capacity(bytes) }
     }
 
+    /// Lets the strings grow to this many bytes in all without moving.
+    pub fn make_room_for(&mut self, bytes: usize) {
+        self.bytes.reserve_exact(bytes.saturating_sub(self.bytes.len()));
+    }
+
     /// Where each string starts and the last ends, and the bytes.
     pub fn into_parts(self) -> (Vec<usize>, Vec<u8>) {
         (self.offsets, self.bytes)

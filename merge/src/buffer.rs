@@ -54,6 +54,13 @@ impl Buffer {
         self.columns.iter_mut().for_each(|column| column.values.codes.reserve_exact(more));
     }
 
+    /// Lets the strings of each column that has a good start on it grow to this many bytes without moving.
+    pub fn make_room_for_strings(&mut self, bytes: usize) {
+        for column in self.columns.iter_mut().filter(|column| column.interner.strings().heap_bytes() >= bytes / 32) {
+            column.interner.make_room_for(bytes);
+        }
+    }
+
     /// Adds the rows of a buffer with the same columns.
     pub fn absorb(&mut self, other: &Self) {
         for (column, part) in self.columns.iter_mut().zip(&other.columns) {

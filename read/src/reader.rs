@@ -21,17 +21,24 @@ pub struct Reader<'a> {
     pub(crate) rejects: &'a Rejects,
     pub(crate) progress: Progress<'a>,
     pub(crate) note: &'a (dyn Fn(String) + Sync),
+    pub(crate) parquet_memory: usize,
 }
 
 impl<'a> Reader<'a> {
     /// A reader for which the first bad row is an error.
     pub fn new(options: &'a Options) -> Self {
-        Self { options, rejects: Rejects::none(), progress: &|_| (), note: &|_| () }
+        Self { options, rejects: Rejects::none(), progress: &|_| (), note: &|_| (), parquet_memory: 40_000_000 }
     }
 
     /// Sets bad rows aside, and reads on.
     pub fn rejects(self, rejects: &'a Rejects) -> Self {
         Self { rejects, ..self }
+    }
+
+    /// The bytes that a thread may take to decode a Parquet row group: 40 MB by default, which is enough for 19 columns
+    /// of any length. A row group that needs more passes through a temporary file.
+    pub fn parquet_memory(self, bytes: usize) -> Self {
+        Self { parquet_memory: bytes, ..self }
     }
 
     /// Calls `progress`, from any thread, with each further number of stored bytes that it has read.

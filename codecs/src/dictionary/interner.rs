@@ -122,6 +122,11 @@ impl Interner {
         }
     }
 
+    /// As [`Strings::make_room_for`].
+    pub fn make_room_for(&mut self, bytes: usize) {
+        self.strings.make_room_for(bytes);
+    }
+
     /// The strings, by id.
     pub fn strings(&self) -> &Strings {
         &self.strings

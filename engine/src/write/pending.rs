@@ -19,6 +19,9 @@ use crate::storage::manifest::{Entry, TableId, TableState};
 /// A segment of this many rows is rolled up at once. A smaller one waits for the merge that first takes it.
 const ROLL_UP_ROWS: usize = 64 << 10;
 
+/// The most room that is set aside for one column's strings, since a budget may be more than the machine has.
+const STRING_ROOM: usize = 1 << 30;
+
 /// A new raw segment, with those that the sidecars which cover it made of it.
 #[derive(Clone)]
 pub(super) struct Flushed {
@@ -131,9 +134,11 @@ impl Pending {
     /// `budget` is the most memory that the buffer could get.
     pub fn push_batch(&mut self, batch: &Incoming, rows: Range<usize>, budget: usize) {
         // Growing step by step copies, and leaves the old pages with the allocator. Room that is never used costs nothing.
-        if self.buffer.rows() >= ROLL_UP_ROWS {
-            self.buffer
-                .make_room_for((budget / Buffer::row_bytes(self.buffer.columns.len())).min(limits::SEGMENT_ROWS));
+        if self.buffer.rows() >= ROLL_UP_ROWS || self.bytes() >= budget / 16 {
+            // The rows that pass the budget are taken before they are spilled.
+            let room = budget.saturating_add(budget / 8);
+            self.buffer.make_room_for((room / Buffer::row_bytes(self.buffer.columns.len())).min(limits::SEGMENT_ROWS));
+            self.buffer.make_room_for_strings(room.min(STRING_ROOM));
         }
         batch.copy(rows.clone(), &mut self.buffer, &mut self.known);
         self.count_last(rows.len());

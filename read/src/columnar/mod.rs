@@ -4,6 +4,7 @@ mod digits;
 mod ipc;
 pub mod logical;
 mod parquet;
+mod staged;
 
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,7 +23,6 @@ use crate::binding::Binding;
 use crate::convert::Rules;
 use crate::error::{Context, Result, fail};
 use crate::infer::{Guess, timestamp_type};
-use crate::input::Progress;
 use crate::rejects::Place;
 use crate::{Input, Reader, Sink, Target, Unmatched};
 
@@ -56,10 +56,10 @@ enum File<'a> {
 }
 
 impl<'a> File<'a> {
-    fn open(format: Format, input: &mut Input, progress: Progress<'a>) -> Result<Self> {
+    fn open(format: Format, input: &mut Input, reader: &Reader<'a>) -> Result<Self> {
         match format {
-            Format::Parquet => ParquetFile::open(input).map(Self::Parquet),
-            _ => IpcFile::open(format, input, progress).map(Self::Ipc),
+            Format::Parquet => ParquetFile::open(input, reader.parquet_memory).map(Self::Parquet),
+            _ => IpcFile::open(format, input, reader.progress).map(Self::Ipc),
         }
     }
 
@@ -119,7 +119,7 @@ pub fn held_type(data_type: &DataType) -> Option<DataType> {
 }
 
 pub fn guess(reader: &Reader, format: Format, input: &mut Input) -> Result<Vec<Guess>> {
-    let file = File::open(format, input, reader.progress)?;
+    let file = File::open(format, input, reader)?;
     let schema = file.schema();
     let mut guesses = Vec::new();
     // The positions of the wide decimals, in the file and among the guesses.
@@ -183,7 +183,7 @@ pub fn read(
     target: &Target,
     sinks: &mut [Sink],
 ) -> Result<Unmatched> {
-    let file = File::open(format, input, reader.progress)?;
+    let file = File::open(format, input, reader)?;
     let loader = Loader::new(reader, &input.name, &file.schema(), target)?;
     match file {
         File::Parquet(file) => file.read(&loader, input.size, sinks)?,

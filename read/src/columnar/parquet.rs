@@ -10,27 +10,35 @@ use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::logical::with_logical_types;
+use super::staged::{Stage, Take};
 use super::{Loader, decode, value_type};
 use crate::error::Result;
 use crate::shared_file::SharedFile;
 use crate::{Input, Sink, parallel};
 
 /// A batch has about this many bytes, within these numbers of rows.
-const BATCH_BYTES: i64 = 8 << 20;
+const BATCH_BYTES: i64 = 4 << 20;
 const FEWEST_ROWS: i64 = 64;
 const MOST_ROWS: i64 = 64 << 10;
+
+/// A column's decoder holds a dictionary and a page, which writers keep to about 1 MiB each.
+const DECODER_BYTES: i64 = 2 << 20;
+/// How many columns of a staged row group are decoded together.
+const SET_COLUMNS: usize = 8;
 
 pub struct ParquetFile {
     file: SharedFile,
     metadata: ArrowReaderMetadata,
+    /// What the decoders of one row group may take.
+    memory: usize,
 }
 
 impl ParquetFile {
-    pub fn open(input: &mut Input) -> Result<Self> {
+    pub fn open(input: &mut Input, memory: usize) -> Result<Self> {
         let file = input.seekable()?;
         let metadata =
             decode(&input.name, || with_logical_types(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?))?;
-        Ok(Self { file, metadata })
+        Ok(Self { file, metadata, memory })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -76,41 +84,51 @@ impl ParquetFile {
         projection: &[usize],
         mut take: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        let footer = self.metadata.metadata();
-        let mut batches = decode(name, || {
-            let options = ArrowReaderOptions::new().with_schema(self.fastest_schema(footer.row_group(group)));
-            ParquetRecordBatchReaderBuilder::new_with_metadata(
-                self.file.clone(),
-                ArrowReaderMetadata::try_new(footer.clone(), options)?,
-            )
-            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), projection.iter().copied()))
-            .with_row_groups(vec![group])
-            .with_batch_size(self.batch_rows(footer.row_group(group), projection))
-            .build()
-        })?;
-        while let Some(batch) = decode(name, || batches.next().transpose())? {
-            take(batch)?;
+        let stored = self.metadata.metadata().row_group(group);
+        let mut sizes = vec![0; self.schema().fields().len()];
+        for (leaf, chunk) in stored.columns().iter().enumerate() {
+            sizes[self.metadata.parquet_schema().get_column_root_idx(leaf)] = chunk.uncompressed_size();
         }
-        Ok(())
-    }
+        let value_bytes = |&column: &usize| (sizes[column] / stored.num_rows().max(1)).clamp(8, BATCH_BYTES);
+        let row_bytes: i64 = projection.iter().map(value_bytes).sum();
+        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(FEWEST_ROWS, MOST_ROWS) as usize;
+        let decoder_bytes = |&column: &usize| sizes[column].clamp(0, DECODER_BYTES);
+        // Columns whose decoders do not fit together are decoded in turn, at the price of a temporary file.
+        let is_staged = projection.iter().map(decoder_bytes).sum::<i64>() as usize > self.memory;
 
-    fn batch_rows(&self, group: &RowGroupMetaData, projection: &[usize]) -> usize {
-        let mut row_bytes: i64 = 1;
-        for (leaf, chunk) in group.columns().iter().enumerate() {
-            if projection.binary_search(&self.metadata.parquet_schema().get_column_root_idx(leaf)).is_ok() {
-                let stored = chunk.uncompressed_size() / group.num_rows().max(1);
-                row_bytes = row_bytes.saturating_add(stored.max(size_of::<i64>() as i64));
+        let footer = decode(name, || {
+            let options = ArrowReaderOptions::new().with_schema(self.fastest_schema(stored, is_staged));
+            ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)
+        })?;
+        let read_columns = |columns: &[usize], take: Take| {
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), footer.clone())
+                .with_projection(ProjectionMask::roots(footer.parquet_schema(), columns.iter().copied()))
+                .with_row_groups(vec![group])
+                .with_batch_size(batch_rows);
+            let mut batches = decode(name, || builder.build())?;
+            while let Some(batch) = decode(name, || batches.next().transpose())? {
+                take(batch)?;
             }
+            Ok(())
+        };
+        if !is_staged {
+            return read_columns(projection, &mut take);
         }
-        (BATCH_BYTES / row_bytes).clamp(FEWEST_ROWS, MOST_ROWS) as usize
+        let mut stage = Stage::new()?;
+        for set in projection.chunks(SET_COLUMNS) {
+            stage.add(|take| read_columns(set, take))?;
+        }
+        stage.join(&mut take)
     }
 
     /// The file's schema with strings in the form that copies least, and old timestamps in a unit that cannot wrap.
-    fn fastest_schema(&self, group: &RowGroupMetaData) -> SchemaRef {
+    /// Views and dictionaries would be written whole with each batch that `is_staged`.
+    fn fastest_schema(&self, group: &RowGroupMetaData, is_staged: bool) -> SchemaRef {
         let mut fields = self.schema().fields().to_vec();
         for (leaf, chunk) in group.columns().iter().enumerate() {
             let field = &mut fields[self.metadata.parquet_schema().get_column_root_idx(leaf)];
             let data_type = match value_type(field.data_type()) {
+                DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View if is_staged => DataType::LargeUtf8,
                 DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View if is_repetitive(chunk) => {
                     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
                 }

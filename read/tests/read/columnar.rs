@@ -1,5 +1,5 @@
 use arrow::array::{
-    ArrayRef, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, ListArray, StringArray,
+    ArrayRef, AsArray, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, ListArray, StringArray,
     Time32SecondArray,
 };
 use arrow::datatypes::Int32Type;
@@ -131,4 +131,32 @@ fn a_row_that_is_set_aside_keeps_its_values() {
     rejects.save().unwrap();
     let saved: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     assert_eq!(saved["text"], r#"{"TS":1714989902,"v":"x","x":"NaN"}"#);
+}
+
+#[test]
+fn a_row_group_that_is_too_large_to_decode_at_once_keeps_its_rows_whole() {
+    const ROWS: usize = 600;
+    let padding = "p".repeat(1000);
+    let texts = |column| StringArray::from_iter_values((0..ROWS).map(|row| format!("{row}/{column}/{padding}")));
+    let columns = (0..20).map(|column| (format!("c{column}"), Arc::new(texts(column)) as ArrayRef));
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let properties = WriterProperties::builder().set_dictionary_enabled(false).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(&batch).unwrap();
+    let mut inputs = [Input::stream("f", std::io::Cursor::new(writer.into_inner().unwrap()))];
+
+    let options = options("--at now");
+    let reader = Reader::new(&options).parquet_memory(1_000_000);
+    let target = reader.infer(&mut inputs, 1).unwrap();
+    let mut rows = 0;
+    let check = |loaded: RecordBatch| {
+        for (got, want) in loaded.columns()[1..].iter().zip(batch.slice(rows, loaded.num_rows()).columns()) {
+            // Only what has been through the temporary file has this type.
+            assert!(got.as_string::<i64>().iter().eq(want.as_string::<i32>()));
+        }
+        rows += loaded.num_rows();
+        Ok(Vec::new())
+    };
+    assert!(reader.read(&mut inputs[0], &target, &mut [Box::new(check)]).unwrap().absent.is_empty());
+    assert_eq!(rows, ROWS);
 }

@@ -112,6 +112,7 @@ impl<'a> Loader<'a> {
     fn fill(&self, mut transaction: Transaction, table: &TableDef, inputs: &mut [Input]) -> Result<Filled> {
         let rejects = self.rejects()?;
         let target = Target::of(table);
+        crate::allocator::fit_buffers(self.threads() * table.columns.len(), self.command.budget());
         let mut forks: Vec<_> = (0..self.threads()).map(|_| transaction.fork()).collect();
         let mut skipped = Vec::new();
         let mut notes = Vec::new();
@@ -179,7 +180,8 @@ impl<'a> Loader<'a> {
         options.at = options.at.map(|at| At::Micros(at.micros()));
         let progress = |bytes| bar.inc(bytes);
         let note = |text| bar.suspend(|| self.note_once(text));
-        Ok(pass(&Reader::new(&options).rejects(rejects).on_progress(&progress).on_note(&note), inputs)?)
+        let reader = Reader::new(&options).parquet_memory(self.command.budget() / 6);
+        Ok(pass(&reader.rejects(rejects).on_progress(&progress).on_note(&note), inputs)?)
     }
 }
 

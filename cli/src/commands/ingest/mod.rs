@@ -18,6 +18,8 @@ use crate::terminal::{counted, note};
 /// So it leaves them until this many have gathered.
 const LARGE_ROWS: u64 = 1 << 20;
 const OVERDUE_SEGMENTS: usize = furldb::limits::BACKLOG_SEGMENTS / 2;
+/// With this many columns, what reading holds for each of them takes a quarter of the budget from the engine.
+const WIDE_COLUMNS: usize = 64;
 
 /// Load CSV, TSV, JSON, web logs, Parquet or Arrow files into a table, as one commit
 #[derive(Args)]
@@ -77,12 +79,16 @@ impl Ingest {
     fn load(&self, loader: &mut Loader) -> Result<Database> {
         let mut inputs = self.inputs()?;
         let Some(interval) = self.commit_every else {
-            let inferred = loader.infer_if_missing(&self.open(Access::OnDemand)?, &mut inputs)?;
-            let database = self.open(Access::ReadWrite)?;
+            let unlocked = self.open(Access::OnDemand, self.budget())?;
+            let inferred = loader.infer_if_missing(&unlocked, &mut inputs)?;
+            let target = loader.find_table(&unlocked)?.map(|table| Target::of(&table)).or_else(|| inferred.clone());
+            drop(unlocked);
+            let is_wide = target.is_some_and(|target| target.schema().fields().len() >= WIDE_COLUMNS);
+            let database = self.open(Access::ReadWrite, if is_wide { self.budget() / 4 * 3 } else { self.budget() })?;
             loader.commit(&database, &mut inputs, inferred)?;
             return Ok(database);
         };
-        let database = self.open(Access::OnDemand)?;
+        let database = self.open(Access::OnDemand, self.budget())?;
         for input in &inputs {
             let target = loader.find_table(&database)?.map(|table| Target::of(&table));
             for piece in Pieces::new(input, target.as_ref(), interval, &self.options)? {
@@ -98,8 +104,8 @@ impl Ingest {
         self.memory.saturating_mul(1_000_000)
     }
 
-    fn open(&self, access: Access) -> Result<Database> {
-        Ok(Database::open_with(&self.database, furldb::Options::default().access(access).memory(self.budget()))?)
+    fn open(&self, access: Access, memory: usize) -> Result<Database> {
+        Ok(Database::open_with(&self.database, furldb::Options::default().access(access).memory(memory))?)
     }
 
     fn inputs(&self) -> Result<Vec<Input>> {
