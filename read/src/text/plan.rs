@@ -14,7 +14,7 @@ use crate::assemble::{Assembler, Column};
 use crate::binding::{Binding, Bound, Source};
 use crate::error::{Context, Result, fail};
 use crate::infer::check_no_clock_beside;
-use crate::names::{find, listed};
+use crate::names::{find, listed, tidy};
 use crate::rejects::{BadRow, Place};
 use crate::{Input, Options, Rejects, Sink, Target, Unmatched};
 
@@ -59,24 +59,21 @@ impl<'a> Plan<'a> {
         if !self.options.time.is_empty() {
             return Ok(());
         }
-        let time = &self.cutter.names()[time..=time];
-        let surveyor = |cutter| Surveyor::new(cutter, self.options);
-        let mut finder = self.file.syntax.finder(self.options);
-        // JSON with too many keys to list has been given a table with the ones that matter.
-        if finder.for_each_block(&self.file.sample, &self.name, |_| Ok(())).is_err() {
-            return Ok(());
-        }
-        let names = finder.names().to_vec();
+        let time = &self.cutter.names()[time];
+        let Some(finder) = first_columns(&self.file, self.options) else { return Ok(()) };
+        let names = finder.names();
         let in_table = self.target.names();
         let is_skipped = |name: &str| find(&in_table, name).is_none() && !self.options.ignores(name);
         let mut columns: Vec<_> = (0..names.len()).filter(|&column| is_skipped(&names[column])).collect();
         if columns.is_empty() {
             return Ok(());
         }
-        columns.extend(find(&names, &time[0]));
-        let survey = surveyor(finder).only(&columns).records(&self.file.sample, &self.name)?;
+        let Some(time) = find(names, time) else { return Ok(()) };
+        columns.push(time);
+        let survey =
+            Surveyor::new(finder.clone(), self.options).only(&columns).records(&self.file.sample, &self.name)?;
         let guesses = survey::guesses(&survey, &self.file.syntax, &self.name, self.options, false);
-        let date = guesses.iter().find(|guess| find(time, &guess.name).is_some());
+        let date = guesses.iter().find(|guess| guess.name == tidy(&names[time]));
         date.map_or(Ok(()), |date| check_no_clock_beside(date, &guesses))
     }
 
@@ -117,14 +114,22 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// A cutter that knows the columns of the first records. `None` for JSON that has too many keys to list.
+fn first_columns(file: &TextFile, options: &Options) -> Option<Cutter> {
+    let mut finder = file.syntax.finder(options);
+    if let Cutter::Json(_) = finder {
+        finder.for_each_block(&file.sample, "", |_| Ok(())).ok()?;
+    }
+    Some(finder)
+}
+
 /// The columns to split JSON into: any key may turn up late, so they are all of the table's, and the time's source.
 fn json_columns(file: &TextFile, target: &Target, options: &Options) -> Vec<String> {
     let mut names = target.names();
     let Some(time) = target.time else { return names };
     let mut extra = options.time.clone();
-    let mut finder = file.syntax.finder(options);
-    let is_listed = finder.for_each_block(&file.sample, "", |_| Ok(())).is_ok();
-    let seen = if is_listed { finder.names() } else { &[] };
+    let finder = first_columns(file, options);
+    let seen = finder.as_ref().map_or(&[][..], Cutter::names);
     let leads_to_time = |key: &String| names[time].strip_prefix(key).is_some_and(|rest| rest.starts_with('.'));
     if !seen.is_empty() && find(seen, &names[time]).is_none() && !seen.iter().any(leads_to_time) {
         names.remove(time);

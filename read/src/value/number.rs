@@ -154,7 +154,8 @@ pub fn float(text: &[u8], marks: Marks) -> Result<f64, Problem> {
 #[inline]
 pub fn fits_float(text: &[u8]) -> bool {
     // Any 15 digits come back, unless the exponent has three.
-    let has_long_exponent = matches!(text, [.., b'e' | b'E' | b'+' | b'-', _, _, b'0'..=b'9']);
+    let has_long_exponent =
+        matches!(text, [.., b'e' | b'E', b'+' | b'-', _, _, _] | [.., b'e' | b'E', b'0'..=b'9', _, _]);
     (text.len() <= 15 && !has_long_exponent) || long_number_fits_float(text, has_long_exponent)
 }
 

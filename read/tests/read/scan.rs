@@ -4,6 +4,8 @@ use std::io::Cursor;
 
 use arrow::datatypes::Schema;
 use furldb_read::{Sample, Scan};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -61,4 +63,33 @@ fn a_wide_file_comes_in_short_batches() {
     let batches = Scan::new(input(&"{\"c1\":1}\n".repeat(600)), Arc::new(columns.clone()), &columns, &options).unwrap();
     let sizes: Vec<_> = batches.map(|batch| batch.unwrap().get_array_memory_size()).collect();
     assert!(sizes.len() > 1 && sizes.iter().all(|&size| size < 3_000_000), "{sizes:?}");
+}
+
+/// Scraps of every syntax.
+fn scraps() -> impl Strategy<Value = String> {
+    let scraps = r##"a|k|ts|1|2,5|,|,|;|"|"|#|#Fields: |#group,|{|}|[|]|:|{"k":|{"ts":0,|\| |2024-01-31|00:15|é"##;
+    let scraps: Vec<_> = scraps.split('|').chain(["\n", "\n", "\n", "\r", "\t"]).collect();
+    prop::collection::vec(prop::sample::select(scraps), 0..16).prop_map(|scraps| scraps.concat())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_gives_rows_or_an_error_and_seeking_loses_none(start in "(k,v\n|\\{\"k\":\"a\"\\}\n)?", rest in scraps()) {
+        let text = start + &rest;
+        for flags in ["--at now", "--rows k --time k.a"] {
+            _ = load_inputs(&mut [input(&text)], None, flags, &Rejects::default());
+        }
+        let columns = Schema::new(["k", "v"].map(|name| Field::new(name, DataType::Utf8, true)).to_vec());
+        if let Ok(mut all) = scan(&text, &columns, &[0]) {
+            let options = Options::default();
+            let scan = Scan::new(input(&text), Arc::new(columns.clone()), &columns.project(&[0])?, &options)?;
+            let batches = scan.seeking(&[b"a".to_vec()]).collect::<Result<Vec<_>>>()?;
+            let mut found: Vec<_> = batches.iter().flat_map(lines).collect();
+            all.retain(|row| row.contains('a'));
+            found.retain(|row| row.contains('a'));
+            prop_assert_eq!(found, all);
+        }
+    }
 }

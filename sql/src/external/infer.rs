@@ -105,7 +105,9 @@ fn sample(listing: &Listing, declared: &Schema) -> Result<Vec<Field>> {
     }
 }
 
-/// The type of a partition with these values. Those that a number would not give back, such as `007` or `1.10`, are text.
+/// The type of a partition with these values.
+///
+/// Those that a number would not give back, such as `007` or `1.10`, are text.
 fn partition_type(values: &[String]) -> DataType {
     let all = |is: fn(&str) -> bool| values.iter().all(|text| is(text));
     if values.is_empty() {

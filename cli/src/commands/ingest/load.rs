@@ -119,7 +119,11 @@ impl<'a> Loader<'a> {
         self.reading("loading", inputs, &rejects, |reader, inputs| {
             let mut sinks: Vec<_> = forks.iter_mut().map(|fork| sink(fork, &table.name)).collect();
             for input in inputs {
-                let unmatched = reader.read(input, &target, &mut sinks)?;
+                let mut unmatched = reader.read(input, &target, &mut sinks)?;
+                if self.command.commit_every.is_some() {
+                    // Which keys a moment of a log lacks is no news.
+                    unmatched.absent.clear();
+                }
                 notes.extend(unmatched.notes(&input.name));
                 skipped.extend(unmatched.skipped);
             }
