@@ -17,8 +17,14 @@ pub(super) fn own_bytes(array: &ArrayRef) -> usize {
         let items = lists.values().slice(first as usize, (last - first) as usize);
         return size_of_val(lists.value_offsets()) + own_bytes(&items);
     }
+    // The size of a slice of views leaves out the bytes that they point to.
+    let viewed = match array.data_type() {
+        DataType::Utf8View => array.as_string_view().total_buffer_bytes_used(),
+        DataType::BinaryView => array.as_binary_view().total_buffer_bytes_used(),
+        _ => 0,
+    };
     let all = array.get_buffer_memory_size();
-    array.to_data().get_slice_memory_size().map_or(all, |own| own.min(all))
+    viewed + array.to_data().get_slice_memory_size().map_or(all, |own| own.min(all))
 }
 
 /// The bytes of an average row, and never 0.

@@ -124,7 +124,7 @@ fn a_manifest_that_is_lost_with_its_copy_is_not_an_empty_database() {
 fn an_old_manifest_that_is_put_back_gives_way_to_its_copy() {
     let live = small_database();
     let old = live.read(&path_of(MANIFEST)).unwrap();
-    let database = open_with_files(&live);
+    let database = open(&live);
     commit(&database, 20..30).unwrap();
     database.table("events").unwrap().compact().unwrap();
     database.close().unwrap();

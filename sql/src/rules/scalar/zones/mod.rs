@@ -195,7 +195,11 @@ impl MeetZones {
         let instant = plain.or_else(|| has_instant.then(|| self.session.clone()));
         for time in &mut times {
             match (time.origin, &instant) {
-                (Some(Origin::Reading), Some(instant)) => time.move_to(instant),
+                // Even in its own zone: of the two instants that show one reading, that is the later.
+                (Some(Origin::Reading), Some(instant)) => {
+                    time.cast(&READING);
+                    time.cast(instant);
+                }
                 (Some(Origin::Reading), None) => time.cast(&READING),
                 (origin, Some(instant)) if origin.is_some() || time.shown_as.is_none() => time.cast(instant),
                 _ => {}
