@@ -39,7 +39,8 @@ def dataset(workload: Toml, rows: int, seed: int) -> Path:
             # A generator that was installed beside this Python.
             program, *options = workload["prepare"].split()
             values = {"scale": rows / workload["rows_per_scale"], "folder": source}
-            subprocess.run([Path(sys.executable).with_name(program), *(o.format(**values) for o in options)], check=True)
+            arguments = [option.format(**values) for option in options]
+            subprocess.run([Path(sys.executable).with_name(program), *arguments], check=True)
         duckdb.execute("SET enable_progress_bar = false")
         duckdb.execute(f"COPY ({recipe}) TO '{path}.part' (FORMAT parquet)")
         os.rename(f"{path}.part", path)

@@ -34,7 +34,8 @@ _EXACT_METRICS = [
 ]
 _INEXACT_METRICS = ["avg(n * m)", "sum(x * n)", "avg(CASE WHEN n > k THEN 1 ELSE 0 END)", "stddev(m * n)"]
 _FILTERS = [
-    *["lower(g) = 'b'", "lower(g) <> 'a'", "lower(g) IS NULL", "upper(lower(g)) LIKE 'A%'", "n / 10 >= 0", "n / 10 = 4"],
+    *["lower(g) = 'b'", "lower(g) <> 'a'", "lower(g) IS NULL", "upper(lower(g)) LIKE 'A%'"],
+    *["n / 10 >= 0", "n / 10 = 4"],
     *["n > k", "k < n", "NOT (k >= n)", "k <> 0", "k <> 0 AND 10 / k > 2", "extract(hour FROM ts) < 12"],
     *["ts >= {time_text}", "ts < {time_text}"],
 ]
