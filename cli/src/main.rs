@@ -4,6 +4,7 @@ mod allocator;
 mod commands;
 mod error;
 mod output;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;

@@ -16,6 +16,8 @@ use crate::error::{Result, fail};
 use crate::text::nested;
 
 const MISSING: Problem = Problem::Invalid("is no value, and the column cannot be NULL");
+const CHANGED: Problem =
+    Problem::Invalid("would be changed by a column that was inferred as numbers (--as-numbers allows that)");
 
 /// How the rest of a file says that one of its columns is to be read.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +60,14 @@ pub type PassOf<'a> = &'a dyn Fn(usize) -> Option<RepeatedHour>;
 pub fn convert(cells: &[Cell], field: &Field, rules: Rules, options: &Options, pass_of: PassOf) -> Result<Converted> {
     let mut column = Converter { cells, field, rules, options, problems: Vec::new() };
     let array: ArrayRef = match *field.data_type() {
+        DataType::Int64 if options.keeps_digits => column.primitive::<Int64Type>(|_, text, marks| {
+            let integer = value::integer(text, marks)?;
+            if value::looks_like_code(text) { Err(CHANGED) } else { Ok(integer) }
+        }),
+        DataType::Float64 if options.keeps_digits => column.primitive::<Float64Type>(|_, text, marks| {
+            let float = value::float(text, marks)?;
+            if value::looks_like_code(text) || !value::fits_float(text) { Err(CHANGED) } else { Ok(float) }
+        }),
         DataType::Int64 => column.primitive::<Int64Type>(|_, text, marks| value::integer(text, marks)),
         DataType::UInt64 => column.primitive::<UInt64Type>(|_, text, marks| value::integer(text, marks)),
         DataType::Float64 => column.primitive::<Float64Type>(|_, text, marks| value::float(text, marks)),

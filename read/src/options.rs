@@ -71,6 +71,9 @@ pub struct Options {
     /// What is known of the header without looking
     #[arg(skip)]
     pub has_header: HasHeader,
+    /// Whether a value that would have made an inferred column text is bad in a column of numbers
+    #[arg(skip)]
+    pub keeps_digits: bool,
 
     /// Columns of the files to leave out
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]

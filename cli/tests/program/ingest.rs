@@ -141,6 +141,36 @@ fn a_stream_is_committed_while_it_is_open() {
 }
 
 #[test]
+fn a_signal_commits_the_whole_rows_of_a_stream() {
+    let folder = Folder::new();
+    let mut child = folder.command(&["ingest", "db", "t", "--commit-every", "1s"]).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let values = || text(&folder.run(&["sql", "db", "--format", "csv", "SELECT v FROM t ORDER BY v"], b"").stdout);
+    stdin.write_all(b"ts,v\n2025-01-01,1\n").unwrap();
+    eventually(|| values() == "v\n1\n");
+    stdin.write_all(b"2025-01-02,2\n2025-01-03,3").unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    assert!(std::process::Command::new("kill").args(["-TERM", &child.id().to_string()]).status().unwrap().success());
+    let message = text(&child.wait_with_output().unwrap().stderr);
+    assert!(message.contains("stopped by a signal") && message.contains("2 rows"), "{message}");
+    assert_eq!(values(), "v\n1\n2\n");
+}
+
+#[test]
+fn an_inferred_type_changes_no_value_of_a_later_file() {
+    let folder = Folder::new();
+    folder.write("first", "ts,zip,v\n2024-01-01,10115,1.5\n");
+    folder.write("code", "ts,zip,v\n2024-01-02,08123,2\n");
+    folder.write("long", "ts,zip,v\n2024-01-02,1,9007199254740993\n");
+    folder.succeed(&["ingest", "db", "t", "first"]);
+    for file in ["code", "long"] {
+        assert!(folder.fail(&["ingest", "db", "t", file]).contains("--as-numbers"), "{file}");
+    }
+    folder.succeed(&["ingest", "db", "t", "code", "--as-numbers"]);
+    assert_eq!(folder.csv("SELECT zip FROM t ORDER BY ts"), "zip\n10115\n8123\n");
+}
+
+#[test]
 fn an_external_table_has_the_rows_that_a_load_gives() {
     for (format, content) in [
         ("CSV", "Meters\n\nts;Name;kWh;id\n31.01.2024 13:05; a ;1.234,5;007\n01.02.2024;\"\";NA;8\n"),

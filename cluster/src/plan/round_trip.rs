@@ -13,6 +13,7 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions};
 use datafusion_distributed::{DistributedCodec, DistributedExt, NetworkBoundaryExt, Stage};
 use datafusion_proto::bytes::{
@@ -97,8 +98,17 @@ fn is_same_node(sent: &Plan, arrived: &Plan) -> bool {
         return true;
     }
     match (Portrait::of(sent), Portrait::of(arrived)) {
-        (Ok(one), Ok(other)) => one == other && is_harmless(arrived),
+        (Ok(one), Ok(other)) => one == other && is_harmless(arrived) && knows_its_order(arrived),
         _ => false,
+    }
+}
+
+/// A window may rely on a key being constant for a reason that lies in another stage. On a worker it then cannot start.
+fn knows_its_order(node: &Plan) -> bool {
+    match (node.downcast_ref::<BoundedWindowAggExec>(), node.downcast_ref::<WindowAggExec>()) {
+        (Some(window), _) => window.partition_by_sort_keys().is_ok(),
+        (_, Some(window)) => window.partition_by_sort_keys().is_ok(),
+        (None, None) => true,
     }
 }
 

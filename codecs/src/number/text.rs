@@ -6,12 +6,26 @@ use std::str::FromStr;
 use super::Failure;
 
 /// The shortest digits that read back as the value, with an exponent if that is below -4 or at least `plain_digits`.
-pub fn float_text(value: impl Display + LowerExp, plain_digits: u32) -> String {
-    let scientific = format!("{value:e}");
+/// Of two that are equally near, it has the even one.
+pub fn float_text<F: Display + LowerExp + FromStr + PartialEq>(value: F, plain_digits: u32) -> String {
+    let mut scientific = format!("{value:e}");
+    let mut plain = None;
+    // Rust's shortest form rounds a half up, and one with a stated length rounds it to even. Only long ones have halves.
+    if let Some((digits, exponent)) = scientific.split_once('e')
+        && let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len())
+        && places >= plain_digits as usize
+        && let even = format!("{value:.places$e}")
+        && even != scientific
+        && even.parse().is_ok_and(|read: F| read == value)
+    {
+        let decimals = places.saturating_add_signed(-exponent.parse().unwrap_or(0));
+        plain = Some(format!("{value:.decimals$}"));
+        scientific = even;
+    }
     let Some((digits, exponent)) = scientific.split_once('e') else { return scientific.replace("inf", "Infinity") };
     match exponent.parse::<i32>() {
         Ok(exponent) if exponent < -4 || exponent >= plain_digits as i32 => format!("{digits}e{exponent:+03}"),
-        _ => value.to_string(),
+        _ => plain.unwrap_or_else(|| value.to_string()),
     }
 }
 

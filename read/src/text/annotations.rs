@@ -89,8 +89,9 @@ impl Annotations {
         Ok(is_header || text.starts_with(b"#"))
     }
 
-    /// Whether a record that is no row is a comment.
-    pub fn excuses(&self, record: &[u8]) -> bool {
-        matches!(self, Self::Comments) && record.starts_with(b"#")
+    /// Whether a record that is no row is a comment. One such as `#tag,1,2` is more likely a bad row.
+    pub fn excuses(&self, record: &[u8], fields: usize) -> bool {
+        let is_set_off = matches!(record, [b'#', b' ' | b'#', ..]);
+        matches!(self, Self::Comments) && record.starts_with(b"#") && (is_set_off || fields == 1)
     }
 }

@@ -95,7 +95,7 @@ impl Header {
             } else {
                 format!("expected {width} fields, as in the header, but found {}", record.fields)
             };
-            if record.filled > 0 && !self.annotations.excuses(&text[range.clone()]) {
+            if record.filled > 0 && !self.annotations.excuses(&text[range.clone()], record.fields) {
                 block.malformed.push((range, problem));
             }
         }

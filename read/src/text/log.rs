@@ -92,6 +92,10 @@ fn parse(line: &[u8]) -> Option<Line<'_>> {
     let (client, rest) = until(line, b' ')?;
     let (ident, rest) = until(rest, b' ')?;
     let (user, rest) = rest.split_at(memmem::find(rest, b" [")?);
+    // With a field in front, such as a virtual host, the dash for the ident would be taken for part of the user.
+    if user != b"-" && user.split(|&byte| byte == b' ').any(|word| word == b"-") {
+        return None;
+    }
     let (time, rest) = until(&rest[2..], b']')?;
     let (request, rest) = quoted(rest)?;
     let (status, rest) = word(rest);
@@ -109,6 +113,11 @@ fn parse(line: &[u8]) -> Option<Line<'_>> {
         agent = second;
         rest = after;
         width = COMBINED;
+    }
+    let after_quotes = quoted(rest).map_or(rest, |(_, after)| after);
+    let is_cut_short = after_quotes.starts_with(b" \"") && quoted(after_quotes).is_none();
+    if is_cut_short {
+        return None;
     }
     let extra = rest.trim_ascii();
     let [method, path, protocol] = request_parts(request);

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
+use furldb::Cancel;
+
 use super::chunks::{check_record_length, count_lines};
 use super::file::{HEAD_BYTES, TextFile, decoded};
 use crate::error::{Context, Result, fail};
@@ -15,6 +17,8 @@ const PIECE_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 64 << 10;
 /// How many reads may wait while a piece is being loaded.
 const WAITING_READS: usize = 64;
+/// How often a wait for input looks whether it is to stop.
+const STOP_POLL: Duration = Duration::from_millis(50);
 
 /// The whole records that arrive in each interval, as inputs for a [`Reader`](crate::Reader) with the same options.
 ///
@@ -33,6 +37,7 @@ pub struct Pieces<'a> {
     file: Option<TextFile>,
     /// Whether the end has been checked, or an error returned.
     is_done: bool,
+    stop: Cancel,
 }
 
 impl<'a> Pieces<'a> {
@@ -68,7 +73,13 @@ impl<'a> Pieces<'a> {
             held: Vec::new(),
             file: None,
             is_done: false,
+            stop: Cancel::default(),
         })
+    }
+
+    /// Once `stop` is cancelled, one last piece has the whole records that have arrived.
+    pub fn stop_with(self, stop: &Cancel) -> Self {
+        Self { stop: stop.clone(), ..self }
     }
 
     fn next_piece(&mut self) -> Result<Option<Input>> {
@@ -79,7 +90,7 @@ impl<'a> Pieces<'a> {
                 self.open()?;
             }
             let Some(file) = &mut self.file else { continue };
-            let end = if self.is_done {
+            let end = if self.is_done && !self.stop.is_cancelled() {
                 file.syntax.check_ending(&self.held).context(&self.name)?;
                 self.held.len()
             } else {
@@ -107,8 +118,17 @@ impl<'a> Pieces<'a> {
         while let Some(reads) = &self.reads
             && self.held.len() < enough
         {
-            match reads.recv_timeout(self.interval.saturating_sub(start.elapsed())) {
+            if self.stop.is_cancelled() {
+                for read in reads.try_iter().take(WAITING_READS) {
+                    self.held.extend(read.context(&self.name)?);
+                }
+                self.reads = None;
+                break;
+            }
+            let left = self.interval.saturating_sub(start.elapsed());
+            match reads.recv_timeout(left.min(STOP_POLL)) {
                 Ok(read) => self.held.extend(read.context(&self.name)?),
+                Err(RecvTimeoutError::Timeout) if left > STOP_POLL => {}
                 Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => self.reads = None,
             }

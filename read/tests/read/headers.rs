@@ -75,6 +75,7 @@ fn comments_are_skipped_and_rows_that_look_like_them_are_not() {
         (&*loaded.columns, &loaded.rows[..]),
         ("ts Time, k Utf8, v Int64", &["2024-01-01T00:00:00Z,#tag,1".into()][..])
     );
+    assert!(refusal("# export\nk,v\n#go,1\n#rust,2,3\n", None, AT).contains("line 4"));
     assert_eq!(load("#,k\n1,a\n", None, AT).columns, "ts Time, # Int64, k Utf8");
     assert_eq!(load("#tag,k\n#a,x\nb,y\n", None, AT).rows.len(), 2);
     assert_eq!(load("# made by a script\n# ts,v\n2024-01-01,1\n", table(), "").rows, ["2024-01-01T00:00:00Z,1"]);

@@ -28,3 +28,17 @@ fn a_log_has_the_columns_that_its_lines_fill() {
     assert_eq!(load(&late, None, "--format log").rows.len(), 4001);
     assert!(refusal(format!("{COMMON}\nbroken\n"), None, "").starts_with("f line 2: the line is not in"));
 }
+
+#[test]
+fn a_line_with_a_field_in_front_or_cut_short_is_not_misread() {
+    let plain = COMMON.replace("ann lee", "-");
+    let lines = [
+        format!("example.org:80 {plain}"),
+        format!("198.51.100.1, {COMMON}"),
+        format!("{plain} \"-\" \"cu"),
+        format!("{plain} \"http"),
+    ];
+    for line in lines {
+        assert!(refusal(format!("{COMMON}\n{line}\n"), None, "").starts_with("f line 2: the line is not in"), "{line}");
+    }
+}

@@ -21,6 +21,8 @@ pub struct Loader<'a> {
     command: &'a Ingest,
     /// How many it has committed.
     pub rows: u64,
+    /// Whether the table's types were inferred from other rows than these.
+    has_earlier_types: bool,
     /// A stream would bring the same notes with every commit.
     noted: Mutex<HashSet<String>>,
 }
@@ -36,7 +38,7 @@ struct Filled {
 
 impl<'a> Loader<'a> {
     pub fn new(command: &'a Ingest) -> Self {
-        Self { command, rows: 0, noted: Mutex::default() }
+        Self { command, rows: 0, has_earlier_types: false, noted: Mutex::default() }
     }
 
     pub fn find_table(&self, database: &Database) -> Result<Option<Arc<TableDef>>> {
@@ -78,6 +80,7 @@ impl<'a> Loader<'a> {
 
     /// Most loads bring no new field, and only reading them tells. So the rare one that does is read again.
     fn grow(&mut self, database: &Database, table: &TableDef, inputs: &mut [Input]) -> Result<()> {
+        self.has_earlier_types = table.add_columns;
         let target = Target::of(table);
         for input in inputs.iter().filter(|input| input.size.is_none()) {
             if Reader::new(&self.command.options).may_skip_columns(input, &target)? {
@@ -182,6 +185,7 @@ impl<'a> Loader<'a> {
         let mut options = self.command.options.clone();
         // All files of a commit have the one "now".
         options.at = options.at.map(|at| At::Micros(at.micros()));
+        options.keeps_digits = self.has_earlier_types && !self.command.as_numbers;
         let progress = |bytes| bar.inc(bytes);
         let note = |text| bar.suspend(|| self.note_once(text));
         let reader = Reader::new(&options).parquet_memory(self.command.budget() / 6);

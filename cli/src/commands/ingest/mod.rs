@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use furldb::{Access, Database, TableStats};
+use furldb::{Access, Cancel, Database, TableStats};
 use furldb_read::{Input, Pieces, Target};
 
 use self::load::Loader;
 use crate::error::{Error, Result, fail};
+use crate::signals;
 use crate::terminal::{counted, note};
 
 /// A load of this many rows makes segments that are quick to query as they are, and would take as long again to merge.
@@ -37,6 +38,9 @@ pub struct Ingest {
     /// Add a column for each field that the table lacks, as is done anyway for a table that was inferred
     #[arg(long)]
     add_columns: bool,
+    /// Let a column that was inferred as numbers take values that it changes, such as 007
+    #[arg(long)]
+    as_numbers: bool,
     /// Commit the rows that have arrived this often, such as 1s, and not all at the end
     #[arg(long, value_name = "INTERVAL", value_parser = interval)]
     commit_every: Option<Duration>,
@@ -89,12 +93,21 @@ impl Ingest {
             return Ok(database);
         };
         let database = self.open(Access::OnDemand, self.budget())?;
-        for input in &inputs {
+        let stop = Cancel::default();
+        for (place, input) in inputs.iter().enumerate() {
             let target = loader.find_table(&database)?.map(|table| Target::of(&table));
-            for piece in Pieces::new(input, target.as_ref(), interval, &self.options)? {
+            let pieces = Pieces::new(input, target.as_ref(), interval, &self.options)?;
+            // Until the first bytes have come, a signal loses nothing.
+            if place == 0 {
+                signals::ask_to_stop(stop.clone())?;
+            }
+            for piece in pieces.stop_with(&stop) {
                 let piece = &mut [piece?];
                 let inferred = loader.infer_if_missing(&database, piece)?;
                 loader.commit(&database, piece, inferred)?;
+            }
+            if stop.is_cancelled() {
+                fail!("stopped by a signal, with no whole row left uncommitted");
             }
         }
         Ok(database)

@@ -6,7 +6,6 @@ mod remote;
 mod runner;
 mod script;
 mod shell;
-mod signals;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;

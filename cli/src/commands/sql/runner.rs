@@ -10,9 +10,9 @@ use tokio::runtime::Runtime;
 
 use super::local::{Local, Use};
 use super::refresh::Bar;
-use super::signals::{self, CtrlC, Running};
 use crate::error::{Context, Error, Result};
 use crate::output::Format;
+use crate::signals::{self, CtrlC, Running};
 use crate::terminal::{self, counted};
 
 /// What a statement did.

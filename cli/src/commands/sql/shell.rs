@@ -12,8 +12,8 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Behavior, CompletionType, Config, Editor, Helper};
 
 use super::runner::Runner;
-use super::signals::CtrlC;
 use crate::error::{Context, Error, Result};
+use crate::signals::CtrlC;
 use crate::terminal::{is_unsafe, note};
 
 const KEYWORDS: &str = "ALTER ANALYZE AND BETWEEN BIGINT BLOOM_FILTER BOOLEAN COPY CREATE DELETE DESC DESCRIBE DISTINCT DOUBLE \

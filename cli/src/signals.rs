@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use furldb::Cancel;
 use furldb_sql::Interrupt;
 use parking_lot::Mutex;
 
@@ -53,23 +54,37 @@ impl Running {
 
 /// From now on a signal that ends the program first cancels the statement, and waits until that has cleared up.
 pub fn listen(ctrl_c: CtrlC, interrupt: Interrupt, running: Arc<Running>) -> Result<()> {
-    const FAILED: &str = "cannot listen for Ctrl-C";
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().context(FAILED)?;
-    let mut next = runtime.block_on(async { signals() }).context(FAILED)?;
-    let watch = move || {
-        let signal = loop {
-            match runtime.block_on(next()) {
-                Signal::Interrupt if ctrl_c == CtrlC::CancelsStatement => interrupt.cancel(),
-                signal => break signal,
-            }
-        };
+    on_each(move |signal| {
+        if signal == Signal::Interrupt && ctrl_c == CtrlC::CancelsStatement {
+            return interrupt.cancel();
+        }
         running.is_ending.store(true, SeqCst);
         let _no_other_starts = (0..TRIES).find_map(|_| {
             interrupt.cancel();
             running.statement.try_lock_for(RETRY)
         });
-        // What a shell reports for a program that the signal ended.
-        std::process::exit(128 + signal as i32)
+        exit_by(signal)
+    })
+}
+
+/// From now on the first signal only sets `stop`. The next ends the program.
+pub fn ask_to_stop(stop: Cancel) -> Result<()> {
+    on_each(move |signal| if stop.is_cancelled() { exit_by(signal) } else { stop.cancel() })
+}
+
+/// With the status that a shell reports for a program that the signal ended.
+fn exit_by(signal: Signal) -> ! {
+    std::process::exit(128 + signal as i32)
+}
+
+fn on_each(act: impl Fn(Signal) + Send + 'static) -> Result<()> {
+    const FAILED: &str = "cannot listen for Ctrl-C";
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().context(FAILED)?;
+    let mut next = runtime.block_on(async { signals() }).context(FAILED)?;
+    let watch = move || {
+        loop {
+            act(runtime.block_on(next()));
+        }
     };
     std::thread::Builder::new().spawn(watch).map(drop).context(FAILED)
 }
