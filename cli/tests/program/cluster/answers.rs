@@ -188,3 +188,12 @@ fn a_merge_of_partitions_that_do_not_overlap_ends() {
         SELECT k, ts, repeat('x', 1000) || rank() OVER (PARTITION BY k ORDER BY ts) AS wide FROM t ORDER BY k, ts";
     assert!(printed(&folder.ask(TOKEN, &folder.workers(&[]), &["--timeout", "60", sql])) == folder.csv(sql));
 }
+
+/// The copies of a row are numbered by a window, whose key the join has shown to be constant.
+#[test]
+fn a_window_whose_order_a_worker_cannot_know_is_answered() {
+    let folder = Folder::with_shards();
+    let sql = "SELECT count(*) FROM ((SELECT v FROM t ORDER BY 1 LIMIT 2)
+        INTERSECT ALL SELECT v FROM (VALUES (4, 'x')) c (v, k) UNION SELECT v FROM t)";
+    assert_eq!(printed(&folder.ask(TOKEN, &folder.workers(&[]), &[sql])), folder.csv(sql));
+}
