@@ -1,4 +1,4 @@
-//! Values and their bytes in the furl storage engine: columns, dictionaries, sketches, the calendar, expressions,
+//! Values and their bytes in the furl storage engine: columns, dictionaries, sketches, the calendar, JSON, expressions,
 //! filters, indexes and the segment layout. Nothing here knows of files, threads or tables. Applications use the `furldb` crate.
 
 pub mod calendar;
@@ -9,6 +9,7 @@ mod error;
 pub mod expression;
 pub mod filter;
 mod index;
+pub mod json;
 pub mod kernels;
 mod lane;
 mod mask;
@@ -29,8 +30,9 @@ pub use lane::Lane;
 pub use mask::Mask;
 pub use scan::{LiveRows, ScanPlan, Scanner};
 pub use segment::{
-    Bytes, ColumnId, ColumnReader, ColumnSpec, ColumnStats, Layout, MAX_SEGMENT_ROWS, Segment, SegmentWriter, Shape,
+    Bytes, ColumnId, ColumnReader, ColumnSpec, ColumnStats, Layout, MAX_SEGMENT_ROWS, PathIndexSpec, Segment, SegmentWriter, Shape,
 };
+pub use segment::json::{Documents, Entry as RareEntry, FieldReader, Remainder, size_class};
 pub use strings::Strings;
 pub use value::{ColumnType, Value};
 

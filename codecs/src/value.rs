@@ -38,6 +38,8 @@ pub enum ColumnType {
     Bytes,
     /// A UTC instant in microseconds.
     Timestamp,
+    /// Any JSON value, with the meaning of PostgreSQL's `jsonb`. As a [`Value`] it is a string of JSON text.
+    Json,
 }
 
 /// One value: a literal in a filter, or a cell of a row.
@@ -115,7 +117,7 @@ impl ColumnType {
     /// Whether codes are ordinals in a dictionary.
     #[inline]
     pub fn is_text(self) -> bool {
-        matches!(self, Self::String | Self::Bytes)
+        matches!(self, Self::String | Self::Bytes | Self::Json)
     }
 
     /// Whether values can be added up.
@@ -140,6 +142,7 @@ impl ColumnType {
             Self::String => "VARCHAR",
             Self::Bytes => "BYTEA",
             Self::Timestamp => "TIMESTAMP",
+            Self::Json => "JSONB",
         }
         .into()
     }
@@ -173,7 +176,7 @@ impl ColumnType {
             Self::Decimal { scale, .. } => Value::Decimal { units: code.into(), scale },
             Self::Float64 => Value::Float64(code_to_float(code)),
             Self::Timestamp => Value::Timestamp(code),
-            Self::Int64 | Self::String | Self::Bytes => Value::Int64(code),
+            Self::Int64 | Self::String | Self::Bytes | Self::Json => Value::Int64(code),
         }
     }
 
@@ -242,6 +245,7 @@ impl fmt::Display for ColumnType {
             Self::String => "string",
             Self::Bytes => "bytes",
             Self::Timestamp => "timestamp",
+            Self::Json => "json",
         })
     }
 }

@@ -20,6 +20,7 @@ mod horizon;
 mod jobs;
 pub mod limits;
 mod options;
+mod paths;
 mod plan;
 pub mod plumbing;
 mod produce;
@@ -53,11 +54,12 @@ pub use self::check::{CheckReport, Fault, Repair, RepairStep};
 pub use self::control::{Cancel, Memory, Reads, Reservation};
 pub use self::database::Database;
 pub use self::define::{
-    ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Operand, Rollup, SkippingIndex, TableDef, When, col, lit,
+    ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Operand, PathIndex, Rollup, SkippingIndex, TableDef, When, col, lit,
     when,
 };
 pub use self::error::{Error, Rejection, Result};
 pub use self::options::Options;
+pub use self::paths::PathStats;
 pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Suggestion, Unused};
 pub use self::query::{Answer, Combiner, Query, RowStream, Snapshot, SplitQuery};
 pub use self::rows::rows_of;

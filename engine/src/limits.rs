@@ -8,8 +8,14 @@ pub const ROLLUPS: usize = 64;
 pub const METRICS: usize = 1_000;
 /// The longest name of a table, column, rollup, index or source of positions, in bytes.
 pub const NAME_BYTES: usize = 255;
-/// The longest string or bytes value: 1 MiB.
+/// The longest string, bytes or JSON value: 1 MiB. JSON is measured as results print it.
 pub const VALUE_BYTES: usize = furldb_codecs::dictionary::MAX_VALUE_BYTES;
+/// The most arrays and objects of a JSON value that lie inside one another.
+pub const JSON_DEPTH: usize = furldb_codecs::json::MAX_DEPTH;
+/// The greatest exponent of a JSON number, of either sign.
+pub const JSON_EXPONENT: usize = furldb_codecs::json::MAX_EXPONENT;
+/// The most paths that [`Table::json_paths`](crate::Table::json_paths) lists.
+pub const LISTED_PATHS: usize = 1_000;
 /// The deepest nesting of a filter or an expression. A chain of ANDs, or of ORs, is a single level.
 pub const FILTER_DEPTH: usize = 64;
 /// The most columns, constants and operations in one expression.

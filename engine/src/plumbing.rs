@@ -6,7 +6,8 @@ pub use furldb_codecs::calendar;
 pub use crate::catalog::bloom_hash;
 pub use crate::jobs::StartedJob;
 pub use crate::query::Extent;
-pub use crate::rows::export::arrow_type;
+pub use crate::rows::export::{arrow_field, arrow_type};
+pub use crate::rows::json::{is_json_field, json_texts};
 pub use crate::storage::{Disk, FileSystem, FileVersion, WritableFile};
 
 /// The engine's filters and its ranking of indexes, for indexes over rows that are kept outside the database.
@@ -17,8 +18,8 @@ pub mod outside {
 
 /// What filters and metrics are made of, for writing them out in another language.
 pub mod parts {
-    pub use furldb_codecs::expression::Operation;
-    pub use furldb_codecs::{number, text};
+    pub use furldb_codecs::expression::{JsonOperation, Operation, Scalar};
+    pub use furldb_codecs::{json, number, text};
 
     pub use crate::catalog::{Checked, Checker};
     pub use crate::define::expr::{Branch, Form};

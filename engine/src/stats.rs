@@ -152,9 +152,10 @@ impl SourceStats {
         let specs = &table.schema.shape_of(source).columns;
         let places: Vec<_> = specs.iter().map(|spec| self.place_of_column(&spec.name)).collect();
         for segment in entries.iter().filter_map(|entry| entry.file.segment().ok()) {
-            for (stored, &at) in specs.iter().zip(&places).filter_map(|(spec, at)| Some((segment.stats(spec.id)?, at)))
-            {
-                let column = &mut self.columns[at];
+            for stored in segment.columns() {
+                let id = stored.owner().unwrap_or(stored.id());
+                let Some(at) = specs.iter().position(|spec| spec.id == id) else { continue };
+                let column = &mut self.columns[places[at]];
                 column.bytes += stored.bytes();
                 for (kind, bytes) in stored.indexes() {
                     match column.indexes.iter_mut().find(|(other, _)| *other == kind) {

@@ -6,8 +6,9 @@ use std::time::Duration;
 use arrow_array::RecordBatch;
 use furldb_codecs::IndexKind;
 
-use crate::define::{ColumnDef, CoveringIndex, Filter, Metric, Rollup, SkippingIndex, TableDef};
+use crate::define::{ColumnDef, CoveringIndex, Filter, Metric, PathIndex, Rollup, SkippingIndex, TableDef};
 use crate::error::{Error, Result, invalid};
+use crate::paths::PathStats;
 use crate::query::Snapshot;
 use crate::stats::TableStats;
 use crate::storage::manifest::{TableId, TableState};
@@ -41,6 +42,13 @@ fn remove<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool) -> bool {
     items.extract_if(.., |item| is_it(item)).count() > 0
 }
 
+/// Makes to `current` the change from `before` to `wanted`, and leaves what else has changed since.
+fn reconcile<T: PartialEq>(current: &mut Vec<T>, before: &[T], mut wanted: Vec<T>) {
+    wanted.retain(|item| current.contains(item) || !before.contains(item));
+    current.retain(|item| !before.contains(item) && !wanted.contains(item));
+    current.splice(..0, wanted);
+}
+
 impl Table {
     pub(crate) fn new(intake: Arc<Intake>, id: TableId, name: &str) -> Self {
         Self { intake, id, name: name.into() }
@@ -64,6 +72,11 @@ impl Table {
     pub fn stats(&self) -> Result<TableStats> {
         let snapshot = Snapshot::of(self.intake.engine())?;
         TableStats::of(&snapshot, &*snapshot.manifest.table_with_id(self.id, &self.name)?)
+    }
+
+    /// The [most frequent](crate::limits::LISTED_PATHS) paths of a JSON column's raw rows, in that order.
+    pub fn json_paths(&self, column: &str) -> Result<Vec<PathStats>> {
+        PathStats::of(&*self.state()?, column)
     }
 
     /// [Appends](crate::Transaction::append) one batch and commits it.
@@ -156,22 +169,35 @@ impl Table {
         self.add(|def| def.indexes.push(SkippingIndex { column: column.into(), kind }))
     }
 
-    /// Drops the skipping indexes of a column. Their bytes go as segments are merged.
+    /// Drops the skipping indexes of a column, or of its paths. Their bytes go as segments are merged.
     pub fn drop_indexes(&self, column: &str) -> Result<()> {
-        self.change("index on column", column, |def| remove(&mut def.indexes, |index| index.column == column))
+        self.change("index on column", column, |def| {
+            remove(&mut def.indexes, |index| index.column == column)
+                || remove(&mut def.path_indexes, |index| index.column == column)
+        })
     }
 
     /// Adds and drops any skipping indexes in one commit. `change` runs under no lock, and what others add or drop
     /// meanwhile stays so.
     pub fn change_indexes(&self, change: impl FnOnce(&mut Vec<SkippingIndex>)) -> Result<()> {
-        let before = self.intake.writable().and_then(|_| self.definition())?.indexes.clone();
-        let mut wanted = before.clone();
-        change(&mut wanted);
+        self.change_all_indexes(|indexes, _| change(indexes))
+    }
+
+    /// As [`Self::change_indexes`], with those on paths of JSON columns too.
+    pub fn change_all_indexes(&self, change: impl FnOnce(&mut Vec<SkippingIndex>, &mut Vec<PathIndex>)) -> Result<()> {
+        let before = self.intake.writable().and_then(|_| self.definition())?;
+        let mut on_columns = before.indexes.clone();
+        let mut on_paths = before.path_indexes.clone();
+        change(&mut on_columns, &mut on_paths);
         self.add(|def| {
-            wanted.retain(|index| def.indexes.contains(index) || !before.contains(index));
-            def.indexes.retain(|index| !before.contains(index) && !wanted.contains(index));
-            def.indexes.splice(..0, wanted);
+            reconcile(&mut def.indexes, &before.indexes, on_columns);
+            reconcile(&mut def.path_indexes, &before.path_indexes, on_paths);
         })
+    }
+
+    /// Names the JSON column that [takes the fields](TableDef::other_fields) which the table lacks; `None` refuses those.
+    pub fn set_other_fields(&self, column: Option<&str>) -> Result<()> {
+        self.add(|def| def.other_fields = column.map(Into::into))
     }
 
     /// Adds a covering index, which the background fills.

@@ -3,8 +3,10 @@
 use std::io::Write;
 
 use furldb_codecs::dictionary::{Interner, remap};
-use furldb_codecs::{Column, Result, SegmentWriter, Strings};
+use furldb_codecs::json::Json;
+use furldb_codecs::{Column, Result, SegmentWriter, Strings, size_class};
 
+use crate::json::Fields;
 use crate::sort::{self, Sorter};
 
 const GATHERED_STRINGS: usize = 128;
@@ -16,8 +18,19 @@ pub struct BufferColumn {
     pub values: Column,
     /// The strings.
     pub interner: Interner,
+    /// The values of a JSON column.
+    pub fields: Fields,
     /// While the codes are ordinals, because the rows have been written, the id of each.
     ids: Vec<u32>,
+}
+
+impl BufferColumn {
+    /// Adds a row to a JSON column.
+    #[inline]
+    pub fn push_json(&mut self, value: Json) {
+        self.fields.push(self.values.rows(), value);
+        self.values.push(Some(size_class(value.0.len())));
+    }
 }
 
 /// Unsorted rows. It keeps its memory from one segment to the next: touching new pages costs more than sorting.
@@ -43,9 +56,9 @@ impl Buffer {
         columns * size_of::<i64>() + sort::BYTES_PER_ROW
     }
 
-    /// The memory that its strings need until they are written.
+    /// The memory that its strings and JSON values need until they are written.
     pub fn string_bytes(&self) -> usize {
-        self.columns.iter().map(|column| column.interner.heap_bytes()).sum()
+        self.columns.iter().map(|column| column.interner.heap_bytes() + column.fields.heap_bytes()).sum()
     }
 
     /// Lets the buffer grow to this many rows without moving.
@@ -67,6 +80,7 @@ impl Buffer {
             let ids: Vec<u32> = part.interner.strings().iter().map(|string| column.interner.intern(string)).collect();
             let start = column.values.rows();
             column.values.append(&part.values);
+            column.fields.absorb(&part.fields, |row| Some(start as u32 + row));
             if !ids.is_empty() {
                 remap(&mut column.values.codes[start..], &ids);
             }
@@ -92,7 +106,12 @@ impl Buffer {
             }
         }
         let columns: Vec<_> = self.columns.iter().map(|column| &column.values).collect();
-        self.sorter.write(&columns, order, writer)
+        self.sorter.write(&columns, order, writer)?;
+        let mut places = None;
+        for (position, column) in self.columns.iter().enumerate().filter(|(_, column)| !column.fields.is_empty()) {
+            column.fields.write(position, places.get_or_insert_with(|| self.sorter.final_places(self.rows())), writer)?;
+        }
+        Ok(())
     }
 
     /// Empties the buffer.
@@ -101,6 +120,7 @@ impl Buffer {
             column.values.clear();
             column.interner.clear();
             column.ids = Vec::new();
+            column.fields = Fields::default();
         }
     }
 

@@ -55,6 +55,8 @@ pub(crate) struct Interleaver<'a> {
     /// The rows that `lanes` holds so far.
     copied: usize,
     last_key: Vec<i64>,
+    /// The input of each row so far. It is kept only for a shape with JSON columns, whose fields follow afterwards.
+    pub origins: Option<Vec<u16>>,
 }
 
 impl<'a> Interleaver<'a> {
@@ -76,7 +78,8 @@ impl<'a> Interleaver<'a> {
         }
         let (lanes, nulls) = (vec![Lane::default(); shape.columns.len()], vec![Mask::NONE; shape.columns.len()]);
         let (queue, picks, last_key) = Default::default();
-        let mut interleaver = Self { shape, packer, cursors, queue, picks, lanes, nulls, copied: 0, last_key };
+        let origins = shape.columns.iter().any(|column| column.layout == Layout::Json).then(Vec::new);
+        let mut interleaver = Self { shape, packer, cursors, queue, picks, lanes, nulls, copied: 0, last_key, origins };
         (0..interleaver.cursors.len()).try_for_each(|cursor| interleaver.refill(cursor))?;
         Ok(interleaver)
     }
@@ -159,7 +162,7 @@ impl<'a> Interleaver<'a> {
             match column.layout {
                 Layout::Text => furldb_codecs::dictionary::remap(codes, ordinals),
                 Layout::Blobs => Heap::mark(codes, at),
-                Layout::Integers | Layout::Floats => {}
+                Layout::Integers | Layout::Floats | Layout::Json => {}
             }
         }
         let key = |key: usize| &cursor.scanner.lanes()[cursor.slots[self.shape.order[key]]];
@@ -187,6 +190,9 @@ impl<'a> Interleaver<'a> {
                 }
                 end += len;
             }
+        }
+        if let Some(origins) = &mut self.origins {
+            self.picks.iter().for_each(|pick| origins.extend(std::iter::repeat_n(pick.cursor as u16, pick.len.into())));
         }
         self.copied = end;
         self.picks.clear();

@@ -5,6 +5,7 @@ mod buffer;
 pub mod fold;
 mod frame;
 mod interleave;
+mod json;
 mod key;
 mod merge;
 pub mod policy;
@@ -14,6 +15,7 @@ mod state;
 
 pub use buffer::{Buffer, BufferColumn};
 pub use frame::{Collector, Frame};
+pub use json::{Fields, PathTally};
 pub use key::{Direction, sorted_rows};
 pub use merge::Merge;
 pub use sort::Sorter;

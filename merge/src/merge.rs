@@ -10,6 +10,7 @@ use furldb_codecs::{
 
 use crate::fold::{Expected, FoldPlan, Folder, range_in};
 use crate::interleave::{Interleaver, Stream};
+use crate::json::JsonMerge;
 use crate::key::{KeyPacker, KeyRange};
 use crate::state::{Heap, Input, State, StatePlan};
 
@@ -75,6 +76,25 @@ impl Merge<'_> {
                 .enumerate()
                 .try_for_each(|(position, lane)| writer.push_block(position, lane.codes(), lane.valid))?;
             if !proceed() {
+                return Ok(false);
+            }
+        }
+        let origins = rows.origins.take();
+        drop(rows);
+        origins.map_or(Ok(true), |origins| self.merge_fields(&origins, writer, &proceed))
+    }
+
+    /// Writes the fields of the JSON columns. `origins` has the input of each row that was written.
+    fn merge_fields(
+        &self,
+        origins: &[u16],
+        writer: &mut SegmentWriter<impl Write>,
+        proceed: &dyn Fn() -> bool,
+    ) -> Result<bool> {
+        let plans = self.inputs.iter().map(|input| ScanPlan::new(input.clone(), self.keep, false));
+        let plans = plans.collect::<Result<Vec<_>>>()?;
+        for position in (0..self.shape.columns.len()).filter(|&at| self.shape.columns[at].layout == Layout::Json) {
+            if !JsonMerge::new(position, &plans, origins, writer, proceed)?.run(writer)? {
                 return Ok(false);
             }
         }

@@ -16,7 +16,7 @@ pub(crate) const BYTES_PER_ROW: usize = 16;
 /// The memory of a sort, which the next one can use again.
 #[derive(Default)]
 pub struct Sorter {
-    /// Where each row goes when sorted by its dimensions.
+    /// Where each row goes when sorted by its dimensions. Empty if there are none.
     places: Vec<u32>,
     /// For each final row, which of those places it comes from. Empty if no row was late.
     sources: Vec<u32>,
@@ -58,9 +58,17 @@ impl Sorter {
         Ok(())
     }
 
+    /// Where each row went in the last write, which was of so many `rows`.
+    pub(crate) fn final_places(&self, rows: usize) -> Vec<u32> {
+        let mut by_time: Vec<u32> = (0..rows as u32).collect();
+        (0..).zip(&self.sources).for_each(|(row, &source)| by_time[source as usize] = row);
+        if self.places.is_empty() { by_time } else { self.places.iter().map(|&place| by_time[place as usize]).collect() }
+    }
+
     /// Fills `places`. Returns the size and the key of each group, in order.
     fn place_rows(&mut self, rows: usize, dimensions: &[&Column]) -> (Vec<u32>, Vec<Column>) {
         if dimensions.is_empty() {
+            self.places.clear();
             return (vec![rows as u32], Vec::new());
         }
         let packer = KeyPacker::ascending(dimensions.iter().map(|column| KeyRange::of(column)));

@@ -9,6 +9,7 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use furldb::plumbing::is_json_field;
 
 use super::binding::{Bound, Source};
 use super::columnar::{held_type, logical, value_type};
@@ -53,7 +54,15 @@ impl Assembler<'_> {
         let mut bad = BTreeMap::new();
         for (position, feed) in self.feeds.iter().enumerate() {
             let array = self.array(feed, rows, &column, &|row| pass_of(position, row), &mut bad)?;
-            fields.push(Field::new(feed.bound.field.name(), array.data_type().clone(), true));
+            let mut field = Field::new(feed.bound.field.name(), array.data_type().clone(), true);
+            // The engine tells by it whether a string is JSON text.
+            if let Source::Other(position) = feed.bound.source
+                && let Column::Array(stored, _) = column(position)
+                && is_json_field(&stored)
+            {
+                field.set_metadata(stored.metadata().clone());
+            }
+            fields.push(field);
             arrays.push(array);
         }
         let row_count = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -90,6 +99,8 @@ impl Assembler<'_> {
             (_, [Column::Array(stored, array)]) if logical::is_uuid(stored) && field.data_type().is_string() => {
                 Ok(logical::spelled(stored, array, field.data_type()))
             }
+            (Source::Other(_), [Column::Array(stored, array)]) if !logical::is_text(stored) => Ok(array.clone()),
+            (_, [Column::Array(_, array)]) if is_json_field(field) => Ok(array.clone()),
             (_, [Column::Array(_, array)]) if self.needs_no_parsing(array.data_type(), field)? => Ok(array.clone()),
             _ => self.parse(columns, feed, pass_of, bad),
         }
@@ -122,7 +133,7 @@ impl Assembler<'_> {
         use DataType::*;
         let from = value_type(data_type);
         let Some(held) = held_type(from) else {
-            fail!("column {:?} has the type {from}, which furl does not hold", field.name());
+            fail!("column {:?} has the type {from}, which furl holds only as JSONB, if at all", field.name());
         };
         Ok(match (from, field.data_type()) {
             (Time32(_) | Time64(_), _) => false,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use furldb::plumbing::arrow_type;
+use furldb::plumbing::{arrow_field, is_json_field};
 use furldb::{ColumnDef, ColumnType, TableDef};
 
 use crate::Options;
@@ -16,21 +16,24 @@ pub struct Target {
     pub(crate) schema: SchemaRef,
     /// The position of the time column. What is only scanned has none.
     pub(crate) time: Option<usize>,
+    /// The position of the JSON column that takes what no other does.
+    pub(crate) other_fields: Option<usize>,
 }
 
 impl Target {
     /// The columns of a table.
     pub fn of(table: &TableDef) -> Self {
-        let field = |column: &ColumnDef| Field::new(&column.name, arrow_type(column.column_type), column.nullable);
+        let field = |column: &ColumnDef| arrow_field(&column.name, column.column_type).with_nullable(column.nullable);
         let schema = Arc::new(Schema::new(table.columns.iter().map(field).collect::<Vec<_>>()));
-        Self { schema, time: table.columns.iter().position(|column| column.name == table.time) }
+        let place_of = |name: &String| table.columns.iter().position(|column| column.name == *name);
+        Self { schema, time: place_of(&table.time), other_fields: table.other_fields.as_ref().and_then(place_of) }
     }
 
     /// The definition of a table with these columns, which takes those that later files bring too.
     pub fn define(&self, name: &str) -> TableDef {
         let table = TableDef::new(name, self.time_name().unwrap_or_default()).add_columns(true);
         let fields = self.schema.fields().iter();
-        fields.fold(table, |table, field| table.column(field.name(), column_type(field.data_type())))
+        fields.fold(table, |table, field| table.column(field.name(), column_type(field)))
     }
 
     /// The columns, in Arrow's types. Only the time, and a column that the table requires, is not nullable.
@@ -53,8 +56,9 @@ impl Target {
 }
 
 /// The engine's type for an inferred one.
-pub fn column_type(data_type: &DataType) -> ColumnType {
-    match *data_type {
+pub fn column_type(field: &Field) -> ColumnType {
+    match *field.data_type() {
+        _ if is_json_field(field) => ColumnType::Json,
         DataType::Boolean => ColumnType::Boolean,
         DataType::Int64 => ColumnType::Int64,
         DataType::UInt64 => ColumnType::UInt64,
@@ -100,12 +104,14 @@ pub enum Source {
     /// One time for every row.
     Instant(i64),
     FileName,
+    /// A column that the table lacks. The engine makes it a key of the column for other fields.
+    Other(usize),
 }
 
 impl Source {
     pub fn columns(&self) -> &[usize] {
         match self {
-            Self::Column(column) => std::slice::from_ref(column),
+            Self::Column(column) | Self::Other(column) => std::slice::from_ref(column),
             Self::Parts(columns) => columns,
             Self::Instant(_) | Self::FileName => &[],
         }
@@ -157,11 +163,23 @@ impl Binding {
                     field.name(),
                     listed(names)
                 ),
-                None if !field.is_nullable() => fail!("no column is named {:?}, which cannot be NULL", field.name()),
+                None if !field.is_nullable() && Some(position) != target.other_fields => fail!("no column is named {:?}, which cannot be NULL", field.name()),
                 None => {}
             }
         }
         Ok(Self { columns })
+    }
+
+    /// Adds the columns that are left over, if the table has a column for other fields.
+    pub fn with_others(mut self, names: &[String], target: &Target, options: &Options) -> Self {
+        let own = target.names();
+        for (column, name) in names.iter().enumerate().filter(|_| target.other_fields.is_some()) {
+            if !self.uses(column) && !name.is_empty() && !options.ignores(name) && !own.contains(name) {
+                let field = Arc::new(Field::new(name, DataType::Utf8, true));
+                self.columns.push(Bound { field, source: Source::Other(column) });
+            }
+        }
+        self
     }
 
     pub fn uses(&self, column: usize) -> bool {
@@ -192,6 +210,9 @@ impl Binding {
             if find(&absent, name).is_none() {
                 skipped.push(name.clone());
             }
+        }
+        if let Some(position) = target.other_fields {
+            absent.remove(position);
         }
         let is_fed = |bound: &Bound| bound.source.columns().iter().all(|&column| has(column));
         absent.retain(|name| !self.columns.iter().any(|bound| bound.field.name() == name && is_fed(bound)));

@@ -9,6 +9,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{
     DataType, Decimal128Type, Field, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType, UInt64Type,
 };
+use furldb::plumbing::is_json_field;
 
 use super::Options;
 use super::value::{self, Cell, Kind, Mark, Marks, Problem, REPEATED, RepeatedHour, TimeRules};
@@ -58,6 +59,12 @@ pub type PassOf<'a> = &'a dyn Fn(usize) -> Option<RepeatedHour>;
 
 /// Converts `cells` to the type of `field`.
 pub fn convert(cells: &[Cell], field: &Field, rules: Rules, options: &Options, pass_of: PassOf) -> Result<Converted> {
+    let as_json: Vec<_>;
+    let mut cells = cells;
+    if is_json_field(field) {
+        as_json = cells.iter().map(Cell::as_json).collect();
+        cells = &as_json;
+    }
     let mut column = Converter { cells, field, rules, options, problems: Vec::new() };
     let array: ArrayRef = match *field.data_type() {
         DataType::Int64 if options.keeps_digits => column.primitive::<Int64Type>(|_, text, marks| {

@@ -76,6 +76,15 @@ impl Guess {
         }
     }
 
+    /// The nullable column of a table that holds its values.
+    pub fn field(&self) -> Field {
+        match &self.data_type {
+            DataType::Utf8 if self.nested => furldb::plumbing::arrow_field(&self.name, furldb::ColumnType::Json),
+            DataType::Null => Field::new(&self.name, DataType::Utf8, true),
+            other => Field::new(&self.name, other.clone(), true),
+        }
+    }
+
     fn holds_time(&self) -> bool {
         self.times || self.epochs
     }
@@ -142,10 +151,8 @@ pub fn table(mut guesses: Vec<Guess>, options: &Options) -> Result<Target> {
     };
     let time_name = if let Source::Column(at) = source { Some(&names[at]) } else { None };
     guesses.retain(|guess| !options.ignores(&guess.name) || Some(&guess.name) == time_name);
-    let field = |guess: &Guess| match &guess.data_type {
-        _ if Some(&guess.name) == time_name => Field::new(&guess.name, timestamp_type(), false),
-        DataType::Null => Field::new(&guess.name, DataType::Utf8, true),
-        other => Field::new(&guess.name, other.clone(), true),
+    let field = |guess: &Guess| {
+        if Some(&guess.name) == time_name { Field::new(&guess.name, timestamp_type(), false) } else { guess.field() }
     };
     let mut fields: Vec<_> = guesses.iter().map(field).collect();
     if time_name.is_none() {
@@ -156,7 +163,7 @@ pub fn table(mut guesses: Vec<Guess>, options: &Options) -> Result<Target> {
         fields.insert(0, Field::new(name, timestamp_type(), false));
     }
     let time = fields.iter().position(|field| !field.is_nullable());
-    Ok(Target { schema: Arc::new(Schema::new(fields)), time })
+    Ok(Target { schema: Arc::new(Schema::new(fields)), time, other_fields: None })
 }
 
 fn names(guesses: &[Guess]) -> Vec<String> {

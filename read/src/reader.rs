@@ -72,7 +72,7 @@ impl<'a> Reader<'a> {
         let mut guesses = self.guess(inputs, &known, threads)?;
         guesses.retain(|guess| find(&skipped, &guess.name).is_some() && !known.contains(&guess.name));
         self.explain(&guesses);
-        Ok(guesses.iter().map(|guess| ColumnDef::new(&guess.name, column_type(&guess.data_type))).collect())
+        Ok(guesses.iter().map(|guess| ColumnDef::new(&guess.name, column_type(&guess.field()))).collect())
     }
 
     /// False if the start of `input` shows that [`Self::read`] will skip none of its columns.

@@ -11,6 +11,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::Result;
+use crate::value::json;
 
 /// What a statement gives back.
 #[derive(Debug)]
@@ -51,6 +52,12 @@ impl Rows {
     pub(crate) fn of_statement(self, sql: &str) -> Self {
         let sql = sql.to_owned();
         Self::new(self.schema, self.batches.map_err(move |error| error.explained(&sql, None)))
+    }
+
+    /// The same rows, with JSON as users get it.
+    pub(crate) fn with_json_as_text(self) -> Self {
+        let Some(schema) = json::shown_schema(&self.schema) else { return self };
+        Self::new(schema.clone(), self.batches.map(move |batch| Ok(json::shown_batch(&batch?, &schema)?)))
     }
 
     /// The same rows, with the names that the columns of `other` have.

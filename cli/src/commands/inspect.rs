@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::Args;
-use furldb::{SourceKind, SourceStats, TableDef, TableStats, Timestamp};
+use furldb::{ColumnType, SourceKind, SourceStats, Table, TableDef, TableStats, Timestamp};
 use furldb_sql::external;
 use furldb_sql::print::column_type;
 use indicatif::{DecimalBytes, HumanCount};
@@ -16,8 +16,10 @@ use crate::terminal::{self, counted, escaped};
 
 /// How many segments of each source are drawn without `--all`.
 const SHOWN_SEGMENTS: usize = 20;
+/// The same for the paths of each JSON column.
+const SHOWN_PATHS: usize = 30;
 
-/// Show tables, rollups, bytes by column, and segments along a time line
+/// Show tables, rollups, bytes by column and by JSON path, and segments along a time line
 #[derive(Args)]
 pub struct Inspect {
     /// The database's folder
@@ -25,7 +27,7 @@ pub struct Inspect {
     database: PathBuf,
     /// Only this table
     table: Option<String>,
-    /// Draw every segment, and not only the latest of each table and rollup
+    /// Draw every segment and list up to 1,000 paths of each JSON column, not only the latest and the commonest
     #[arg(long)]
     all: bool,
 }
@@ -47,7 +49,8 @@ impl Inspect {
         for table in tables {
             let stats = database.table(&table.name)?.stats()?;
             writeln!(out, "{}", heading(&stats)).map_err(Error::output)?;
-            for mut grid in [overview(&stats), columns(&table, &stats)].into_iter().chain(self.time_line(&stats)) {
+            let grids = [overview(&stats), columns(&table, &stats)].into_iter();
+            for mut grid in grids.chain(self.paths(&database.table(&table.name)?, &stats)?).chain(self.time_line(&stats)) {
                 writeln!(out).map_err(Error::output)?;
                 grid.write(out)?;
             }
@@ -60,6 +63,26 @@ impl Inspect {
                 .map_err(Error::output)?;
         }
         Ok(())
+    }
+
+    /// The paths of the table's JSON columns, if it has any.
+    fn paths(&self, table: &Table, stats: &TableStats) -> Result<Option<Grid>> {
+        let mut grid = None;
+        for column in table.definition()?.columns.iter().filter(|column| column.column_type == ColumnType::Json) {
+            let grid = grid.get_or_insert_with(|| Grid::new([("path", false), ("types", false), ("rows", true), ("size", true)]));
+            let paths = table.json_paths(&column.name)?;
+            let shown = if self.all { paths.len() } else { paths.len().min(SHOWN_PATHS) };
+            for path in &paths[..shown] {
+                let keys: String = path.path.iter().map(|key| format!("->'{}'", key.replace('\'', "''"))).collect();
+                let share = 100.0 * path.rows as f64 / stats.raw.rows.max(path.rows) as f64;
+                let share = if share < 0.1 { "<0.1%".into() } else { format!("{share:.1}%") };
+                grid.push([format!("{}{keys}", column.name), path.types.join(", "), share, size(path.bytes)]);
+            }
+            if shown < paths.len() {
+                grid.push([&format!("{} more, which --all shows", paths.len() - shown), "", "", ""]);
+            }
+        }
+        Ok(grid)
     }
 
     /// A bar for each segment, from its first time to its last.

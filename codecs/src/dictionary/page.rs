@@ -17,6 +17,8 @@ const SHARE: f64 = 0.75;
 /// A lookup decompresses a whole page, so a short one, which saves little, is left alone.
 const MIN_COMPRESSED_BYTES: usize = 1024;
 const MAX_COMPRESSED_BYTES: usize = 16 << 20;
+/// An entry of a JSON column's remainder is a little longer than its value.
+const LONGEST_STRING: usize = MAX_VALUE_BYTES + 64;
 
 /// Gathers the strings of a page.
 #[derive(Default)]
@@ -98,7 +100,7 @@ pub(super) fn walk(page: &[u8], count: usize, wanted: usize, mut visit: impl FnM
         (encoding::decode_list(&mut reader, count - 1)?, encoding::decode_list(&mut reader, count - 1)?);
     let malformed = || Error::damaged("holds a malformed string");
     let longest = lengths.iter().fold(first.len(), |longest, &len| longest.max(len as usize));
-    if longest > MAX_VALUE_BYTES {
+    if longest > LONGEST_STRING {
         return Err(malformed());
     }
     visit(0, first);

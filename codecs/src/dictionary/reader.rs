@@ -57,6 +57,33 @@ impl Dictionary {
         Ok(())
     }
 
+    /// Calls `visit` with each string from `start` on, until it says no.
+    pub(crate) fn walk_from(&self, start: &[u8], mut visit: impl FnMut(&[u8]) -> bool) -> Result<()> {
+        let first = self.pages_before(start, 0)?.saturating_sub(1);
+        let mut goes_on = true;
+        for page in first..self.pages.len() {
+            self.walk_page(page, self.count, |_, string| {
+                if goes_on && (page > first || string >= start) {
+                    goes_on = visit(string);
+                }
+            })?;
+            if !goes_on {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The number of pages whose first string is less than `string`. That is known of the first `known`.
+    fn pages_before(&self, string: &[u8], known: usize) -> Result<usize> {
+        let (mut low, mut high) = (known, self.pages.len());
+        while low < high {
+            let middle = (low + high) / 2;
+            if self.on_page(middle, page::first_string)? < string { low = middle + 1 } else { high = middle }
+        }
+        Ok(low)
+    }
+
     /// The strings with these ordinals.
     pub fn read(&self, ordinals: Range<usize>) -> Result<Strings> {
         let mut strings = Strings::default();
@@ -105,14 +132,8 @@ impl Dictionary {
         // `next` is the first page that starts at or after the string, and `open` holds the page before that.
         let (mut next, mut open) = (0, Strings::default());
         for string in strings {
-            let starts_before = |page: usize| self.on_page(page, page::first_string).map(|first| first < &string[..]);
-            if next < self.pages.len() && starts_before(next)? {
-                let (mut low, mut high) = (next + 1, self.pages.len());
-                while low < high {
-                    let middle = (low + high) / 2;
-                    if starts_before(middle)? { low = middle + 1 } else { high = middle }
-                }
-                next = low;
+            if next < self.pages.len() && self.on_page(next, page::first_string)? < &string[..] {
+                next = self.pages_before(string, next + 1)?;
                 open = self.read((next - 1) * PAGE_STRINGS..next * PAGE_STRINGS)?;
             }
             let rank = next.saturating_sub(1) * PAGE_STRINGS + page::rank(&open, string);

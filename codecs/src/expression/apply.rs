@@ -1,7 +1,9 @@
 //! What each function gives for one row. This is their meaning: the kernels of scans are only quicker ways to it.
 
+use std::borrow::Cow;
+
 use super::{Call, Expression, Function, Operation, Outcome, Prepared, Scalar, ZoneFunction};
-use super::{cast, join_halves, split_halves};
+use super::{cast, join_halves, json, split_halves};
 use crate::ColumnType::{Float64, Int64};
 use crate::dictionary::MAX_VALUE_BYTES;
 use crate::number::{self, Failure, Operator, Rounding};
@@ -72,6 +74,7 @@ impl Call {
         match self.function {
             Function::Public(operation) => !matches!(operation, Coalesce | Greatest | Least | NullIf),
             Function::High | Function::Low | Function::Join | Function::Saturate => true,
+            Function::Document | Function::OfField(_) => true,
             Function::Choose | Function::Try | Function::MarkOf | Function::Unless => false,
         }
     }
@@ -82,6 +85,8 @@ impl Call {
         let [first, second, third, fourth] = values;
         let operation = match self.function {
             Function::Public(operation) => operation,
+            Function::Document => return Ok(first),
+            Function::OfField(kind) => return Ok(json::text_of_field(kind, &first)),
             Function::High => return Ok(integer(split_halves(first.code()).0)),
             Function::Low => return Ok(integer(split_halves(first.code()).1)),
             Function::Join => return Ok(Scalar::Code(join_halves(first.integer(), second.integer()))),
@@ -149,6 +154,10 @@ impl Call {
                     first.slice(bytes)
                 }
                 _ => Scalar::Null,
+            },
+            Operation::Json(operation) => match first {
+                Scalar::Text(Cow::Borrowed(value)) => operation.apply(value, &second),
+                value => operation.apply(value.bytes(), &second).into_owned(),
             },
             Operation::Coalesce | Operation::NullIf | Operation::Least | Operation::Greatest => first,
         })

@@ -163,7 +163,7 @@ impl Call {
         let (min, max) = reach.ends.unwrap_or((least, greatest));
         Bounds {
             codes: Some((min.clamp(least, greatest), max.clamp(least, greatest))),
-            nullable: all.nullable || self.function == Operation::MatchedPart.into(),
+            nullable: all.nullable || self.can_find_nothing(),
             fallible: all.fallible || reach.can_fail || min < least || max > greatest,
         }
     }
@@ -206,6 +206,7 @@ impl Call {
         let is_finite = || from != Float64 || [min, max].iter().all(|&code| code_to_float(code as i64).is_finite());
         let operation = match self.function {
             Function::Public(operation) => operation,
+            Function::Document | Function::OfField(_) => return Reach::ANY,
             Function::Low if split_halves(min).0 != split_halves(max).0 => return Reach::ANY,
             Function::Join => {
                 let (lows, highs) = (ends[1], ends[0]);
@@ -228,6 +229,7 @@ impl Call {
                 let is_safe = has_fixed_buckets && from == Float64 && is_finite() && !rising().can_fail;
                 Reach::between(0, ends[3].1.clamp(0, i32::MAX.into()) + 1).failing_if(!is_safe)
             }
+            Operation::Cast(ColumnType::String) => Reach::ANY,
             Operation::Cast(to) if from.is_text() || to.is_text() => Reach::ANY.failing_if(from.is_text()),
             Operation::Cast(_) if !is_finite() => Reach::UNKNOWN,
             // Where one end has no room, the other still bounds the result.

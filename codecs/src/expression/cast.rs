@@ -3,14 +3,16 @@
 use std::fmt::Display;
 
 use super::{Bounds, Outcome, Scalar};
-use crate::ColumnType::{self, Boolean, Decimal as DecimalType, Float64, Int64, String, UInt64};
+use crate::ColumnType::{self, Boolean, Decimal as DecimalType, Float64, Int64, Json as JsonType, String, UInt64};
+use crate::json::{Json, canonical};
 use crate::number::{Decimal, Failure, Numeral, Rounding, float_text, parse_boolean, parse_float};
 
 /// Whether there is a cast between two different types.
 pub(super) fn exists(from: ColumnType, to: ColumnType) -> bool {
     match (from, to) {
         (Boolean, Int64 | String) | (String, Boolean) => true,
-        (String, number) | (number, String) => number.is_number(),
+        (String, JsonType) | (JsonType, String | Boolean) => true,
+        (JsonType | String, number) | (number, String) => number.is_number(),
         _ => from.is_number() && to.is_number(),
     }
 }
@@ -30,6 +32,8 @@ pub(super) fn code_offset(of: ColumnType) -> i128 {
 /// `value` is not NULL. A half of a decimal goes away from zero, and that of a float to the even integer.
 pub(super) fn cast(value: &Scalar, from: ColumnType, to: ColumnType) -> Outcome<'static> {
     match (from, to) {
+        (String, JsonType) => Ok(Scalar::Text(canonical(value.text()?)?.into())),
+        (JsonType, _) => from_json(value, to),
         (String, Boolean) => Ok(Scalar::Code(parse_boolean(value.text()?)?.into())),
         (String, Float64) => Ok(Scalar::of_float(parse_float(value.text()?)?)),
         (String, _) => {
@@ -59,4 +63,16 @@ pub(super) fn cast(value: &Scalar, from: ColumnType, to: ColumnType) -> Outcome<
             exact(number.units_at(to.scale().into(), Rounding::Nearest), to, number)
         }
     }
+}
+
+fn from_json(value: &Scalar, to: ColumnType) -> Outcome<'static> {
+    if to == String {
+        return Ok(value.clone().into_owned());
+    }
+    Json(value.bytes()).check_cast(if to == Boolean { "boolean" } else { "number" }, &to.sql_name())?;
+    if matches!(to, Boolean | Float64) {
+        return cast(value, String, to);
+    }
+    let text = value.text()?;
+    exact(Numeral::parse(text).and_then(|digits| digits.rounded(to.scale())).map(|number| number.units), to, text)
 }

@@ -9,6 +9,7 @@
 mod apply;
 mod bounds;
 mod cast;
+mod json;
 mod marks;
 mod operation;
 mod scalar;
@@ -19,6 +20,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 pub use bounds::Bounds;
+pub use json::JsonOperation;
 pub use operation::{Function, Operation};
 pub(crate) use scalar::Outcome;
 pub use scalar::{Scalar, join_halves, split_halves};
@@ -226,6 +228,12 @@ impl Call {
     pub(crate) fn works_on_text(&self) -> bool {
         let takes_zone = matches!(self.function, Function::Public(operation) if operation.takes_zone());
         !takes_zone && (self.of.is_text() || self.arguments.iter().any(|argument| argument.of.is_text()))
+    }
+
+    /// Whether it is NULL for some arguments that are not.
+    pub fn can_find_nothing(&self) -> bool {
+        use JsonOperation::{Get, Step, Text};
+        matches!(self.function, Function::Public(Operation::MatchedPart | Operation::Json(Get | Step | Text)))
     }
 
     /// What it does with times, if its zone is a constant.

@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::JsonOperation;
 use crate::ColumnType;
 use crate::calendar::{Grain, Part};
+use crate::json::Kind;
 use crate::number::{Operator, Rounding};
 
 /// A function of values, with PostgreSQL's meaning. Unless it says otherwise, it is NULL where an argument is.
@@ -56,6 +58,8 @@ pub enum Operation {
     Concat,
     /// What a constant regular expression, the second argument, finds in a text.
     MatchedPart,
+    /// Of a JSON value.
+    Json(JsonOperation),
 }
 
 /// What a [`Call`](super::Call) does: an operation that users can ask for, or one that only the engine needs.
@@ -79,6 +83,10 @@ pub enum Function {
     MarkOf,
     /// The second argument. It fails where the first, which is a mark, is not NULL.
     Unless,
+    /// The value of a JSON column. It is a call because a raw segment has that in no one column.
+    Document,
+    /// The JSON value that a field of this kind holds.
+    OfField(Kind),
 }
 
 impl From<Operation> for Function {
@@ -115,6 +123,7 @@ impl Operation {
             Self::SplitPart => "split_part",
             Self::Concat => "the operator ||",
             Self::MatchedPart => "substring",
+            Self::Json(operation) => operation.name(),
         }
         .into()
     }

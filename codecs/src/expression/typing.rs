@@ -36,7 +36,7 @@ fn widest(of: ColumnType) -> ColumnType {
     if is_decimal(of) { decimal(of.scale()) } else { of }
 }
 
-fn refuse<T>(what: &str, arguments: &[Typed]) -> Result<T> {
+pub(super) fn refuse<T>(what: &str, arguments: &[Typed]) -> Result<T> {
     let types: Vec<_> = arguments.iter().map(|argument| argument.of.to_string()).collect();
     Err(Error::Invalid(format!("{what} does not take ({})", types.join(", "))))
 }
@@ -97,7 +97,7 @@ impl Typed {
         Self { bounds: Bounds::of_literal(&value), expression: Expression::Literal(Arc::new(value)), of }
     }
 
-    fn is_null(&self) -> bool {
+    pub(super) fn is_null(&self) -> bool {
         self.expression.as_literal() == Some(&Scalar::Null)
     }
 
@@ -182,7 +182,11 @@ impl Typed {
 
     /// A [comparison](Operation::Compare) of the two, and whether it has them the other way round.
     pub fn comparison(left: Self, right: Self) -> Result<(Self, bool)> {
+        let is_json = |side: &Self| side.of == ColumnType::Json || side.is_null();
         let mut sides = vec![left, right];
+        if sides.iter().all(is_json) {
+            sides = sides.into_iter().map(Self::comparable).collect();
+        }
         let Some(common) = common_type(&sides) else { return refuse("a comparison", &sides) };
         for side in &mut sides {
             // Decimals that may have no room at one scale are compared as they are.
@@ -217,6 +221,8 @@ impl Typed {
             (Arithmetic(operator), [left, right], Some(common)) if common.is_number() => {
                 Self::arithmetic(operator, left.clone(), right.clone(), common)
             }
+            (Json(operation), ..) => Self::of_json(operation, arguments),
+            (NullIf | Least | Greatest, _, Some(ColumnType::Json)) => refuse(&operation.name(), &arguments),
             (Abs, [number], Some(UInt64)) => Ok(number.clone()),
             (Negate, [number], Some(UInt64)) => {
                 Self::call(Negate, vec![number.clone().cast(decimal(0))?])?.cast(UInt64)

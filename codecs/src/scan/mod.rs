@@ -7,6 +7,7 @@ mod choice;
 mod compute;
 mod failures;
 mod formula;
+mod json;
 mod numbers;
 mod scanner;
 mod slots;
@@ -55,6 +56,7 @@ pub struct ScanPlan {
     outputs: Vec<Output>,
     /// The slots of the conditions that outputs depend on.
     conditions: Vec<usize>,
+    paths: Vec<json::KnownPath>,
     use_indexes: bool,
     text_bytes: usize,
 }
@@ -86,6 +88,7 @@ impl ScanPlan {
             filter: Matcher::constant(true),
             outputs: Vec::new(),
             conditions: Vec::new(),
+            paths: Vec::new(),
             use_indexes,
             // Every row must be tested, so the filter's texts cannot end the plan early.
             text_bytes: usize::MAX,

@@ -70,6 +70,7 @@ impl Block<'_> {
                 reader.read(number as usize, kept, &mut self.scanner.lanes[slot])?;
             }
             Source::Column(_, None) => self.made(slot).fill(None, rows()),
+            Source::Rare(sparse) => sparse.read(number as usize, kept, &mut self.scanner.lanes[slot]),
             Source::Constant(code) => self.made(slot).fill(*code, rows()),
             Source::Condition(_, matcher) => {
                 let mut failures = Failures::default();
@@ -101,7 +102,13 @@ impl Block<'_> {
                 let all = Mask::first(self.plan.block_rows(self.number));
                 table.look_up(&inputs, self.number as usize * BLOCK_ROWS, kept.unwrap_or(&all), made);
             }
-            Source::Column(..) | Source::Constant(_) | Source::Condition(..) => {}
+            Source::Objects(_) => {
+                let first = i64::from(self.number) * BLOCK_ROWS as i64;
+                let numbers = made.lane.resize(self.plan.block_rows(self.number));
+                (first..).zip(numbers).for_each(|(row, number)| *number = row);
+                made.lane.seal(inputs[0].lane.valid);
+            }
+            Source::Column(..) | Source::Rare(_) | Source::Constant(_) | Source::Condition(..) => {}
         }
     }
 }
@@ -170,7 +177,7 @@ impl Scanner {
     }
 
     /// The rows that passed in the last block that had any.
-    pub(super) fn kept(&self) -> &Mask {
+    pub fn kept(&self) -> &Mask {
         &self.kept
     }
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::ScanPlan;
 use super::formula::Formula;
+use super::json::{Objects, made_slot};
 use super::table::Table;
 use super::times::Stepwise;
 use crate::dictionary::Words;
 use crate::expression::{Bounds, Call, Case, Function, Operation, Scalar};
 use crate::filter::{CodeTest, Comparison, Matcher, Predicate, Spans, Test, Values};
+use crate::segment::json::Sparse;
 use crate::{ColumnId, ColumnReader, Expression, Result, Strings};
 
 /// The bounds of this many blocks show whether it pays to work out those of all.
@@ -27,6 +29,9 @@ pub(super) struct Slot {
 pub(super) enum Source {
     /// With no reader if the segment lacks it.
     Column(ColumnId, Option<ColumnReader>),
+    /// A field of a JSON column that the segment has in its remainder.
+    Rare(Arc<Sparse>),
+    Objects(Box<Objects>),
     Constant(Option<i128>),
     /// Its lane's valid rows are those that pass.
     Condition(Predicate, Matcher),
@@ -42,7 +47,8 @@ impl Source {
     /// The slots that must be made first, for the same rows.
     pub fn inputs(&self) -> &[usize] {
         match self {
-            Self::Column(..) | Self::Constant(_) | Self::Condition(..) => &[],
+            Self::Column(..) | Self::Rare(_) | Self::Constant(_) | Self::Condition(..) => &[],
+            Self::Objects(objects) => &objects.inputs,
             Self::Call(_, inputs) | Self::Case(inputs) => inputs,
             Self::Stepwise(stepwise) => &stepwise.inputs,
             Self::Table(table) => &table.inputs,
@@ -88,7 +94,9 @@ impl ScanPlan {
         if let Some(slot) = self.slots.iter().position(|slot| slot.expressions.contains(expression)) {
             return Ok(slot);
         }
-        let slot = match expression {
+        let slot = match &self.over_fields(expression)? {
+            &Expression::Column(column) if let Some(slot) = made_slot(column) => slot,
+            column @ Expression::Column(_) if column != expression => self.slot_of(column)?,
             &Expression::Column(column) | &Expression::Kept(column, _) => {
                 let stats = self.rows.segment.stats(column);
                 let nullable = stats.is_none_or(|stats| stats.nulls() > 0);
@@ -170,19 +178,40 @@ impl ScanPlan {
     }
 
     pub(super) fn matcher(&mut self, predicate: &Predicate) -> Result<Matcher> {
-        Matcher::new(predicate, &mut |tested, test| match self.fitted(tested) {
+        Matcher::new(predicate, &mut |tested, test| {
+            let tested = self.fitted(tested);
+            match self.test_of_fields(&tested, test)? {
+                Some(of_fields) => self.matcher(&of_fields),
+                None => self.test_matcher(&tested, test),
+            }
+        })
+    }
+
+    fn test_matcher(&mut self, tested: &Expression, test: &Arc<Test>) -> Result<Matcher> {
+        match self.over_fields(tested)? {
+            Expression::Column(column) if let Some(slot) = made_slot(column) => self.rare_matcher(slot, test),
             Expression::Column(column) => self.column_matcher(column, test),
             Expression::Literal(value) => Ok(Matcher::constant(test.passes(&value))),
             Expression::Call(call) if call.works_on_text() => {
                 let formula = Formula::of(&call);
-                if let Some((column, test)) = formula.as_test_of_column(test) {
-                    return self.column_matcher(column, &test);
+                match formula.as_test_of_column(test) {
+                    Some((column, test)) if made_slot(column).is_none() => self.column_matcher(column, &test),
+                    _ => {
+                        let slot = self.tabulate(&formula, Some(test))?;
+                        Ok(self.slot_matcher(slot, &Test { nulls: false, values: Values::Codes(Spans::of(vec![1])) }))
+                    }
                 }
-                let slot = self.tabulate(&formula, Some(test))?;
-                Ok(self.slot_matcher(slot, &Test { nulls: false, values: Values::Codes(Spans::of(vec![1])) }))
             }
             computed => self.slot_of(&computed).map(|slot| self.slot_matcher(slot, test)),
-        })
+        }
+    }
+
+    fn rare_matcher(&self, slot: usize, test: &Test) -> Result<Matcher> {
+        let Some(words) = &self.slots[slot].words else { return Ok(self.slot_matcher(slot, test)) };
+        let mut passing = Vec::new();
+        let mut ordinals = 0..;
+        words.for_each(|text| passing.extend(ordinals.next().filter(|_| test.passes(&Scalar::Text(text.into())))))?;
+        Ok(self.slot_matcher(slot, &Test { nulls: test.nulls, values: Values::Codes(Spans::of(passing)) }))
     }
 
     fn column_matcher(&mut self, column: ColumnId, test: &Test) -> Result<Matcher> {
@@ -235,6 +264,7 @@ impl ScanPlan {
                     summary.nulls > 0,
                 )
             }
+            Source::Rare(sparse) if sparse.count_in(block) == 0 => Bounds::of_codes(None, true),
             Source::Call(call, inputs) => self.call_in_block(call, inputs, block),
             Source::Stepwise(stepwise) => self.call_in_block(&stepwise.call, &stepwise.inputs, block),
             _ => self.slots[slot].bounds,

@@ -8,6 +8,7 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 
 use super::formula::Formula;
+use super::json::Objects;
 use super::scanner::Block;
 use super::slots::Source;
 use super::table::{Digit, Key, Outcomes};
@@ -16,6 +17,7 @@ use crate::dictionary::Dictionary;
 use crate::expression::{Outcome, Scalar};
 use crate::filter::Test;
 use crate::number::Failure;
+use crate::segment::json::bytes_of_class;
 use crate::{BLOCK_ROWS, Column, Error, Result, Strings};
 
 /// A dictionary of no more strings is evaluated whole, since finding those that are used would cost more.
@@ -43,6 +45,8 @@ struct Tabulation<'a> {
 struct Combinations {
     /// Those of each combination, in turn.
     codes: Vec<Code>,
+    /// About what their texts take.
+    bytes: usize,
     numbers: HashTable<usize>,
     hasher: foldhash::fast::RandomState,
 }
@@ -69,7 +73,11 @@ impl ScanPlan {
     }
 }
 
-impl Tabulation<'_> {
+impl<'a> Tabulation<'a> {
+    fn objects_in(&self, slot: usize) -> Option<&'a Objects> {
+        if let Source::Objects(objects) = &self.plan.slots[slot].source { Some(objects) } else { None }
+    }
+
     fn push(&mut self, inputs: &[Outcome]) {
         let value = self.formula.evaluate(inputs);
         self.outcomes.push(match self.test {
@@ -184,9 +192,14 @@ impl Tabulation<'_> {
         let width = self.slots.len();
         let mut texts: Vec<Option<(Column, std::sync::Arc<Strings>)>> = Vec::new();
         for (at, &slot) in self.slots.iter().enumerate() {
-            let words = self.plan.words(slot)?;
             let ordinals = codes.iter().skip(at).step_by(width).map(|code| Some(code.clone().ok()?? as i64));
-            let mut column = words.map(|words| ordinals.collect::<Column>().with_words(Some(words)));
+            if let Some(Objects { documents, path, .. }) = self.objects_in(slot) {
+                let mut column: Column = ordinals.collect();
+                let rows = column.renumber(self.plan.rows.segment.rows()).unwrap_or_default();
+                texts.push(Some((column, documents.assemble(path, &rows)?.into())));
+                continue;
+            }
+            let mut column = self.plan.words(slot)?.map(|words| ordinals.collect::<Column>().with_words(Some(words)));
             let strings = column.as_mut().map(Column::list_words).transpose()?;
             texts.push(column.zip(strings));
         }
@@ -220,7 +233,8 @@ impl Tabulation<'_> {
         let plan = self.plan;
         let slots = self.slots.clone();
         let row_bytes: usize = self.input_texts().map(|(count, bytes)| bytes / count.max(1)).sum();
-        let most_waiting = (DECODED_BYTES.min(plan.text_bytes) / row_bytes.max(1)).clamp(1, MOST_COMBINATIONS);
+        let size_slots: Vec<_> = slots.iter().filter_map(|&slot| Some(self.objects_in(slot)?.inputs[1])).collect();
+        let most_bytes = DECODED_BYTES.min(plan.text_bytes).max(1);
         let mut waiting = Combinations::default();
         let mut end = plan.end;
         // Rows that do not count have the first place.
@@ -228,7 +242,7 @@ impl Tabulation<'_> {
         Self::for_each_block(plan, &slots, |block, first_row| {
             let inputs: Vec<_> = slots.iter().map(|&slot| block.values(slot)).collect();
             for row in (0..BLOCK_ROWS).filter(|&row| block.passing.get(row)) {
-                if waiting.count() == most_waiting {
+                if waiting.count() == MOST_COMBINATIONS || waiting.bytes >= most_bytes {
                     self.evaluate(&waiting.codes, waiting.count(), false)?;
                     waiting = Combinations::default();
                     if self.is_full() {
@@ -238,7 +252,12 @@ impl Tabulation<'_> {
                 }
                 let codes =
                     inputs.iter().map(|input| input.extra.failures.at(row).cloned().map_or(Ok(input.code(row)), Err));
+                let known = waiting.count();
                 places[first_row + row] = (self.outcomes.count() + waiting.number(codes)) as u32;
+                if waiting.count() > known {
+                    let sizes = size_slots.iter().map(|&slot| bytes_of_class(block.values(slot).lane.codes()[row]));
+                    waiting.bytes += row_bytes + sizes.sum::<usize>();
+                }
             }
             Ok(true)
         })?;
@@ -256,7 +275,7 @@ impl Combinations {
     fn number(&mut self, combination: impl Iterator<Item = Code>) -> usize {
         let start = self.codes.len();
         self.codes.extend(combination);
-        let Self { codes, numbers, hasher } = self;
+        let Self { codes, numbers, hasher, .. } = self;
         let width = codes.len() - start;
         let of = |number: usize| &codes[number * width..][..width];
         let hash = |number: usize| of(number).iter().fold(0, |hash, code| hasher.hash_one((hash, code.as_ref().ok())));

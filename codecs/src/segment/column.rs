@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Block, Segment};
+use super::{Block, Layout, Segment};
 use crate::filter::Spans;
 use crate::index::Answer;
 use crate::kernels::Kernels;
@@ -110,7 +110,8 @@ impl ColumnReader {
             self.read(at, None, &mut lane)?;
             let bounds = crate::kernels::bounds(lane.codes());
             let inside = block.nulls == block.rows || (entry.min <= block.min && block.max <= entry.max);
-            let known = entry.strings == 0 || (block.min >= 0 && (block.max as usize) < entry.strings);
+            let has_ordinals = entry.strings > 0 && entry.layout != Layout::Json;
+            let known = !has_ordinals || (block.min >= 0 && (block.max as usize) < entry.strings);
             if bounds != (block.min, block.max) || !inside || !known {
                 let error = Error::damaged("holds values outside its stated bounds");
                 return Err(self.segment.blame(self.at, format_args!(", block {at}"), error));

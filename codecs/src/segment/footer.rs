@@ -2,19 +2,23 @@
 //!
 //! ```text
 //! rows, column count, columns, order count, order (positions), page CRCs (u32 each)
-//! column   id, name, layout: u8, nulls, min, max, bytes, block directory,
+//! column   id, name, layout: u8, [id of its JSON column, field], nulls, min, max, bytes, block directory,
 //!          strings, their total length, dictionary directory, index count, indexes
 //! index    kind: u8, parameter: f64, blocks in a zone, bytes, zone directory
 //! ```
 //!
-//! Untyped numbers are varints, zigzagged for min and max. A directory is named by its offset and length.
+//! Untyped numbers are varints, zigzagged for min and max. A directory is named by its offset and length. The layout of a
+//! column that is a field of a JSON column has 128 added.
 
 use byteorder::{ByteOrder, LE};
 
 use super::pages::PAGE_BYTES;
 use super::{ColumnId, Extent, Layout, MAX_SEGMENT_ROWS};
+use crate::json::Field;
 use crate::wire::{self, Reader};
 use crate::{Error, IndexKind, Result};
+
+const IS_FIELD: u8 = 0x80;
 
 pub(super) struct Footer {
     pub rows: usize,
@@ -27,6 +31,7 @@ pub(super) struct ColumnEntry {
     pub id: ColumnId,
     pub name: String,
     pub layout: Layout,
+    pub field: Option<FieldEntry>,
     pub nulls: usize,
     pub min: i64,
     pub max: i64,
@@ -37,6 +42,12 @@ pub(super) struct ColumnEntry {
     pub string_bytes: u64,
     pub dictionary: Extent,
     pub indexes: Vec<IndexEntry>,
+}
+
+/// Which field of which JSON column a column is.
+pub(super) struct FieldEntry {
+    pub owner: ColumnId,
+    pub bytes: Vec<u8>,
 }
 
 pub(super) struct IndexEntry {
@@ -54,6 +65,10 @@ fn extent(reader: &mut Reader) -> Result<Extent> {
     Ok(Extent { offset: reader.unsigned()?, len: reader.unsigned()? })
 }
 
+fn column_id(reader: &mut Reader) -> Result<ColumnId> {
+    Ok(ColumnId(reader.count(u32::MAX as usize)? as u32))
+}
+
 /// A count and that many items, each of at least a byte.
 fn list<T>(reader: &mut Reader, mut item: impl FnMut(&mut Reader) -> Result<T>) -> Result<Vec<T>> {
     (0..reader.count(reader.0.len())?).map(|_| item(reader)).collect()
@@ -65,7 +80,11 @@ impl Footer {
         for column in &self.columns {
             wire::put_unsigned(out, column.id.0.into());
             wire::put_slice(out, column.name.as_bytes());
-            out.push(column.layout as u8);
+            out.push(column.layout as u8 | if column.field.is_some() { IS_FIELD } else { 0 });
+            if let Some(field) = &column.field {
+                wire::put_unsigned(out, field.owner.0.into());
+                wire::put_slice(out, &field.bytes);
+            }
             wire::put_unsigned(out, column.nulls as u64);
             wire::put_signed(out, column.min);
             wire::put_signed(out, column.max);
@@ -102,22 +121,28 @@ impl Footer {
 
 impl ColumnEntry {
     fn read(reader: &mut Reader, rows: usize) -> Result<Self> {
+        let id = column_id(reader)?;
+        let name = String::from_utf8_lossy(reader.slice()?).into_owned();
+        let tag = reader.byte()?;
+        let layout = match tag & !IS_FIELD {
+            0 => Layout::Integers,
+            1 => Layout::Floats,
+            2 => Layout::Text,
+            3 => Layout::Blobs,
+            4 => Layout::Json,
+            _ => return Err(Error::Unsupported(format!("column layout {tag}"))),
+        };
         let column = Self {
-            id: ColumnId(reader.count(u32::MAX as usize)? as u32),
-            name: String::from_utf8_lossy(reader.slice()?).into_owned(),
-            layout: match reader.byte()? {
-                0 => Layout::Integers,
-                1 => Layout::Floats,
-                2 => Layout::Text,
-                3 => Layout::Blobs,
-                tag => return Err(Error::Unsupported(format!("column layout {tag}"))),
-            },
+            id,
+            name,
+            layout,
+            field: (tag & IS_FIELD != 0).then(|| FieldEntry::read(reader, layout)).transpose()?,
             nulls: reader.count(rows)?,
             min: reader.signed()?,
             max: reader.signed()?,
             bytes: reader.unsigned()?,
             blocks: extent(reader)?,
-            strings: reader.count(MAX_SEGMENT_ROWS)?,
+            strings: reader.count(if layout == Layout::Json { u32::MAX as usize } else { MAX_SEGMENT_ROWS })?,
             string_bytes: reader.unsigned()?,
             dictionary: extent(reader)?,
             indexes: list(reader, |reader| {
@@ -133,5 +158,15 @@ impl ColumnEntry {
             return Err(Error::damaged("gives a column impossible bounds"));
         }
         Ok(column)
+    }
+}
+
+impl FieldEntry {
+    fn read(reader: &mut Reader, layout: Layout) -> Result<Self> {
+        let entry = Self { owner: column_id(reader)?, bytes: reader.slice()?.into() };
+        match Field::parse(&entry.bytes) {
+            Some((field, [])) if layout == field.kind.column_type().into() => Ok(entry),
+            _ => Err(Error::damaged("describes an impossible field of a JSON column")),
+        }
     }
 }

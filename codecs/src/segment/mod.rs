@@ -12,6 +12,7 @@
 mod column;
 mod directory;
 mod footer;
+pub(crate) mod json;
 mod pages;
 mod reader;
 mod verify;
@@ -22,6 +23,7 @@ pub(crate) use directory::{Block, Extent};
 pub use reader::{Bytes, ColumnStats, Segment};
 pub use writer::SegmentWriter;
 
+use crate::json::Path;
 use crate::{ColumnType, IndexKind};
 
 /// The version of the segment format that this release writes.
@@ -37,6 +39,11 @@ const TRAILER_BYTES: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ColumnId(pub u32);
 
+impl ColumnId {
+    /// From here on a segment numbers the fields of its JSON columns. A table's columns stay below it. On disk.
+    pub const FIRST_FIELD: Self = Self(0x4000_0000);
+}
+
 /// What a column's codes are. The numbers are on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -48,13 +55,15 @@ pub enum Layout {
     Text = 2,
     /// Where in the segment each row's bytes are. Sketches are stored so.
     Blobs = 3,
+    /// The sizes of JSON values, which are [split into fields](crate::Documents). Only raw rows are stored so.
+    Json = 4,
 }
 
 impl From<ColumnType> for Layout {
     fn from(column_type: ColumnType) -> Self {
         match column_type {
             ColumnType::Float64 => Self::Floats,
-            ColumnType::String | ColumnType::Bytes => Self::Text,
+            ColumnType::String | ColumnType::Bytes | ColumnType::Json => Self::Text,
             _ => Self::Integers,
         }
     }
@@ -71,6 +80,30 @@ pub struct ColumnSpec {
     pub layout: Layout,
     /// The indexes to build on it.
     pub indexes: Vec<IndexKind>,
+    /// Those to build on paths of it, if it is JSON.
+    pub path_indexes: Vec<PathIndexSpec>,
+}
+
+/// An index on the values at one path of a JSON column.
+#[derive(Clone, Debug)]
+pub struct PathIndexSpec {
+    /// The path.
+    pub path: Path,
+    /// The kind of index.
+    pub kind: IndexKind,
+}
+
+impl ColumnSpec {
+    /// A column with no indexes.
+    pub fn new(id: ColumnId, name: impl Into<String>, layout: Layout) -> Self {
+        Self { id, name: name.into(), layout, indexes: Vec::new(), path_indexes: Vec::new() }
+    }
+
+    /// The indexes that the column of one of its fields is to have.
+    pub fn indexes_of(&self, field: crate::json::Field) -> Vec<IndexKind> {
+        let wanted = self.path_indexes.iter().filter(|index| field.kind.has_values() && index.path.0 == field.path());
+        wanted.map(|index| index.kind).collect()
+    }
 }
 
 /// The columns of a segment, and the order of its rows.

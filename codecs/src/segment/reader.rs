@@ -11,6 +11,7 @@ use super::pages::Pages;
 use super::{ColumnId, ColumnReader, FORMAT_VERSION, HEADER_BYTES, Layout, MAGIC, TRAILER_BYTES};
 use crate::dictionary::Dictionary;
 use crate::dictionary::page::PAGE_STRINGS;
+use crate::json::Field;
 use crate::wire::Reader;
 use crate::{BLOCK_ROWS, Error, IndexKind, Result};
 
@@ -37,7 +38,22 @@ struct Directories {
 #[derive(Clone, Copy)]
 pub struct ColumnStats<'a>(&'a ColumnEntry, usize);
 
-impl ColumnStats<'_> {
+impl<'a> ColumnStats<'a> {
+    /// The JSON column that it is a field of.
+    pub fn owner(&self) -> Option<ColumnId> {
+        self.0.field.as_ref().map(|field| field.owner)
+    }
+
+    /// Which field of that it is.
+    pub fn field(&self) -> Option<Field<'a>> {
+        Field::parse(&self.0.field.as_ref()?.bytes).map(|(field, _)| field)
+    }
+
+    /// The number of rows that are not null.
+    pub fn values(&self) -> usize {
+        self.1 - self.0.nulls
+    }
+
     /// The column's id.
     pub fn id(&self) -> ColumnId {
         self.0.id
@@ -177,12 +193,16 @@ impl Segment {
     /// The dictionary of a column of strings.
     pub fn dictionary(self: &Arc<Self>, id: ColumnId) -> Result<Option<Dictionary>> {
         let is_it = |column: &ColumnEntry| column.id == id && column.layout == Layout::Text;
-        let Some(at) = self.columns.iter().position(is_it) else { return Ok(None) };
+        self.columns.iter().position(is_it).map(|at| self.dictionary_at(at)).transpose()
+    }
+
+    /// The strings of the column at this place.
+    pub(super) fn dictionary_at(self: &Arc<Self>, at: usize) -> Result<Dictionary> {
         let count = self.columns[at].strings;
         let pages = self.directory(at, &self.directories[at].pages, self.columns[at].dictionary, |reader| {
             directory::read_extents(reader, count.div_ceil(PAGE_STRINGS))
         })?;
-        Ok(Some(Dictionary { segment: self.clone(), column: at, pages, count }))
+        Ok(Dictionary { segment: self.clone(), column: at, pages, count })
     }
 
     pub(super) fn zones(&self, column: usize, index: usize) -> Result<Arc<[Extent]>> {

@@ -20,9 +20,14 @@ impl Segment {
         self.verify_order().and(checksums)
     }
 
-    /// Checks that one block of a column can be read, with the blobs that it refers to.
+    /// Checks that one block of a column can be read, with the blobs that it refers to and the columns of its fields.
     pub fn verify_block(self: &Arc<Self>, column: ColumnId, block: usize) -> Result<()> {
         let (Some(reader), mut lane) = (self.column(column)?, Lane::default()) else { return Ok(()) };
+        if let Some(documents) = self.documents(column)? {
+            for (field, stats) in documents.common() {
+                documents.reader(field.kind, stats.id())?.read(block, None, &mut lane)?;
+            }
+        }
         reader.read(block, None, &mut lane)?;
         let mut rows = (0..lane.codes().len()).filter(|_| self.columns[reader.at].layout == Layout::Blobs);
         rows.try_for_each(|row| code_at(&lane, row).map_or(Ok(()), |code| self.blob(code).map(drop)))
@@ -30,8 +35,8 @@ impl Segment {
 
     /// Checks that the strings of each dictionary ascend.
     pub fn verify_dictionaries(self: &Arc<Self>) -> Result<()> {
-        for (at, column) in self.columns.iter().enumerate() {
-            let Some(dictionary) = self.dictionary(column.id)? else { continue };
+        for at in (0..self.columns.len()).filter(|&at| matches!(self.columns[at].layout, Layout::Text | Layout::Json)) {
+            let dictionary = self.dictionary_at(at)?;
             let (mut last, mut stray) = (Vec::new(), None);
             dictionary.walk(0..dictionary.count(), |ordinal, string| {
                 stray = stray.or((ordinal > 0 && *string <= *last).then_some(ordinal));
@@ -44,9 +49,12 @@ impl Segment {
         Ok(())
     }
 
-    /// Checks that dictionaries and rows ascend.
+    /// Checks that dictionaries and rows ascend, and that the fields of JSON columns fit together.
     pub fn verify_order(self: &Arc<Self>) -> Result<()> {
         self.verify_dictionaries()?;
+        for column in self.columns.iter().filter(|column| column.layout == Layout::Json) {
+            self.documents(column.id)?.iter().try_for_each(|documents| documents.verify())?;
+        }
         let readers = self.order().iter().map(|&column| self.column(column)).collect::<Result<Vec<_>>>()?;
         let readers: Vec<_> = readers.into_iter().flatten().collect();
         let (mut lanes, mut last, mut key) = (vec![Lane::default(); readers.len()], Vec::new(), Vec::new());

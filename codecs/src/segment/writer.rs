@@ -6,11 +6,12 @@
 use std::io::Write;
 
 use super::directory::{self, Stream, Summary};
-use super::footer::{ColumnEntry, Footer, IndexEntry};
+use super::footer::{ColumnEntry, FieldEntry, Footer, IndexEntry};
 use super::pages::PageWriter;
-use super::{ColumnSpec, FORMAT_VERSION, Layout, MAGIC, MAX_SEGMENT_ROWS, Shape};
+use super::{ColumnId, ColumnSpec, FORMAT_VERSION, Layout, MAGIC, MAX_SEGMENT_ROWS, Shape};
 use crate::dictionary::page::{PAGE_STRINGS, PageBuilder};
 use crate::encoding::{Encoder, Zstd};
+use crate::json::Field;
 use crate::kernels::{self, Kernels};
 use crate::{BLOCK_ROWS, Column, Error, IndexKind, Mask, Result, wire};
 
@@ -24,6 +25,9 @@ pub struct SegmentWriter<W> {
     out: PageWriter<W>,
     header: Vec<u8>,
     columns: Vec<ColumnWriter>,
+    /// The fields of JSON columns, which are finished one by one, each with its rows.
+    fields: Vec<(ColumnEntry, usize)>,
+    lasting: bool,
     order: Vec<usize>,
     hold_bytes: usize,
     scratch: Box<[i64; BLOCK_ROWS]>,
@@ -72,31 +76,15 @@ impl<W: Write> SegmentWriter<W> {
         let mut out = PageWriter::new(sink);
         out.append(|bytes| bytes.extend(&header))?;
         let lasting = expected_rows >= LASTING_ROWS;
-        let column = |(position, spec): (usize, &ColumnSpec)| ColumnWriter {
-            spec: spec.clone(),
-            rows: 0,
-            encoder: Encoder::new(spec.layout == Layout::Floats, lasting),
-            blocks: Stream::default(),
-            summaries: Vec::new(),
-            bounds: None,
-            page: PageBuilder::default(),
-            page_zstd: lasting.then(Zstd::default),
-            pages: Stream::default(),
-            strings: 0,
-            string_bytes: 0,
-            blob_bytes: 0,
-            offered_indexes: lasting && spec.indexes.is_empty() && !shape.order.contains(&position),
-            indexes: spec
-                .indexes
-                .iter()
-                .filter(|kind| kind.zone_blocks() > 0)
-                .map(|&kind| IndexWriter::new(kind))
-                .collect(),
+        let column = |(position, spec): (usize, &ColumnSpec)| {
+            ColumnWriter::new(spec.clone(), lasting, shape.order.contains(&position))
         };
         Ok(Self {
             out,
             header,
             columns: shape.columns.iter().enumerate().map(column).collect(),
+            fields: Vec::new(),
+            lasting,
             order: shape.order.clone(),
             hold_bytes: HELD_BYTES / shape.columns.len().max(8),
             scratch: Box::new([0; BLOCK_ROWS]),
@@ -157,15 +145,43 @@ impl<W: Write> SegmentWriter<W> {
         column.blocks().try_for_each(|(codes, valid)| self.push_block(position, codes, valid))
     }
 
+    /// What the column at `position` is to be.
+    pub fn spec(&self, position: usize) -> &ColumnSpec {
+        &self.columns[position].spec
+    }
+
+    /// Adds the column of a `field` of the JSON column at `owner`. `fill` writes all of it, at the position that it is given.
+    pub fn write_field(
+        &mut self,
+        owner: usize,
+        field: Field,
+        fill: impl FnOnce(&mut Self, usize) -> Result<()>,
+    ) -> Result<()> {
+        let owner = self.spec(owner);
+        let id = ColumnId(ColumnId::FIRST_FIELD.0 + self.fields.len() as u32);
+        let mut spec = ColumnSpec::new(id, format!("{}{field}", owner.name), field.kind.column_type().into());
+        spec.indexes = owner.indexes_of(field);
+        let field = Some(FieldEntry { owner: owner.id, bytes: field.bytes.into() });
+        let position = self.columns.len();
+        self.columns.push(ColumnWriter::new(spec, self.lasting, false));
+        fill(self, position)?;
+        let column = self.columns.swap_remove(position);
+        let rows = column.rows;
+        self.fields.push((ColumnEntry { field, ..column.finish(&mut self.out)? }, rows));
+        Ok(())
+    }
+
     /// Ends the segment and returns the sink.
     pub fn finish(mut self) -> Result<W> {
         let rows = self.columns.first().map_or(0, |column| column.rows);
-        if rows > MAX_SEGMENT_ROWS || self.columns.iter().any(|column| column.rows != rows) {
+        let mut lengths = self.columns.iter().map(|column| column.rows).chain(self.fields.iter().map(|(_, rows)| *rows));
+        if rows > MAX_SEGMENT_ROWS || lengths.any(|length| length != rows) {
             return Err(Error::Invalid(format!(
                 "a segment's columns have equally many rows, {MAX_SEGMENT_ROWS} at most"
             )));
         }
-        let columns = self.columns.into_iter().map(|column| column.finish(&mut self.out)).collect::<Result<_>>()?;
+        let columns = self.columns.into_iter().map(|column| column.finish(&mut self.out));
+        let columns = columns.chain(self.fields.into_iter().map(|(field, _)| Ok(field))).collect::<Result<_>>()?;
         let (mut sink, crcs) = self.out.finish()?;
         let mut tail = Vec::new();
         Footer { rows, columns, order: self.order, crcs }.write(&mut tail);
@@ -177,6 +193,26 @@ impl<W: Write> SegmentWriter<W> {
 }
 
 impl ColumnWriter {
+    fn new(spec: ColumnSpec, lasting: bool, is_sorted_by: bool) -> Self {
+        let built = spec.indexes.iter().filter(|kind| kind.zone_blocks() > 0);
+        Self {
+            rows: 0,
+            encoder: Encoder::new(spec.layout == Layout::Floats, lasting),
+            blocks: Stream::default(),
+            summaries: Vec::new(),
+            bounds: None,
+            page: PageBuilder::default(),
+            page_zstd: lasting.then(Zstd::default),
+            pages: Stream::default(),
+            strings: 0,
+            string_bytes: 0,
+            blob_bytes: 0,
+            offered_indexes: lasting && spec.indexes.is_empty() && !is_sorted_by && spec.layout != Layout::Json,
+            indexes: built.map(|&kind| IndexWriter::new(kind)).collect(),
+            spec,
+        }
+    }
+
     fn end_page(&mut self, hold_bytes: usize, out: &mut PageWriter<impl Write>) -> Result<()> {
         self.page.finish(self.page_zstd.as_mut(), &mut self.pages.held)?;
         self.pages.end_piece(hold_bytes, out)
@@ -229,6 +265,7 @@ impl ColumnWriter {
             id: self.spec.id,
             name: self.spec.name,
             layout: self.spec.layout,
+            field: None,
             nulls: self.summaries.iter().map(|&(.., nulls)| nulls).sum(),
             min,
             max,

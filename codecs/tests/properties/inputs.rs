@@ -74,7 +74,7 @@ pub fn kept<T: Copy>(values: &[T], mask: &Mask) -> Vec<T> {
 
 /// A segment of one column. A lasting one is compressed, and may get an index that it did not ask for.
 pub fn segment(column: Column, layout: Layout, index: Option<IndexKind>, is_lasting: bool) -> Arc<Segment> {
-    let spec = ColumnSpec { id: COLUMN, name: "value".into(), layout, indexes: index.into_iter().collect() };
+    let spec = ColumnSpec { indexes: index.into_iter().collect(), ..ColumnSpec::new(COLUMN, "value", layout) };
     let shape = Shape { columns: vec![spec], order: Vec::new() };
     let mut writer = SegmentWriter::new(Vec::new(), 1, &shape, usize::from(is_lasting) << 20).unwrap();
     writer.write_column(0, column).unwrap();

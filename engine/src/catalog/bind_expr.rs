@@ -24,7 +24,8 @@ impl Schema {
         let typed = match expr.form() {
             Form::Column(name) => {
                 let (id, column) = self.column(name)?;
-                Ok(Typed::column(id, column.column_type, column.nullable))
+                let value = Typed::column(id, column.column_type, column.nullable);
+                Ok(if value.of == ColumnType::Json { Typed::document(value) } else { value })
             }
             Form::Literal(value) => Typed::literal(value),
             Form::Call(operation, arguments) => {
@@ -71,7 +72,7 @@ impl Schema {
         match value {
             Expression::Literal(constant) => **constant != Scalar::Null,
             &Expression::Column(column) => self.column(self.name_of(column)).is_ok_and(|(_, def)| !def.nullable),
-            Expression::Call(call) if call.is_strict() && call.function != Operation::MatchedPart.into() => {
+            Expression::Call(call) if call.is_strict() && !call.can_find_nothing() => {
                 call.arguments.iter().all(|argument| self.is_never_null(&argument.expression))
             }
             _ => false,

@@ -6,7 +6,7 @@ use furldb_codecs::expression::{Function, Operation, Typed};
 use furldb_codecs::filter::{self, Check, Predicate, Spans, Values};
 use furldb_codecs::number::{Decimal, Numeral};
 use furldb_codecs::value::Place;
-use furldb_codecs::{ColumnType, Expression, Value};
+use furldb_codecs::{ColumnType, Expression, Value, json};
 
 use super::Schema;
 use super::bind_expr::blame;
@@ -68,6 +68,10 @@ impl Schema {
             return Ok(BoundTest::Values(sign.expression, Values::Codes(Spans::from_cuts(passes(-1), cuts))));
         }
         let tested = self.bind_expr(expr)?;
+        if tested.of == ColumnType::Json && !matches!(test, Test::IsNull | Test::Satisfies(_)) {
+            let passing = of_sort_keys(test).and_then(|test| self::passing(ColumnType::Bytes, &test));
+            return Ok(BoundTest::Values(tested.comparable().expression, passing.map_err(|error| blame(expr, error))?));
+        }
         let passing = passing(tested.of)?;
         if tested.bounds.is_wide() {
             let is_narrow = |value: &Value| match tested.of.place(value) {
@@ -93,6 +97,27 @@ impl Schema {
         }
         Ok(BoundTest::Values(tested.expression, passing))
     }
+}
+
+/// A test of JSON against constants, as one of what those are compared by. A text is read as JSON.
+fn of_sort_keys(test: &Test) -> Result<Test> {
+    let key = |value: &Value| {
+        let text = match value {
+            Value::Null => return Ok(Value::Null),
+            Value::String(text) => json::canonical(text),
+            other => json::canonical(&other.to_string()),
+        };
+        match text {
+            Ok(text) => Ok(Value::Bytes(json::Json(&text).sort_key())),
+            Err(failure) => invalid!("{failure}; to compare with a text, use get_text or path"),
+        }
+    };
+    Ok(match test {
+        Test::In(values) => Test::In(values.iter().map(key).collect::<Result<_>>()?),
+        &Test::Above { ref value, or_equal } => Test::Above { value: key(value)?, or_equal },
+        &Test::Below { ref value, or_equal } => Test::Below { value: key(value)?, or_equal },
+        _ => invalid!("a pattern cannot match JSON; match its text, by get_text or path"),
+    })
 }
 
 /// A test of a decimal against constants, as comparisons with each. Those have all 128 bits, where codes have 64.
@@ -190,7 +215,7 @@ fn passing(of: ColumnType, test: &Test) -> Result<Values> {
             let predicate = predicate.clone();
             let passes = Arc::new(move |bytes: &[u8]| {
                 predicate(&match (of, bytes.first_chunk()) {
-                    (ColumnType::String, _) => Value::String(String::from_utf8_lossy(bytes).into_owned()),
+                    (ColumnType::String | ColumnType::Json, _) => Value::String(String::from_utf8_lossy(bytes).into_owned()),
                     (ColumnType::Bytes, _) | (_, None) => Value::Bytes(bytes.into()),
                     (_, Some(code)) => of.value_of(i64::from_le_bytes(*code)),
                 })

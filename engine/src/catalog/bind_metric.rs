@@ -160,6 +160,11 @@ impl Schema {
         if needs_number && !of.is_number() {
             invalid!("{metric} needs numbers, and its input has type {of}");
         }
+        let takes_json =
+            matches!(metric.function, Function::Count | Function::CountDistinct | Function::First | Function::Last);
+        if of == ColumnType::Json && !takes_json {
+            invalid!("{metric} does not take JSON; give it the text of a path, or a cast of that");
+        }
         let (states, reading) = match &metric.function {
             Function::CountDistinct if metric.filter.is_none() => (vec![], Reading::Value),
             Function::Count | Function::CountDistinct => (vec![State::Count], Reading::Value),

@@ -20,7 +20,8 @@ pub(crate) use bind_filter::time_literal;
 pub use bind_metric::bloom_hash;
 pub(crate) use bind_metric::{BoundMetric, Need, StateDef};
 pub(crate) use covering::BoundIndex;
-use furldb_codecs::{ColumnId, ColumnSpec, Shape};
+use furldb_codecs::json::Path;
+use furldb_codecs::{ColumnId, ColumnSpec, ColumnType, Layout, PathIndexSpec, Shape};
 pub(crate) use rollup::{BoundRollup, HeldState, RollupPart};
 pub(crate) use sidecar::{Derived, Sidecar, SidecarDef, SidecarId, SourceId};
 pub(crate) use timing::{Timing, cut_buckets, whole_buckets};
@@ -57,7 +58,7 @@ pub(crate) struct Schema {
 impl NumberedDef {
     fn has_distinct_ids(&self) -> bool {
         let ids = self.column_ids.iter().map(|id| id.0).chain(self.sidecars.iter().map(|sidecar| sidecar.id.0));
-        let distinct: HashSet<_> = ids.filter(|&id| id < rollup::FIRST_STATE_COLUMN).collect();
+        let distinct: HashSet<_> = ids.filter(|&id| id < ColumnId::FIRST_FIELD.0).collect();
         self.column_ids.len() == self.def.columns.len() && distinct.len() == self.column_ids.len() + self.sidecars.len()
     }
 }
@@ -104,6 +105,11 @@ impl Schema {
         self.position(name).map(|position| (self.numbered.column_ids[position], &self.def().columns[position]))
     }
 
+    /// Where the column is that takes the fields which the table lacks.
+    pub fn place_of_other_fields(&self) -> Option<usize> {
+        self.position(self.def().other_fields.as_ref()?).ok()
+    }
+
     pub fn name_of(&self, id: ColumnId) -> &str {
         self.shape.columns.iter().find(|column| column.id == id).map_or("", |column| &column.name)
     }
@@ -117,12 +123,10 @@ impl Schema {
         if indexes.is_empty() && def.event_key.as_ref().is_some_and(|key| key.columns.contains(&column.name)) {
             indexes.push(furldb_codecs::IndexKind::BLOOM);
         }
-        ColumnSpec {
-            id: self.numbered.column_ids[position],
-            name: column.name.clone(),
-            layout: column.column_type.into(),
-            indexes,
-        }
+        let on_paths = def.path_indexes.iter().filter(|index| index.column == column.name);
+        let path_indexes = on_paths.map(|index| PathIndexSpec { path: Path::of(&index.path), kind: index.kind }).collect();
+        let layout = if column.column_type == ColumnType::Json { Layout::Json } else { column.column_type.into() };
+        ColumnSpec { id: self.numbered.column_ids[position], name: column.name.clone(), layout, indexes, path_indexes }
     }
 
     fn specs<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Result<Vec<ColumnSpec>> {
@@ -173,6 +177,8 @@ impl Schema {
             (self.shape.order.contains(&position), "the sort order"),
             (def.event_key.iter().flat_map(|key| &key.columns).any(|column| column == name), "the event key"),
             (def.indexes.iter().any(|index| index.column == name), "a skipping index"),
+            (def.path_indexes.iter().any(|index| index.column == name), "a skipping index"),
+            (def.other_fields.as_deref() == Some(name), "the option other_fields"),
         ];
         let other = others.into_iter().find_map(|(uses, user)| uses.then(|| user.to_owned()));
         Ok(other.or_else(|| self.derived.iter().find(uses).map(Derived::describe)))

@@ -17,7 +17,8 @@ impl Schema {
         validate::table(&def)?;
         let def = Arc::new(def);
         let index_revision = old.map_or(0, |old| {
-            let adds_index = def.indexes.iter().any(|index| !old.def().indexes.contains(index));
+            let adds_index = def.indexes.iter().any(|index| !old.def().indexes.contains(index))
+                || def.path_indexes.iter().any(|index| !old.def().path_indexes.contains(index));
             old.numbered.index_revision.saturating_add(adds_index.into())
         });
         let mut next_id = old.map_or(0, |old| old.numbered.next_id);

@@ -87,10 +87,6 @@ struct Keys {
     marks: Vec<HeldState>,
 }
 
-fn spec(id: ColumnId, name: &str, layout: Layout) -> ColumnSpec {
-    ColumnSpec { id, name: name.into(), layout, indexes: Vec::new() }
-}
-
 /// The conditions that a dimension answers if it is a condition or a flag, each with the test of it that says the same.
 fn synonyms_of(dimension: &Expr) -> Vec<(Filter, Filter)> {
     let is = |value: Value| dimension.clone().eq(value);
@@ -141,7 +137,7 @@ impl Keys {
     /// Makes a key of `value`, and returns the column that holds it.
     fn keep(&mut self, column: ColumnId, name: &str, value: &Typed) -> Typed {
         self.keys.push(GroupKey::of(Expression::Kept(column, value.expression.or_null().into())));
-        self.specs.push(spec(column, name, value.of.into()));
+        self.specs.push(ColumnSpec::new(column, name, value.of.into()));
         Typed::column(column, value.of, true)
     }
 }
@@ -237,7 +233,7 @@ impl Part {
             let need = schema.bind_state(state)?;
             let name = need.state.describe(&state.input.as_ref().map_or("*".into(), super::short_name));
             let first = columns.len();
-            columns.extend(need.state.layouts().into_iter().zip(&mut ids).map(|(layout, id)| spec(id, &name, layout)));
+            columns.extend(need.state.layouts().into_iter().zip(&mut ids).map(|(layout, id)| ColumnSpec::new(id, &name, layout)));
             let marking = need.filter.mark(need.value.as_ref());
             let mark = marking.is_some().then_some(mark);
             marks.extend(marking.zip(mark).map(|(marking, column)| HeldState::of_marks(marking, column)));
@@ -246,7 +242,7 @@ impl Part {
         if columns.is_empty() {
             invalid!("rollup {:?} needs a dimension, a grain or a metric", def.name);
         }
-        columns.extend(marks.iter().map(|marks| spec(marks.columns[0], "failures", Layout::Integers)));
+        columns.extend(marks.iter().map(|marks| ColumnSpec::new(marks.columns[0], "failures", Layout::Integers)));
         states.extend(marks);
         Ok(Self { id: def.id, states, shape: Shape { columns, order } })
     }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use furldb_codecs::ColumnType;
+use furldb_codecs::json::Path;
 use furldb_codecs::sketch::Hll;
 
 use crate::define::TableDef;
@@ -59,6 +60,7 @@ pub(super) fn table(def: &TableDef) -> Result<()> {
             invalid!("column {:?} already has a {} index", index.column, index.kind.name());
         }
     }
+    path_indexes(def)?;
     if def.rollups.iter().map(|rollup| rollup.retention).chain([def.retention]).any(|kept| kept == Some(Duration::ZERO))
     {
         invalid!("a retention of zero would keep nothing; to keep only rollups, set keep_raw to false");
@@ -72,6 +74,28 @@ pub(super) fn table(def: &TableDef) -> Result<()> {
             invalid!(
                 "an event key needs a column, and a window shorter than the retention of the raw rows it is checked against"
             );
+        }
+    }
+    Ok(())
+}
+
+fn is_json(def: &TableDef, column: &str) -> bool {
+    def.find_column(column).is_some_and(|column| column.column_type == ColumnType::Json)
+}
+
+fn path_indexes(def: &TableDef) -> Result<()> {
+    check_count("indexes on paths", def.path_indexes.len(), limits::COLUMNS)?;
+    for (at, index) in def.path_indexes.iter().enumerate() {
+        index.kind.validate()?;
+        if !is_json(def, &index.column) {
+            invalid!("an index on a path needs a JSON column, and {:?} is none of table {:?}", index.column, def.name);
+        }
+        let Some((_, object)) = index.path.split_last() else { invalid!("an index on a path needs a key") };
+        if !Path::of(object).splits_objects() {
+            invalid!("{} cannot have an index: the keys before its last have about 128 bytes at most", index.value());
+        }
+        if def.path_indexes[..at].iter().any(|other| other.is_like(index)) {
+            invalid!("{} already has a {} index", index.value(), index.kind.name());
         }
     }
     Ok(())
@@ -93,6 +117,18 @@ pub(super) fn format(def: &TableDef) -> Result<()> {
         {
             invalid!("column {:?} of HLL images must hold bytes, at a precision from 4 to 21", column.name);
         }
+    }
+    let copied = def.covering_indexes.iter().flat_map(|index| index.order_by.iter().chain(&index.include));
+    let keyed = def.event_key.iter().flat_map(|key| &key.columns);
+    let mut whole = def.indexes.iter().map(|index| &index.column).chain(&def.order_by).chain(keyed).chain(copied);
+    if let Some(name) = whole.find(|name| is_json(def, name)) {
+        invalid!(
+            "column {name:?} is JSON, so it cannot be in a sort order, an event key or an index as a whole; \
+             index a path of it, or give that value a column of its own"
+        );
+    }
+    if let Some(name) = def.other_fields.as_ref().filter(|name| !is_json(def, name)) {
+        invalid!("other_fields names {name:?}, which is no JSON column of table {:?}", def.name);
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use furldb_codecs::calendar::Grain;
 use serde::Serialize;
 
-use super::{ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Rollup, TableDef};
+use super::{ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, PathIndex, Rollup, TableDef};
 use crate::words::in_words;
 
 /// The differences found so far, in words.
@@ -142,6 +142,13 @@ impl TableDef {
             |index| format!("index {} on {:?}", index.kind, index.column),
             |_, _, _, _| (),
         );
+        found.list(
+            &self.path_indexes,
+            &declared.path_indexes,
+            |index| format!("index {} on {}", index.kind, index.value()),
+            |_, _, _, _| (),
+        );
+        found.setting("other_fields", &self.other_fields, &declared.other_fields);
         found.list(&self.rollups, &declared.rollups, |rollup| format!("rollup {:?}", rollup.name), Differences::rollup);
         found.list(
             &self.covering_indexes,
@@ -164,6 +171,8 @@ impl TableDef {
         add_missing(&mut self.indexes, &declared.indexes, |old, new| {
             old.column == new.column && old.kind.name() == new.kind.name()
         });
+        add_missing(&mut self.path_indexes, &declared.path_indexes, PathIndex::is_like);
+        self.other_fields = self.other_fields.take().or_else(|| declared.other_fields.clone());
         add_missing(&mut self.covering_indexes, &declared.covering_indexes, |old, new| old.name == new.name);
         add_missing(&mut self.rollups, &declared.rollups, |old, new| old.name == new.name);
         for stored in &mut self.rollups {
@@ -204,6 +213,7 @@ impl TableDef {
         completed.event_key = completed.event_key.or_else(|| self.event_key.clone());
         // An index that differs only in its parameter finds the same rows.
         completed.indexes = self.indexes.clone();
+        completed.path_indexes = self.path_indexes.clone();
         self.differences(&completed)
     }
 }

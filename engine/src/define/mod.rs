@@ -3,6 +3,7 @@
 mod difference;
 pub(crate) mod expr;
 pub(crate) mod filter;
+mod json;
 pub(crate) mod metric;
 mod rollup;
 mod size;
@@ -15,7 +16,7 @@ pub use filter::Filter;
 pub use metric::Metric;
 pub(crate) use rollup::short_name;
 pub use rollup::{CoveringIndex, Rollup};
-pub use table::{ColumnDef, EventKey, SkippingIndex, TableDef};
+pub use table::{ColumnDef, EventKey, PathIndex, SkippingIndex, TableDef};
 
 fn names<S: Into<String>>(names: impl IntoIterator<Item = S>) -> Vec<String> {
     names.into_iter().map(Into::into).collect()

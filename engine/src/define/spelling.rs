@@ -1,7 +1,7 @@
 //! Expressions and filters as text: for people to read, and in [`super::sql`] for SQL to read again.
 
 use furldb_codecs::Value;
-use furldb_codecs::expression::Operation;
+use furldb_codecs::expression::{JsonOperation, Operation};
 
 use super::expr::{Expr, Form};
 use super::filter::{Filter, Node, Test};
@@ -55,7 +55,10 @@ pub(crate) trait Spelling {
     /// An expression that stands beside an operator.
     fn side(&self, expr: &Expr) -> String {
         let text = self.expression(expr);
-        let has_operator = matches!(expr.form(), Form::Call(Operation::Arithmetic(_) | Operation::Concat, _));
+        let has_operator = match expr.form() {
+            Form::Call(Operation::Json(operation), _) => !matches!(operation, JsonOperation::Type | JsonOperation::SortKey),
+            form => matches!(form, Form::Call(Operation::Arithmetic(_) | Operation::Concat, _)),
+        };
         if has_operator || text.starts_with('-') { format!("({text})") } else { text }
     }
 
@@ -109,8 +112,31 @@ fn call(spelling: &(impl Spelling + ?Sized), operation: Operation, arguments: &[
         (Operation::Part(part), [time]) => format!("extract({} FROM {})", part.name(), whole(time)),
         (Operation::Bucket(grain), [time, zone]) => format!("date_trunc('{grain}', {}, {})", whole(time), whole(zone)),
         (Operation::WallClock, [time, zone]) => format!("timezone({}, {})", whole(zone), whole(time)),
+        (Operation::Json(operation), _) if let Some(text) = json_operator(spelling, operation, arguments) => text,
         _ => format!("{}({})", operation.name(), arguments.iter().map(whole).collect::<Vec<_>>().join(", ")),
     }
+}
+
+fn json_operator(spelling: &(impl Spelling + ?Sized), operation: JsonOperation, arguments: &[Expr]) -> Option<String> {
+    use JsonOperation::{Contains, Get, HasKey, Step, Text};
+    let value = arguments.first()?;
+    let (operation, sides, arrow) = match (operation, value.form()) {
+        (Text, Form::Call(Operation::Json(inner @ (Get | Step)), sides)) => (*inner, &sides[..], ">>"),
+        _ => (operation, arguments, ">"),
+    };
+    // A path reads from left to right, with no brackets.
+    let left = match sides.first()?.form() {
+        Form::Call(Operation::Json(Get | Step), _) => spelling.expression(&sides[0]),
+        _ => spelling.side(&sides[0]),
+    };
+    Some(match (operation, &sides[1..]) {
+        (Get, [key]) => format!("{left} -{arrow} {}", spelling.side(key)),
+        (Step, [step]) => format!("{left} #{arrow} ARRAY[{}]", spelling.expression(step)),
+        (Text, []) => format!("{left} #>> '{{}}'"),
+        (HasKey, [key]) => format!("{left} ? {}", spelling.side(key)),
+        (Contains, [part]) => format!("{left} @> {}", spelling.side(part)),
+        _ => return None,
+    })
 }
 
 /// For people to read. A long list is cut short.

@@ -44,6 +44,11 @@ impl<'a> Sql<'a> {
         }
     }
 
+    /// A value of a row.
+    pub fn value(&self, value: &Expr) -> String {
+        self.expression(value)
+    }
+
     /// A condition.
     pub fn condition(&self, filter: &Filter) -> String {
         self.filter(filter)

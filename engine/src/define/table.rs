@@ -5,7 +5,7 @@ use std::time::Duration;
 use furldb_codecs::{ColumnType, IndexKind};
 use serde::{Deserialize, Serialize};
 
-use super::{CoveringIndex, Rollup, names};
+use super::{CoveringIndex, Expr, Rollup, col, names};
 
 /// A table as it is declared.
 ///
@@ -32,6 +32,9 @@ pub struct TableDef {
     pub order_by: Vec<String>,
     /// The skipping indexes. Rollups and covering indexes that have the column get them too.
     pub indexes: Vec<SkippingIndex>,
+    /// The skipping indexes on paths of JSON columns.
+    #[serde(default)]
+    pub path_indexes: Vec<PathIndex>,
     /// The rollups.
     pub rollups: Vec<Rollup>,
     /// The covering indexes.
@@ -49,6 +52,9 @@ pub struct TableDef {
     /// Whether a loader of files adds a column for a field that the table lacks. The engine only keeps this.
     #[serde(default)]
     pub add_columns: bool,
+    /// The JSON column that takes the fields of a row which the table has no columns for.
+    #[serde(default)]
+    pub other_fields: Option<String>,
 }
 
 /// One column of a table.
@@ -72,6 +78,35 @@ pub struct SkippingIndex {
     pub column: String,
     /// The kind of index.
     pub kind: IndexKind,
+}
+
+/// A skipping index on one path of a JSON column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PathIndex {
+    /// The column.
+    pub column: String,
+    /// The keys that lead to the values, from the outermost.
+    pub path: Vec<String>,
+    /// The kind of index.
+    pub kind: IndexKind,
+}
+
+impl PathIndex {
+    /// An index on the values of `column` that the keys of `path` lead to.
+    pub fn new<S: Into<String>>(column: impl Into<String>, path: impl IntoIterator<Item = S>, kind: IndexKind) -> Self {
+        Self { column: column.into(), path: names(path), kind }
+    }
+
+    /// The text of what it is on.
+    pub fn value(&self) -> Expr {
+        self.path.iter().fold(col(&self.column), Expr::get).json_text()
+    }
+
+    /// Whether `other` is on the same path and of the same kind, whatever its parameter.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.column == other.column && self.path == other.path && self.kind.name() == other.kind.name()
+    }
 }
 
 /// What makes two rows the same event. See [`TableDef::event_key`].
@@ -100,6 +135,7 @@ impl TableDef {
             time,
             order_by: Vec::new(),
             indexes: Vec::new(),
+            path_indexes: Vec::new(),
             rollups: Vec::new(),
             covering_indexes: Vec::new(),
             retention: None,
@@ -108,6 +144,7 @@ impl TableDef {
             accept_future: None,
             event_key: None,
             add_columns: false,
+            other_fields: None,
         }
     }
 
@@ -147,6 +184,22 @@ impl TableDef {
     pub fn index(mut self, column: impl Into<String>, kind: IndexKind) -> Self {
         self.indexes.push(SkippingIndex { column: column.into(), kind });
         self
+    }
+
+    /// Adds a skipping index on the values of a JSON column that the keys of `path` lead to.
+    pub fn index_path<S: Into<String>>(
+        mut self,
+        column: impl Into<String>,
+        path: impl IntoIterator<Item = S>,
+        kind: IndexKind,
+    ) -> Self {
+        self.path_indexes.push(PathIndex::new(column, path, kind));
+        self
+    }
+
+    /// Makes a JSON column take each field of a row that the table has no column for, as one of its keys.
+    pub fn other_fields(self, column: impl Into<String>) -> Self {
+        Self { other_fields: Some(column.into()), ..self }
     }
 
     /// Adds a bloom filter with 1% false positives, for finding the few rows that have a value.

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use furldb_codecs::{ColumnReader, Expression, ScanPlan, Segment};
+use furldb_codecs::filter::{Predicate, Spans, Values};
+use furldb_codecs::{ColumnReader, Expression, ScanPlan, Scanner, Segment};
 use furldb_merge::{Collector, Direction, Frame, sorted_rows};
 
 use super::parallel::{Operator, Thread};
@@ -77,6 +78,46 @@ impl SortedListing {
         Ok(work.reads())
     }
 
+    /// The rows that it holds before it thins them.
+    fn thin_at(&self) -> usize {
+        self.limit.saturating_mul(2).max(4096)
+    }
+
+    /// Those of the rows in `blocks` that can be among the first, by the first sort column alone. Texts are worked out
+    /// before a scan, so this spares it those of all other rows. `bounds` is that column, if the blocks are in its order.
+    fn contenders(&self, mut scan: ScanPlan, blocks: &[u32], bounds: Option<&ColumnReader>) -> Result<Predicate> {
+        let (at, direction) = self.order[0];
+        let first = &self.columns[at];
+        if first.is_computed_text() {
+            return Ok(Predicate::TRUE);
+        }
+        let collector = Collector::new(&mut scan, std::slice::from_ref(first))?;
+        let best = |frame: &Frame| frame.take(&sorted_rows(&[(&frame.columns[0], direction)], frame.rows, self.limit));
+        let last = |best: &Frame| (best.rows == self.limit && best.rows > 0).then(|| best.columns[0].get(best.rows - 1));
+        let (mut frame, mut scanner, mut bar) = (collector.empty(), Scanner::default(), None);
+        if frame.columns[0].words.is_some() {
+            return Ok(Predicate::TRUE);
+        }
+        for &block in blocks {
+            if bounds.zip(bar).is_some_and(|(first, bar)| self.rank(first.bounds(block as usize)) > bar) {
+                break;
+            }
+            let rows = scanner.read(&scan, block)?;
+            collector.push(scanner.lanes(), rows, &mut frame);
+            if frame.rows >= self.thin_at() {
+                frame = best(&frame);
+                bar = last(&frame).flatten().map(|code| self.rank((code, code)));
+            }
+        }
+        let codes = match last(&best(&frame)) {
+            Some(Some(code)) if direction.descending => Spans::starting_at(code),
+            Some(Some(code)) => Spans::above(&code).complement(),
+            Some(None) if !direction.nulls_last => Spans::constant(false),
+            _ => return Ok(Predicate::TRUE),
+        };
+        Ok(Predicate::column(first.clone(), !direction.nulls_last, Values::Codes(codes)))
+    }
+
     /// No more rows than the limit, in any order.
     fn thinned(&self, frame: Frame) -> Frame {
         if frame.rows > self.limit { self.best(&frame) } else { frame }
@@ -108,7 +149,7 @@ impl Operator for SortedListing {
         if rank.is_some_and(|rank| rank > self.bar.load(Relaxed)) {
             return Ok(None);
         }
-        let mut scan = ScanPlan::new(rows, &task.predicate, self.use_indexes)?;
+        let mut scan = ScanPlan::new(rows.clone(), &task.predicate, self.use_indexes)?;
         let mut blocks = scan.blocks();
         if blocks.is_empty() {
             return Ok(None);
@@ -121,6 +162,12 @@ impl Operator for SortedListing {
         if let Some(first) = &first {
             blocks.sort_by_cached_key(|&block| self.rank(first.bounds(block as usize)));
         }
+        if self.limit < rows.count() / 2 && self.columns.iter().any(Expression::is_computed_text) {
+            let contenders = self.contenders(scan, &blocks, first.as_ref())?;
+            scan = ScanPlan::new(rows, &Predicate::all([(*task.predicate).clone(), contenders]), self.use_indexes)?;
+            let open = scan.blocks();
+            blocks.retain(|block| open.binary_search(block).is_ok());
+        }
         scan.limit_texts(self.text_bytes);
         let collector = Collector::new(&mut scan, &self.columns)?;
         Ok(Open::new(task, scan, blocks, (collector, first)))
@@ -131,10 +178,10 @@ impl Operator for SortedListing {
         let can_win = |block: u32| {
             first.as_ref().is_none_or(|first| self.rank(first.bounds(block as usize)) <= self.bar.load(Relaxed))
         };
-        let (mut frame, thin_at) = (collector.empty(), self.limit.saturating_mul(2).max(4096));
+        let mut frame = collector.empty();
         while let Some(rows) = thread.reader.next(thread.work, open, can_win)? {
             collector.push(thread.reader.lanes(), rows, &mut frame);
-            if frame.rows >= thin_at {
+            if frame.rows >= self.thin_at() {
                 frame = self.best(&frame);
             }
             thread.hold(frame.heap_bytes())?;

@@ -22,9 +22,11 @@ const JOB_PATIENCE: Duration = Duration::from_millis(100);
 /// Whether a segment holds a column, or an index, that was dropped.
 fn has_leftovers(entry: &Entry, shape: &Shape) -> bool {
     entry.file.segment().is_ok_and(|segment| {
-        segment.columns().any(|stored| match shape.columns.iter().find(|column| column.id == stored.id()) {
-            Some(column) => stored.indexes().any(|(kind, _)| !kind.is_unasked() && !column.indexes.contains(&kind)),
-            None => true,
+        segment.columns().any(|stored| {
+            let id = stored.owner().unwrap_or(stored.id());
+            let Some(column) = shape.columns.iter().find(|column| column.id == id) else { return true };
+            let wanted = stored.field().map_or_else(|| column.indexes.clone(), |field| column.indexes_of(field));
+            stored.indexes().any(|(kind, _)| !kind.is_unasked() && !wanted.contains(&kind))
         })
     })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use furldb_codecs::IndexKind;
+use furldb_codecs::{IndexKind, PathIndexSpec};
 use furldb_merge::policy::{self, Limits, Size};
 
 use super::board::{Board, BoardState};
@@ -65,16 +65,21 @@ pub(crate) fn backlog(table: &TableState, options: &Options) -> usize {
 pub(super) fn lacks_index(entry: &Entry, table: &TableState, source: SourceId) -> bool {
     let shape = table.schema.shape_of(source);
     if entry.index_revision >= table.schema.numbered.index_revision
-        || shape.columns.iter().all(|it| it.indexes.is_empty())
+        || shape.columns.iter().all(|it| it.indexes.is_empty() && it.path_indexes.is_empty())
     {
         return false;
     }
     let Ok(segment) = entry.file.segment() else { return false };
-    shape.columns.iter().filter(|column| !column.indexes.is_empty()).any(|column| {
+    shape.columns.iter().any(|column| {
+        let lacks = |wanted: &PathIndexSpec| {
+            let Ok(Some(documents)) = segment.documents(column.id) else { return false };
+            wanted.kind != IndexKind::MIN_MAX && documents.lacks_index(&wanted.path, wanted.kind).unwrap_or(false)
+        };
         let is_missing = |wanted: &IndexKind| {
             segment.stats(column.id).is_some_and(|stats| stats.indexes().all(|(kind, _)| kind != *wanted))
         };
         column.indexes.iter().filter(|&&kind| kind != IndexKind::MIN_MAX).any(is_missing)
+            || column.path_indexes.iter().any(lacks)
     })
 }
 

@@ -96,6 +96,9 @@ impl Bound {
         bound.shown = bound.outputs.len();
         for (value, direction) in &query.order {
             let place = bound.place_to_order_by(schema, query, value)?;
+            if let Output::Column(_, ColumnType::Json) = bound.outputs[place].1 {
+                invalid!("cannot order by {value}, which is JSON; order by the text of a path, or a cast of that");
+            }
             bound.order.push((place, *direction));
         }
         if query.widen && !bound.times.is_empty() {

@@ -21,6 +21,9 @@ impl Bound {
             if self.reads_sketch(output) && matches!(columns[at], Finished::Plain(ColumnType::Bytes, _)) {
                 invalid!("cannot order by {name:?}, which is a sketch");
             }
+            if matches!(columns[at], Finished::Plain(ColumnType::Json, _)) {
+                invalid!("cannot order by {name:?}, which is JSON");
+            }
             keys.extend(columns[at].columns().into_iter().map(|column| (column, direction)));
         }
         let ordered: Vec<_> = self.order.iter().flat_map(|&(at, _)| self.outputs[at].1.places()).collect();

@@ -19,6 +19,9 @@ use crate::spill::Texts;
 
 /// The rows that a listing gathers for a batch, unless they are very wide.
 const BATCH_ROWS: usize = 8192;
+/// A listing with a limit computes texts of about this size for just so many rows at a time, or for a few.
+const TEXT_BYTES: usize = 256;
+const FEW_ROWS: usize = 512;
 
 /// The batches of a result. After an error it ends.
 pub struct RowStream {
@@ -138,7 +141,8 @@ impl Listing {
         let mut scan = ScanPlan::new(task.rows()?, &task.predicate, self.use_indexes)?;
         let blocks = scan.blocks();
         let columns = self.origin.bound.demand.listed.as_deref().filter(|_| !blocks.is_empty());
-        scan.limit_texts(batch_bytes(&self.work.control));
+        let wanted_bytes = self.rows_left.load(Relaxed).max(FEW_ROWS).saturating_mul(TEXT_BYTES);
+        scan.limit_texts(batch_bytes(&self.work.control).min(wanted_bytes));
         let collector = Collector::new(&mut scan, columns.unwrap_or_default())?;
         Ok(Open::new(task, scan, blocks, Prepared { collector, texts: OnceLock::new() }))
     }

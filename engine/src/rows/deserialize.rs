@@ -7,12 +7,14 @@ use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Vi
 use serde::forward_to_deserialize_any;
 
 use super::cell::value_at;
+use super::json::is_json_field;
 use crate::error::{Error, Result};
 
 /// The rows of a batch as structs or maps, whose fields are matched to columns by name, or as tuples.
 ///
 /// A column that may be null needs an `Option`. A timestamp reads as a [`Timestamp`](crate::Timestamp), as microseconds,
 /// or as any type that takes RFC 3339 text. A decimal reads as a float, or exactly as text or a decimal type.
+/// JSON reads as any type that `serde_json` would make of it; what is no string also reads as a `String` of its text.
 ///
 /// A type that takes whatever comes, as a flattened field or a JSON value does, gets a timestamp as text, and a decimal
 /// as a float only if that prints as the same number.
@@ -28,7 +30,7 @@ struct Row<'a>(&'a RecordBatch, usize);
 impl<'a> Row<'a> {
     fn cells(self) -> impl Iterator<Item = Cell<'a>> {
         let columns = self.0.schema_ref().fields().iter().zip(self.0.columns());
-        columns.map(move |(field, column)| Cell { column: field.name(), value: value_at(column, self.1) })
+        columns.map(move |(field, column)| Cell { column: field.name(), value: value_at(column, self.1), is_json: is_json_field(field) })
     }
 }
 
@@ -66,6 +68,21 @@ struct Cell<'a> {
     column: &'a str,
     /// `None` for a type that furl does not hold.
     value: Option<Value>,
+    /// Whether a string is JSON text.
+    is_json: bool,
+}
+
+type JsonReader<'a> = serde_json::Deserializer<serde_json::de::IoRead<&'a [u8]>>;
+
+impl Cell<'_> {
+    fn json(&self) -> Option<&str> {
+        if let (Some(Value::String(text)), true) = (&self.value, self.is_json) { Some(text) } else { None }
+    }
+
+    fn read_json<T>(&self, read: impl FnOnce(&mut JsonReader) -> serde_json::Result<T>) -> Result<T, SerdeError> {
+        read(&mut serde_json::Deserializer::from_reader(self.json().unwrap_or_default().as_bytes()))
+            .map_err(|error| SerdeError::custom(format_args!("column {:?}: {error}", self.column)))
+    }
 }
 
 impl IntoDeserializer<'_, SerdeError> for Cell<'_> {
@@ -118,6 +135,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         match self.value {
+            _ if self.json().is_some() => self.read_json(|json| json.deserialize_i128(visitor)),
             Some(Value::Decimal { units, scale: 0 }) => visitor.visit_i128(units),
             _ => self.deserialize_i64(visitor),
         }
@@ -125,6 +143,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         let visited = match self.value {
+            _ if self.json().is_some() => return self.read_json(|json| json.deserialize_any(visitor)),
             None => Err(SerdeError::custom("furl has no such type")),
             Some(Value::Null) => {
                 visitor.visit_none().map_err(|_: SerdeError| SerdeError::custom("it is NULL; read it as an Option"))
@@ -148,13 +167,14 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
-        if self.value == Some(Value::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.value == Some(Value::Null) || self.json() == Some("null") { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_str<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, SerdeError> {
         if let Some(value @ (Value::Timestamp(_) | Value::Decimal { .. })) = &mut self.value {
             *value = Value::String(value.to_string());
         }
+        self.is_json = self.json().is_some_and(|text| text.starts_with('"'));
         self.deserialize_any(visitor)
     }
 
@@ -169,17 +189,21 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, SerdeError> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, SerdeError> {
+        if self.json().is_some() {
+            return self.read_json(|json| json.deserialize_newtype_struct(name, visitor));
+        }
         visitor.visit_newtype_struct(self)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
         self,
-        _: &'static str,
-        _: &'static [&'static str],
+        name: &'static str,
+        variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, SerdeError> {
         match self.value {
+            _ if self.json().is_some() => self.read_json(|json| json.deserialize_enum(name, variants, visitor)),
             Some(Value::String(name)) => visitor.visit_enum(name.into_deserializer()),
             _ => self.deserialize_any(visitor),
         }

@@ -1,5 +1,6 @@
 //! Columns as Arrow arrays. This is where ordinals at last become strings.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{
@@ -13,6 +14,7 @@ use furldb_codecs::value::{code_to_float, code_to_unsigned};
 use furldb_codecs::{Column, ColumnType, Strings};
 use furldb_merge::Finished;
 
+use super::json::{EXTENSION_KEY, JSON_EXTENSION};
 use crate::error::{Error, Result};
 
 /// Arrow reads a numeric offset without a zone database.
@@ -26,11 +28,17 @@ pub fn arrow_type(of: ColumnType) -> DataType {
         ColumnType::UInt64 => DataType::UInt64,
         ColumnType::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
         ColumnType::Float64 => DataType::Float64,
-        ColumnType::String => DataType::Utf8,
+        ColumnType::String | ColumnType::Json => DataType::Utf8,
         ColumnType::Bytes => DataType::Binary,
         ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
         _ => DataType::Null,
     }
+}
+
+/// The same as a nullable field. That of JSON has the extension type `arrow.json`.
+pub fn arrow_field(name: impl Into<String>, of: ColumnType) -> Field {
+    let extension = (of == ColumnType::Json).then(|| (EXTENSION_KEY.to_owned(), JSON_EXTENSION.to_owned()));
+    Field::new(name, arrow_type(of), true).with_metadata(HashMap::from_iter(extension))
 }
 
 fn malformed(error: ArrowError) -> Error {
@@ -41,8 +49,9 @@ fn malformed(error: ArrowError) -> Error {
 pub(crate) fn batch<'a>(columns: impl Iterator<Item = (&'a str, Finished)>, rows: usize) -> Result<RecordBatch> {
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (name, column) in columns {
+        let is_json = matches!(column, Finished::Plain(ColumnType::Json, _));
         let array = array(column)?;
-        fields.push(Field::new(name, array.data_type().clone(), true));
+        fields.push(if is_json { arrow_field(name, ColumnType::Json) } else { Field::new(name, array.data_type().clone(), true) });
         arrays.push(array);
     }
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -88,7 +97,7 @@ fn array(column: Finished) -> Result<ArrayRef> {
             Arc::new(TimestampMicrosecondArray::new(column.codes.into(), nulls).with_data_type(arrow_type(of)))
         }
         ColumnType::Bytes => Arc::new(bytes(column, nulls)?),
-        ColumnType::String => Arc::new(StringArray::try_from_binary(bytes(column, nulls)?).map_err(malformed)?),
+        ColumnType::String | ColumnType::Json => Arc::new(StringArray::try_from_binary(bytes(column, nulls)?).map_err(malformed)?),
         _ => return Err(Error::Unsupported(format!("a result of type {of}"))),
     })
 }

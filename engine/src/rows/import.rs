@@ -1,5 +1,6 @@
 //! Checks an Arrow batch against a table, and copies it into a buffer.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
@@ -8,14 +9,17 @@ use arrow_array::{Array, ArrayRef, RecordBatch, downcast_dictionary_array};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
 use furldb_codecs::dictionary::Interner;
+use furldb_codecs::json::Json;
 use furldb_codecs::value::{float_to_code, unsigned_to_code};
-use furldb_codecs::{ColumnType, kernels, vectorized};
+use furldb_codecs::{ColumnType, Strings, kernels, vectorized};
 use furldb_merge::{Buffer, BufferColumn};
 
 use super::cell::{micros, raw_times, value_at};
 use super::closed::ClosedTimes;
+use super::json::Converter;
 use super::rules::{Cell, Rules};
 use crate::catalog::Schema;
+use crate::define::ColumnDef;
 use crate::error::{Rejection, Result, invalid};
 use crate::limits;
 
@@ -30,6 +34,8 @@ enum Values {
     Codes(ScalarBuffer<i64>),
     Floats(ScalarBuffer<f64>),
     Text(ArrayRef),
+    /// Canonical texts. That of a row without one is empty.
+    Json(Strings),
     Nulls,
 }
 
@@ -141,15 +147,29 @@ impl Incoming {
     pub fn new(schema: &Schema, batch: &RecordBatch, now: i64, closed: &ClosedTimes) -> Result<Self> {
         let (def, rows) = (schema.def(), batch.num_rows());
         let mut arrays = vec![None; def.columns.len()];
+        let mut others = Vec::new();
+        let mut other_names = HashSet::new();
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            if arrays[schema.position(field.name())?].replace(array).is_some() {
+            let is_repeat = match schema.position(field.name()) {
+                Ok(position) => arrays[position].replace(array).is_some(),
+                Err(_) if def.other_fields.is_some() => {
+                    others.push((field, array));
+                    !other_names.insert(field.name())
+                }
+                Err(error) => return Err(error),
+            };
+            if is_repeat {
                 invalid!("the batch has two columns named {:?}", field.name());
             }
         }
         let mut incoming = Self { columns: Vec::new(), rejections: Vec::new() };
         for (column, array) in def.columns.iter().zip(arrays) {
             let (name, of) = (&column.name, column.column_type);
+            let others = if def.other_fields.as_ref() == Some(name) { &others[..] } else { &[] };
             match array {
+                _ if of == ColumnType::Json && (array.is_some() || !others.is_empty()) => {
+                    incoming.add_json(Converter::new(array, others), rows, column)
+                }
                 None if column.nullable => incoming.columns.push((Values::Nulls, None)),
                 None => invalid!("the batch lacks column {name:?}, which cannot be null"),
                 Some(array) if is_convertible(array.data_type(), of) => {
@@ -188,6 +208,23 @@ impl Incoming {
         self.columns.push((whole.unwrap_or_else(|| Values::Codes(codes.into())), nulls));
     }
 
+    fn add_json(&mut self, mut converter: Converter, rows: usize, column: &ColumnDef) {
+        let mut texts = converter.room(rows);
+        for row in 0..rows {
+            let reason = match converter.row(row) {
+                Ok(Some(text)) => {
+                    texts.push(text);
+                    continue;
+                }
+                Ok(None) => (!column.nullable).then(|| "it cannot be null".into()),
+                Err(reason) => Some(reason),
+            };
+            texts.push(&[]);
+            self.rejections.extend(reason.map(|reason| Rejection { row, column: column.name.clone(), reason }));
+        }
+        self.columns.push((Values::Json(texts), None));
+    }
+
     /// Adds `rows`, none of which is rejected, to `buffer`.
     pub fn copy(&self, rows: Range<usize>, buffer: &mut Buffer, known: &mut KnownStrings) {
         known.0.resize(self.columns.len(), None);
@@ -207,6 +244,10 @@ impl Incoming {
                             .for_each(|(code, &value)| *code = float_to_code(value))
                     );
                 }
+                Values::Json(texts) => rows.clone().for_each(|row| match texts.get(row) {
+                    [] => column.values.push(None),
+                    text => column.push_json(Json(text)),
+                }),
                 Values::Text(array) => {
                     column.interner.expect(rows.len());
                     codes.resize(start + rows.len(), 0);

@@ -5,6 +5,7 @@ pub(crate) mod closed;
 mod deserialize;
 pub(crate) mod export;
 pub(crate) mod import;
+pub(crate) mod json;
 pub(crate) mod rules;
 pub(crate) mod serialize;
 

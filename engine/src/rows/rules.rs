@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use furldb_codecs::calendar::{MAX_TIME, MIN_TIME};
 use furldb_codecs::sketch::Hll;
 use furldb_codecs::value::Place;
-use furldb_codecs::{ColumnType, Value};
+use furldb_codecs::{ColumnType, Value, json};
 
 use super::closed::ClosedTimes;
 use crate::catalog::time_literal;
@@ -19,6 +19,8 @@ pub(crate) enum Cell<'a> {
     Null,
     Code(i64),
     Bytes(&'a [u8]),
+    /// Canonical text.
+    Json(Vec<u8>),
 }
 
 /// The rules of one column.
@@ -54,6 +56,9 @@ impl<'a> Rules<'a> {
             (_, Value::Null) if self.column.nullable => return Ok(Cell::Null),
             (_, Value::Null) => return Err("it cannot be null".into()),
             (ColumnType::String | ColumnType::Bytes, Value::String(text)) => text.as_bytes(),
+            (ColumnType::Json, Value::String(text)) => {
+                return json::canonical(text).map(Cell::Json).map_err(|failure| failure.to_string());
+            }
             (ColumnType::Bytes, Value::Bytes(bytes)) => bytes,
             _ => return self.code(value).map(Cell::Code),
         };

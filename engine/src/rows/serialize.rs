@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use furldb_codecs::{ColumnType, Value};
+use furldb_codecs::{ColumnType, Value, json};
 use serde::Serialize;
 use serde::ser::{self, Impossible, Serializer};
 
@@ -39,7 +39,23 @@ pub(crate) fn row_values(
 ) -> Result<(), Misfit> {
     values.clear();
     values.resize(schema.def().columns.len(), Value::Null);
-    row.serialize(Row { schema, values, next: 0 })
+    let mut others = Vec::new();
+    row.serialize(Row { schema, values, next: 0, others: &mut others, other_key: None })?;
+    let Some(place) = schema.place_of_other_fields().filter(|_| !others.is_empty()) else { return Ok(()) };
+    let mut object = format!("{{{}}}", others.join(","));
+    if let Value::String(own) = &values[place] {
+        let column = schema.def().columns[place].name.clone();
+        let united = json::united(own, &object).map_err(|failure| Misfit { column, reason: failure.to_string() })?;
+        object = String::from_utf8_lossy(&united).into_owned();
+    }
+    values[place] = Value::String(object);
+    Ok(())
+}
+
+/// The JSON text of a value; `None` where that is `null`, as it is for `None`.
+fn json_text(value: &(impl Serialize + ?Sized)) -> Result<Option<String>, Misfit> {
+    let text = serde_json::to_string(value).map_err(<Misfit as ser::Error>::custom)?;
+    Ok((text != "null").then_some(text))
 }
 
 /// Serializer methods that refuse their kind of value, with `Self::refusal`.
@@ -87,6 +103,10 @@ struct Row<'a> {
     values: &'a mut [Value],
     /// The column that the next field most likely is; in a map, the one whose key has just come.
     next: usize,
+    /// The fields that the table has no columns for, as members of a JSON object.
+    others: &'a mut Vec<String>,
+    /// The key that has just come, if it is one of those.
+    other_key: Option<String>,
 }
 
 impl Row<'_> {
@@ -94,6 +114,11 @@ impl Row<'_> {
 
     fn find(&mut self, name: &str) -> Result<(), Misfit> {
         if self.schema.def().columns.get(self.next).is_none_or(|column| column.name != name) {
+            let def = self.schema.def();
+            if def.other_fields.is_some() && def.find_column(name).is_none() {
+                self.other_key = Some(name.into());
+                return Ok(());
+            }
             self.next = self
                 .schema
                 .position(name)
@@ -103,15 +128,22 @@ impl Row<'_> {
     }
 
     fn set(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), Misfit> {
+        if let Some(key) = self.other_key.take() {
+            let text = json_text(value).map_err(|misfit| Misfit { column: key.clone(), ..misfit })?;
+            self.others.extend(text.map(|text| format!("{}:{text}", serde_json::Value::String(key))));
+            return Ok(());
+        }
         let column = self
             .schema
             .def()
             .columns
             .get(self.next)
             .ok_or_else(|| <Misfit as ser::Error>::custom("a value has no key"))?;
-        self.values[self.next] = value
-            .serialize(Cell(column.column_type))
-            .map_err(|misfit| Misfit { column: column.name.clone(), ..misfit })?;
+        let cell = match column.column_type {
+            ColumnType::Json => json_text(value).map(Value::from),
+            of => value.serialize(Cell(of)),
+        };
+        self.values[self.next] = cell.map_err(|misfit| Misfit { column: column.name.clone(), ..misfit })?;
         self.next += 1;
         Ok(())
     }
@@ -185,7 +217,7 @@ impl ser::SerializeMap for Row<'_> {
 struct Cell(ColumnType);
 
 impl Cell {
-    const REFUSAL: &'static str = "lists, maps and structs are not stored; for a time, use furldb::Timestamp";
+    const REFUSAL: &'static str = "lists, maps and structs need a column of ColumnType::Json; for a time, use furldb::Timestamp";
 }
 
 macro_rules! plain_values {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use furldb_codecs::filter::Predicate;
+use furldb_codecs::json::Json;
 use furldb_codecs::{ColumnId, Value};
 use furldb_merge::Buffer;
 
@@ -153,11 +154,12 @@ impl Pending {
             cells.push(Rules::new(def, column, now, &self.closed).cell(value).map_err(rejection)?);
         }
         for (column, cell) in self.buffer.columns.iter_mut().zip(cells) {
-            column.values.push(match cell {
-                Cell::Null => None,
-                Cell::Code(code) => Some(code),
-                Cell::Bytes(bytes) => Some(column.interner.intern(bytes).into()),
-            });
+            match cell {
+                Cell::Null => column.values.push(None),
+                Cell::Code(code) => column.values.push(Some(code)),
+                Cell::Bytes(bytes) => column.values.push(Some(column.interner.intern(bytes).into())),
+                Cell::Json(text) => column.push_json(Json(&text)),
+            }
         }
         self.count_last(1);
         Ok(())

@@ -1,4 +1,4 @@
-//! Parquet's ENUM and UUID, which Arrow's reader gives as plain bytes.
+//! Parquet's ENUM, UUID and JSON, which Arrow's reader gives as plain bytes and strings.
 
 use std::sync::Arc;
 
@@ -11,9 +11,10 @@ use uuid::Uuid;
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 const UUID_EXTENSION: &str = "arrow.uuid";
+const JSON_EXTENSION: &str = "arrow.json";
 const ENUM_EXTENSION: &str = "furl.enum";
 
-/// The same footer, with fields that say which columns of bytes [are text](is_text).
+/// The same footer, with fields that say which columns of bytes [are text](is_text), and which strings are JSON.
 ///
 /// They are still read as bytes: asked for strings, the reader would not check that they are UTF-8.
 pub fn with_logical_types(footer: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
@@ -25,6 +26,7 @@ pub fn with_logical_types(footer: ArrowReaderMetadata) -> Result<ArrowReaderMeta
                 ENUM_EXTENSION
             }
             (DataType::FixedSizeBinary(16), Some(LogicalType::Uuid), _) => UUID_EXTENSION,
+            (DataType::Utf8, Some(LogicalType::Json), _) | (DataType::Utf8, _, ConvertedType::JSON) => JSON_EXTENSION,
             _ => continue,
         };
         Arc::make_mut(field).metadata_mut().insert(EXTENSION_KEY.into(), extension.into());

@@ -12,6 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use furldb::plumbing::is_json_field;
 use serde_json::{Value, json};
 
 pub use self::digits::Digits;
@@ -154,8 +155,9 @@ pub fn guess(reader: &Reader, format: Format, input: &mut Input) -> Result<Vec<G
 
 fn guess_by_type(field: &Field) -> Result<Guess> {
     let from = value_type(field.data_type());
+    let nested = is_json_field(field) || (from.is_nested() && !matches!(from, DataType::Union(..)));
     let data_type = match held_type(from) {
-        _ if logical::is_text(field) => DataType::Utf8,
+        _ if logical::is_text(field) || nested => DataType::Utf8,
         Some(held) => held,
         None => fail!(
             "column {:?} has the type {from}, which furl does not hold: leave it out with --ignore",
@@ -167,6 +169,7 @@ fn guess_by_type(field: &Field) -> Result<Guess> {
         within_day: matches!(from, DataType::Timestamp(..)),
         clocks: matches!(from, DataType::Time32(_) | DataType::Time64(_)),
         signed: from.is_signed_integer(),
+        nested,
         digits: match data_type {
             DataType::Decimal128(..=PRECISION, scale) => Digits::declared(scale.unsigned_abs()),
             DataType::Decimal128(_, scale) => Digits::to_measure(scale.unsigned_abs()),
@@ -206,7 +209,7 @@ impl<'a> Loader<'a> {
     fn new(reader: &'a Reader<'a>, name: &'a str, schema: &Schema, target: &Target) -> Result<Self> {
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
         let options = reader.options;
-        let binding = Binding::new(&names, target, options).context(name)?;
+        let binding = Binding::new(&names, target, options).context(name)?.with_others(&names, target, options);
         let unmatched = binding.unmatched(&names, target, options).context(name)?;
         let projection = (0..names.len()).filter(|&column| binding.uses(column)).collect();
         let feeds = binding.columns.into_iter().map(|bound| Feed { bound, rules: Rules::from_flags(options) });

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::block::Block;
 use super::chunks::{last_line_end, next_line};
+use super::others::Others;
 use super::search::first_of;
 use crate::error::{Result, fail};
 use crate::names::{excerpt, find};
@@ -109,6 +110,8 @@ pub struct Splitter {
     crowded: BTreeSet<usize>,
     /// The columns whose names, such as `at.utc`, may be a path into the objects.
     paths: Vec<usize>,
+    /// Set if the table has a column for the keys that feed no other.
+    pub others: Option<Others>,
 }
 
 /// What was expected, and the text that was there in its place.
@@ -127,6 +130,7 @@ impl Splitter {
             by_spelling: HashMap::new(),
             crowded: BTreeSet::new(),
             paths,
+            others: None,
         }
     }
 
@@ -140,7 +144,8 @@ impl Splitter {
     pub fn keys(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
         let keys = self.keys[1..].iter().map(|key| {
             let has_all = |&column: &usize| !self.crowded.contains(&column) || key.name == self.names[column];
-            (&*key.name, key.column.filter(has_all))
+            let others = self.others.as_ref().filter(|others| others.takes(key.column));
+            (&*key.name, others.map(|others| others.column).or(key.column.filter(has_all)))
         });
         keys.chain(self.paths.iter().map(|&column| (&*self.names[column], Some(column))))
     }
@@ -156,7 +161,11 @@ impl Splitter {
             }
             let mut end = self.layout.record_end(text, start);
             let record = text[start..end].trim_ascii_end();
-            match self.object(record, block) {
+            let object = self.object(record, block).map_err(|Unexpected(expected, found)| {
+                let found = if found.is_empty() { "the end of the line".into() } else { excerpt(found) };
+                format!("not JSON: expected {expected}, but found {found}")
+            });
+            match object.and_then(|length| self.others.iter().try_for_each(|others| others.end_row(block)).map(|()| length)) {
                 Ok(length) => {
                     self.follow_paths(&record[..length], block);
                     block.rows.push(start..start + length);
@@ -164,17 +173,13 @@ impl Splitter {
                         end = start + length;
                     }
                 }
-                Err(Unexpected(expected, found)) => {
-                    let found = if found.is_empty() { "the end of the line".into() } else { excerpt(found) };
+                Err(problem) => {
                     block.discard_record();
-                    block.malformed.push((
-                        start..start + record.len(),
-                        format!("not JSON: expected {expected}, but found {found}"),
-                    ));
+                    block.malformed.push((start..start + record.len(), problem));
                 }
             }
             if self.grows && self.keys.len() > MAX_KEYS {
-                fail!("the objects have {MAX_KEYS} or more different keys: create a table with the ones you need");
+                fail!("the objects have {MAX_KEYS} or more different keys: create a table with the ones you need, and a JSONB column as its other_fields");
             }
             start = end;
         }
@@ -199,10 +204,13 @@ impl Splitter {
         let row = block.rows.len();
         let mut rest = after(record, b'{', "an object")?;
         let mut previous = 0;
+        self.others.iter_mut().for_each(Others::start_row);
         while !rest.starts_with(b"}") {
             let (key, column, after_key) = self.key(rest, previous)?;
             let (cell, after_value) = value(after(after_key, b':', "a colon")?)?;
-            if let Some(position) = column {
+            if let Some(others) = self.others.as_mut().filter(|others| others.takes(column)) {
+                others.push(&rest[..rest.len() - after_key.len()], &cell);
+            } else if let Some(position) = column {
                 if position >= block.columns.len() {
                     block.columns.resize_with(position + 1, Vec::new);
                 }

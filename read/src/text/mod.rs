@@ -11,6 +11,7 @@ mod heading;
 mod json;
 mod log;
 pub mod nested;
+mod others;
 mod passes;
 mod pieces;
 mod plan;

@@ -6,6 +6,7 @@ use super::block::Block;
 use super::chunks::{Chunk, count_lines};
 use super::file::TextFile;
 use super::json::Splitter;
+use super::others::Others;
 use super::passes::{self, Passes};
 use super::rules;
 use super::survey::{self, Surveyor};
@@ -30,15 +31,24 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(file: TextFile, name: &str, target: &Target, options: &'a Options) -> Result<Self> {
-        let cutter = match file.syntax {
+        let mut cutter = match file.syntax {
             Syntax::Json(layout) => {
                 let time: Vec<_> = options.time.iter().cloned().chain(target.time_name().map(String::from)).collect();
                 Cutter::Json(Splitter::new(layout, json_columns(&file, target, options), &time))
             }
             _ => file.syntax.finder(options),
         };
+        let mut binding = Binding::new(cutter.names(), target, options).context(name)?;
+        match (&mut cutter, target.other_fields) {
+            (Cutter::Json(splitter), Some(position)) => {
+                let is_taken = |(column, name): (usize, &String)| binding.uses(column) || options.ignores(name);
+                let is_taken = splitter.names.iter().enumerate().map(is_taken).collect();
+                let column = splitter.names.iter().position(|name| name == target.schema.field(position).name());
+                splitter.others = column.map(|column| Others::new(column, is_taken));
+            }
+            _ => binding = binding.with_others(cutter.names(), target, options),
+        }
         let names = cutter.names();
-        let binding = Binding::new(names, target, options).context(name)?;
         let has_other_columns = target.schema.fields().len() > usize::from(target.time.is_some());
         if has_other_columns && !(0..names.len()).any(|column| binding.uses(column)) {
             fail!("{name}: its first line names none of the table's columns, but {}", listed(names));
@@ -135,6 +145,7 @@ fn json_columns(file: &TextFile, target: &Target, options: &Options) -> Vec<Stri
         names.remove(time);
         extra.extend_from_slice(seen);
     }
+    extra.extend(options.ignore.iter().filter(|_| target.other_fields.is_some()).cloned());
     for name in extra {
         if find(&names, &name).is_none() {
             names.push(name);

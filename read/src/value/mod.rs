@@ -41,6 +41,21 @@ impl<'a> Cell<'a> {
         Self { text: Cow::Borrowed(text), kind }
     }
 
+    /// Its value as JSON text. A delimited field is such text already, and a string of JSON is a string.
+    pub fn as_json(&self) -> Cell<'_> {
+        let is_string = match self.kind {
+            Kind::Bare | Kind::Quoted if self.text.trim_ascii().is_empty() => return Cell::NULL,
+            Kind::Literal => matches!(&*self.text, b"NaN" | b"Infinity" | b"-Infinity"),
+            kind => kind == Kind::Text,
+        };
+        if !is_string || str::from_utf8(&self.text).is_err() {
+            return Cell::new(&self.text, self.kind);
+        }
+        let mut quoted = Vec::new();
+        furldb::plumbing::parts::json::write_string(&self.text, &mut quoted);
+        Cell { text: quoted.into(), kind: Kind::Nested }
+    }
+
     /// The text without padding, for a column that is not text; `None` for any usual spelling of "no value".
     #[inline]
     pub fn value(&self) -> Option<&[u8]> {

@@ -137,6 +137,9 @@ impl Aggregate {
         use DataType::*;
         Ok(match (self.kind, of) {
             (_, Dictionary(_, values)) => self.input_type(values)?,
+            _ if crate::value::json::is_json(of) => {
+                refuse!("{} does not take JSONB; read it with ->>, and cast that to the type that it has", self.name)
+            }
             (Kind::Min | Kind::Max, _) => of.clone(),
             (Kind::Sketch(place), _) if !sketches::ALL[place].reads_floats => arrow_type(stored_type(of)),
             (Kind::Sum | Kind::Avg, Duration(_) | Interval(_)) => INTERVAL,

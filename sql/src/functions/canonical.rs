@@ -43,6 +43,7 @@ pub(crate) fn stored_type(data_type: &DataType) -> ColumnType {
         _ if data_type.is_numeric() => ColumnType::Float64,
         Timestamp(..) | Date32 | Date64 => ColumnType::Timestamp,
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => ColumnType::Bytes,
+        _ if crate::value::json::is_json(data_type) => ColumnType::Json,
         _ => ColumnType::String,
     }
 }

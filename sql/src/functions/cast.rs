@@ -131,6 +131,8 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
     let target = unpacked(to);
     let converted: ArrayRef = match (Kind::of(from), Kind::of(target)) {
+        (Kind::Json, _) => super::json::cast_from_json(values, target)?,
+        (_, Kind::Json) => super::json::cast_to_json(values)?,
         (_, Kind::Text) => Arc::new(to_text(values)?),
         // Arrow would make the whole text the one item.
         (Kind::Text, _) if matches!(target, DataType::List(_)) => {
@@ -339,7 +341,7 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
         }
         Kind::TimeOfDay => primitives::<Time64MicrosecondType>(texts, parse_time_of_day),
         Kind::Interval => primitives::<IntervalMonthDayNanoType>(texts, |text| stored(Some(Interval::parse(text)?))),
-        Kind::Null | Kind::Text | Kind::Other => Ok(Arc::new(texts.clone())),
+        Kind::Null | Kind::Text | Kind::Json | Kind::Other => Ok(Arc::new(texts.clone())),
     }
 }
 
@@ -389,7 +391,7 @@ fn list_text(items: &ArrayRef) -> Result<String> {
     let is_special = |next: char| next.is_ascii_whitespace() || "{},\"\\".contains(next);
     let quoted = |text: Option<&str>| match text {
         None => "NULL".into(),
-        Some(text) if items.data_type().is_nested() => text.into(),
+        Some(text) if Kind::of(items.data_type()) == Kind::Other => text.into(),
         Some(text) if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(is_special) => {
             format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
         }
@@ -406,11 +408,11 @@ pub(crate) static NUMERIC: Scalar = Scalar {
     coerce: |types| match types {
         [of] if Kind::of(of).is_exact() => Some(vec![Digits::of(of)?.decimal()]),
         [DataType::Null] => Some(vec![DataType::Decimal128(1, 0)]),
-        [DataType::Float32] => Some(types.to_vec()),
+        [of] if *of == DataType::Float32 || Kind::of(of) == Kind::Json => Some(types.to_vec()),
         [of] if matches!(Kind::of(of), Kind::Float | Kind::Text) => Some(vec![DataType::Float64]),
         _ => None,
     },
-    returns: |types| if types[0].is_floating() { DataType::Float64 } else { types[0].clone() },
+    returns: |types| if types[0].is_decimal() { types[0].clone() } else { DataType::Float64 },
     run: |call| {
         let values = argument(&call, 0)?;
         let digits = match values.data_type() {

@@ -11,13 +11,27 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::ScalarFunctionArgs;
 
-use super::scalar::{Scalar, argument};
+use super::json::sort_keys;
+use super::scalar::Scalar;
 use super::time_arithmetic::lengths;
+use crate::value::json::is_json;
 use crate::value::types::{common_type, unpacked};
 
 fn all_alike(types: &[DataType]) -> Option<Vec<DataType>> {
     let common = common_type(types).filter(|_| !types.is_empty())?;
-    Some(vec![unpacked(&common).clone(); types.len()])
+    // DataFusion refuses to cast a text to JSON, so that is left to `Align`.
+    let own = |of: &DataType| if is_json(&common) && of.is_string() { of.clone() } else { unpacked(&common).clone() };
+    Some(types.iter().map(own).collect())
+}
+
+fn chosen_type(types: &[DataType]) -> DataType {
+    types.iter().find(|of| is_json(of)).unwrap_or(&types[0]).clone()
+}
+
+/// An argument in the type of the result.
+fn argument(call: &ScalarFunctionArgs, at: usize) -> Result<ArrayRef> {
+    let values = super::scalar::argument(call, at)?;
+    if is_json(call.return_type()) { super::cast::convert(&values, call.return_type()) } else { Ok(values) }
 }
 
 /// It evaluates all its arguments. Where one could fail, the simplifier writes a `CASE` instead.
@@ -25,7 +39,7 @@ pub(crate) static COALESCE: Scalar = Scalar {
     name: "coalesce",
     usage: "coalesce(value, ...), with values of one type",
     coerce: all_alike,
-    returns: |types| types[0].clone(),
+    returns: chosen_type,
     run: |call| choose(&call, |_, _| Ok(None)),
 };
 
@@ -33,7 +47,7 @@ pub(crate) static NULLIF: Scalar = Scalar {
     name: "nullif",
     usage: "nullif(value, other), with values of one type",
     coerce: |types| all_alike(types).filter(|_| types.len() == 2),
-    returns: |types| types[0].clone(),
+    returns: chosen_type,
     run: |call| {
         let values = argument(&call, 0)?;
         Ok(nullif(&values, &compare(&values, &argument(&call, 1)?, Ordering::Equal)?)?)
@@ -45,14 +59,14 @@ pub(super) static EXTREMES: [Scalar; 2] = [
         name: "greatest",
         usage: "greatest(value, ...), with values of one type",
         coerce: all_alike,
-        returns: |types| types[0].clone(),
+        returns: chosen_type,
         run: |call| choose(&call, |next, chosen| compare(next, chosen, Ordering::Greater).map(Some)),
     },
     Scalar {
         name: "least",
         usage: "least(value, ...), with values of one type",
         coerce: all_alike,
-        returns: |types| types[0].clone(),
+        returns: chosen_type,
         run: |call| choose(&call, |next, chosen| compare(next, chosen, Ordering::Less).map(Some)),
     },
 ];
@@ -78,6 +92,7 @@ fn choose(
 
 /// Where `left` is in that order to `right`.
 fn compare(left: &ArrayRef, right: &ArrayRef, order: Ordering) -> Result<BooleanArray> {
+    let (left, right) = (&sort_keys(left)?, &sort_keys(right)?);
     if left.data_type().is_nested() {
         let compare = make_comparator(left, right, SortOptions { descending: false, nulls_first: false })?;
         return Ok(BooleanBuffer::collect_bool(left.len(), |row| compare(row, row) == order).into());

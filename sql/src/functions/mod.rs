@@ -18,6 +18,7 @@ mod folder;
 mod hll;
 mod identities;
 mod intervals;
+mod json;
 mod math;
 mod moments;
 mod now;
@@ -55,6 +56,9 @@ pub(crate) use self::edge::Edge;
 pub(crate) use self::exact::NARROW_SUM;
 pub(crate) use self::extract::{EXTRACT, part_of_call};
 pub(crate) use self::identities::{ONLY_ROW, OPAQUE};
+pub(crate) use self::json::{
+    JSON_CONTAINS, JSON_GET, JSON_HAS_KEY, JSON_LISTS, JSON_SORT_KEY, JSON_STEP, JSON_TEXT, json_operation,
+};
 pub(crate) use self::math::{NEGATE, ROUND};
 pub(crate) use self::ordered::is_ordered_set;
 pub(crate) use self::patterns::{LIKE_ESCAPE, MATCHED_PART, REGEXP_LIKE, SIMILAR_ESCAPE};
@@ -108,6 +112,7 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
     let named = of_times.into_iter().chain(of_patterns).chain(others).chain(internal).chain(operators);
     named
         .chain(tables.into_iter().flatten())
+        .chain(json::functions())
         .map(|function| function.udf_in(zone))
         .chain(now::functions(zone))
         .chain(bounded::functions())

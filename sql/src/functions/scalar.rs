@@ -8,7 +8,7 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ExpressionPlacement, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::scalar::ScalarValue;
 
@@ -39,6 +39,8 @@ const ALIASES: &[(&str, &[&str])] = &[
     ("coalesce", &["nvl", "ifnull"]),
     ("date_part", &["datepart"]),
     ("date_trunc", &["datetrunc"]),
+    ("jsonb_array_length", &["json_array_length"]),
+    ("jsonb_typeof", &["json_typeof"]),
     ("power", &["pow"]),
     ("to_char", &["date_format"]),
 ];
@@ -307,6 +309,10 @@ impl ScalarUDFImpl for Function {
         let types: Vec<_> = call.arg_fields.iter().map(|field| field.data_type().clone()).collect();
         let nullable = !self.name().starts_with(INTERNAL) || call.arg_fields.iter().any(|field| field.is_nullable());
         Ok(Field::new(self.name(), self.result_type(&types, call.scalar_arguments)?, nullable).into())
+    }
+
+    fn placement(&self, arguments: &[ExpressionPlacement]) -> ExpressionPlacement {
+        super::json::placement(self.name(), arguments)
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

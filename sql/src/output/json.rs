@@ -3,12 +3,13 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, Float64Array, IntervalMonthDayNanoArray, RecordBatch};
+use datafusion::arrow::array::{Array, AsArray, Float64Array, IntervalMonthDayNanoArray, RecordBatch, StringArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::WriterBuilder;
 use datafusion::arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder};
+use furldb::plumbing::is_json_field;
 
 use super::Result;
 use super::is_unsafe;
@@ -43,19 +44,20 @@ pub fn json_text(batch: &RecordBatch) -> Result<String> {
     Ok(text)
 }
 
-/// Replaces Arrow's encoders of times, of intervals, and of floats, which would write NaN as null.
+/// Replaces Arrow's encoders of times, of intervals, of JSON text, and of floats, which would write NaN as null.
 #[derive(Debug)]
 struct Encoders;
 
 impl EncoderFactory for Encoders {
     fn make_default_encoder<'a>(
         &self,
-        _: &'a FieldRef,
+        field: &'a FieldRef,
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder + 'a> = match Times::of(array)? {
             Some(times) => Box::new(QuotedTimes(times, String::new())),
+            None if let Some(texts) = array.as_string_opt().filter(|_| is_json_field(field)) => Box::new(Nested(texts)),
             None if let Some(intervals) = array.as_primitive_opt() => Box::new(Intervals(intervals)),
             None if array.data_type().is_floating() => {
                 Box::new(Floats(cast(array, &DataType::Float64)?.as_primitive().clone()))
@@ -77,6 +79,15 @@ impl Encoder for QuotedTimes {
         times.print(row, text).ok();
         text.push('"');
         out.extend_from_slice(text.as_bytes());
+    }
+}
+
+/// JSON text, which is written as it is.
+struct Nested<'a>(&'a StringArray);
+
+impl Encoder for Nested<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.0.value(row).as_bytes());
     }
 }
 

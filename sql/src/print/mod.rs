@@ -91,6 +91,7 @@ pub fn create_table(table: &TableDef) -> String {
         ("event_key", table.event_key.as_ref().map(|key| listed(&key.columns))),
         ("event_key_window", table.event_key.as_ref().map(|key| duration(key.window))),
         ("add_columns", table.add_columns.then(|| "true".into())),
+        ("other_fields", table.other_fields.as_ref().map(|column| listed(std::slice::from_ref(column)))),
     ];
     let options: Vec<_> =
         options.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?))).collect();
@@ -100,10 +101,9 @@ pub fn create_table(table: &TableDef) -> String {
 
 pub(crate) fn create_indexes(table: &TableDef) -> impl Iterator<Item = String> {
     let on = identifier(&table.name);
-    let kinds = table
-        .indexes
-        .iter()
-        .map(|index| format!("{} {}", identifier(&index.column), index.kind.to_string().to_uppercase()));
+    let on_columns = table.indexes.iter().map(|index| (identifier(&index.column), index.kind));
+    let on_paths = table.path_indexes.iter().map(|index| (format!("({})", sql(table).value(&index.value())), index.kind));
+    let kinds = on_columns.chain(on_paths).map(|(value, kind)| format!("{value} {}", kind.to_string().to_uppercase()));
     let kinds = kinds.collect::<Vec<_>>().join(", ");
     let skipping = (!kinds.is_empty()).then(|| format!("CREATE SKIPPING INDEX ON {on} ({kinds})"));
     skipping.into_iter().chain(table.covering_indexes.iter().map(move |index| {

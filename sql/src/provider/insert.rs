@@ -16,6 +16,7 @@ use futures::{Stream, TryStreamExt};
 
 use super::{FurlTable, Local, unblock};
 use crate::error::{from_engine, refuse};
+use crate::value::json;
 
 #[derive(Debug)]
 pub(super) struct Sink {
@@ -36,7 +37,10 @@ impl Sink {
 
     async fn write(&self, mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin) -> Result<Commit> {
         let (mut transaction, mut rows) = (self.local.database.transaction(), 0);
-        while let Some(batch) = batches.try_next().await? {
+        while let Some(mut batch) = batches.try_next().await? {
+            if let Some(shown) = json::shown_schema(batch.schema_ref()) {
+                batch = json::shown_batch(&batch, &shown)?;
+            }
             let (table, first) = (self.table.clone(), rows);
             rows += batch.num_rows();
             let appended = unblock(move || transaction.append(table, &batch).map(|()| transaction)).await?;

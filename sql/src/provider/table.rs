@@ -14,13 +14,13 @@ use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource};
 use datafusion::physical_plan::ExecutionPlan;
-use furldb::plumbing::arrow_type;
 use furldb::{ColumnDef, TableDef};
 
 use super::Source;
 use super::insert::Sink;
 use crate::error::refuse;
 use crate::translate::{Request, Scope};
+use crate::value::json::planned_type;
 
 /// The key of a field's metadata that marks a column of HLL images, and gives their precision.
 pub(crate) const HLL_PRECISION: &str = "furl.hll_precision";
@@ -38,7 +38,7 @@ pub struct FurlTable {
 /// Every field but the time is nullable, so that it is the engine that refuses a NULL, naming its row and column.
 pub(crate) fn field(table: &TableDef, column: &ColumnDef) -> Field {
     let metadata = column.hll_precision.map(|bits| (HLL_PRECISION.to_string(), bits.to_string()));
-    let field = Field::new(&column.name, arrow_type(column.column_type), column.name != table.time);
+    let field = Field::new(&column.name, planned_type(column.column_type), column.name != table.time);
     field.with_metadata(HashMap::from_iter(metadata))
 }
 

@@ -37,6 +37,7 @@ impl TypePlanner for Types {
             }
             UBigInt | UInt64 => DataType::UInt64,
             CharacterVarying(None) => DataType::Utf8,
+            JSON | JSONB => crate::value::json::json_type(),
             Blob(_) => DataType::Binary,
             _ => return Ok(None),
         };

@@ -12,6 +12,7 @@ mod join_inputs;
 mod offsets;
 mod optimizer;
 mod push_down;
+mod read_paths;
 pub(crate) mod scalar;
 mod scan_names;
 mod sorts;

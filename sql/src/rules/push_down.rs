@@ -1,4 +1,4 @@
-//! Hands aggregates and top-k sorts to the engine, wherever they are in a plan.
+//! Hands aggregates, top-k sorts and paths into JSON to the engine, wherever they are in a plan.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder,
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::fold_first::fold_first;
+use super::read_paths::read_paths;
 use super::scan_name;
 use crate::FurlTable;
 use crate::setup::pushes_down;
@@ -40,6 +41,7 @@ impl OptimizerRule for PushDownQueries {
             LogicalPlan::Sort(sort) if sort.fetch.is_some() => {
                 as_scan(&plan)?.map(|scan| LogicalPlan::Sort(Sort { input: Arc::new(scan), ..sort.clone() }))
             }
+            LogicalPlan::Projection(projection) => read_paths(projection)?,
             _ => None,
         };
         Ok(pushed.map_or(Transformed::no(plan), Transformed::yes))

@@ -16,9 +16,11 @@ use furldb::{Filter, Metric, Query, Routing, Value, col};
 
 use super::Context;
 use crate::error::refuse;
+use crate::functions::convert_value;
 use crate::provider::unblock;
 use crate::rules::scalar::as_written;
 use crate::translate::{Scope, Translated};
+use crate::value::json::is_json;
 use crate::{FurlTable, Local, Result};
 
 /// The first error of an expression that the engine had DataFusion evaluate.
@@ -135,6 +137,7 @@ fn scalar(value: &Value, of: &DataType) -> datafusion::error::Result<ScalarValue
         Value::UInt64(value) => value.into(),
         Value::Decimal { units, scale } => ScalarValue::Decimal128(Some(units), 18, scale as i8),
         Value::Float64(value) => value.into(),
+        Value::String(value) if is_json(of) => return convert_value(&value.into(), of),
         Value::String(value) => value.into(),
         Value::Bytes(value) => ScalarValue::Binary(Some(value)),
         other => return datafusion::common::plan_err!("a DELETE cannot test the value {other}"),

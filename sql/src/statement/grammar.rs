@@ -94,6 +94,7 @@ impl Dialect for Grammar {
             | DoubleTildeAsterisk
             | ExclamationMarkDoubleTilde
             | ExclamationMarkDoubleTildeAsterisk => Some(Ok(self.prec_value(Precedence::PgOther))),
+            token if is_question_mark(token) => Some(Ok(self.prec_value(Precedence::PgOther))),
             token if is_word(token, "ISNULL") => Some(Ok(self.prec_value(Precedence::Is))),
             Colon | Word(_) => None,
             _ => PostgreSqlDialect {}.get_next_precedence(parser),
@@ -143,6 +144,11 @@ impl Dialect for Grammar {
             right(parser).map(|right| Expr::IsNotDistinctFrom(boxed(), right))
         } else if parser.parse_keywords(&[Keyword::AT, Keyword::TIME, Keyword::ZONE]) {
             right(parser).and_then(|zone| at_time_zone(boxed(), &zone))
+        } else if is_question_mark(&parser.peek_token_ref().token) {
+            parser.advance_token();
+            let marks = [(Token::Pipe, BinaryOperator::QuestionPipe), (Token::Ampersand, BinaryOperator::QuestionAnd)];
+            let op = marks.into_iter().find(|(mark, _)| parser.consume_token(mark)).map_or(BinaryOperator::Question, |(_, op)| op);
+            right(parser).map(|right| Expr::BinaryOp { left: boxed(), op, right })
         } else if is_word(&parser.peek_token_ref().token, "ISNULL") {
             parser.advance_token();
             Ok(Expr::IsNull(boxed()))
@@ -156,6 +162,11 @@ fn is_word(token: &Token, wanted: &str) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }
 
+/// The tokenizer takes it for a parameter, which after a value it cannot be.
+fn is_question_mark(token: &Token) -> bool {
+    matches!(token, Token::Placeholder(mark) if mark == "?")
+}
+
 fn mistake(error: impl Into<crate::Error>) -> ParserError {
     ParserError::ParserError(error.into().to_string())
 }
@@ -164,7 +175,7 @@ fn text(text: impl Into<String>) -> Expr {
     Expr::value(Value::SingleQuotedString(text.into()))
 }
 
-fn text_of(expr: &Expr) -> Option<&str> {
+pub(super) fn text_of(expr: &Expr) -> Option<&str> {
     match expr {
         Expr::Value(value) if let Value::SingleQuotedString(text) = &value.value => Some(text),
         _ => None,
@@ -185,7 +196,7 @@ pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     })
 }
 
-fn plain_cast(value: Expr, data_type: DataType, kind: CastKind) -> Expr {
+pub(super) fn plain_cast(value: Expr, data_type: DataType, kind: CastKind) -> Expr {
     Expr::Cast { kind, expr: Box::new(value), data_type, array: false, format: None }
 }
 

@@ -65,7 +65,7 @@ pub(super) async fn rows(plan: &LogicalPlan, context: &Context<'_>) -> Result<Ro
         Some(rows) => rows,
         None => context.run(plan).await?,
     };
-    Ok(rows.named_as(&shown_schema(plan)))
+    Ok(rows.named_as(&shown_schema(plan)).with_json_as_text())
 }
 
 /// The rows of a plan that is wholly one engine query. DataFusion's optimiser and physical planner would take longer

@@ -4,13 +4,13 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast;
 use furldb::ColumnDef;
-use furldb::plumbing::arrow_type;
 
 use super::syntax::name;
 use super::{Command, Context, command, words};
 use crate::error::refuse;
 use crate::external::statement as external;
 use crate::functions::stored_type;
+use crate::value::json::planned_type;
 use crate::{Outcome, Result, print, view, zone};
 
 fn immediate(run: impl FnOnce(&Context) -> Result<Outcome> + Send + 'static) -> Command {
@@ -61,7 +61,7 @@ fn describe_field(field: &Field) -> (String, String, bool) {
     let column = ColumnDef::new(field.name(), stored_type(field.data_type()));
     let sql_type = match field.data_type() {
         DataType::Decimal128(precision, scale) => format!("DECIMAL({precision}, {scale})"),
-        stored if *stored == arrow_type(column.column_type) => print::column_type(&column),
+        stored if *stored == planned_type(column.column_type) => print::column_type(&column),
         other => other.to_string(),
     };
     (column.name, sql_type, field.is_nullable())

@@ -12,7 +12,7 @@ use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Outcome, Result, view};
 
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 10] = [
     "time",
     "order_by",
     "retention",
@@ -22,6 +22,7 @@ const OPTIONS: [&str; 9] = [
     "event_key",
     "event_key_window",
     "add_columns",
+    "other_fields",
 ];
 
 /// `name TYPE [[NOT] NULL]`
@@ -31,7 +32,7 @@ fn column(parser: &mut DFParser) -> Result<ColumnDef> {
     let first_word = spelling.split([' ', '(']).next().unwrap_or_default();
     let small = |number: i128| u8::try_from(number).unwrap_or(u8::MAX);
     let column_type = match (&sql_type, first_word) {
-        (DataType::Array(_), _) => refuse!("column {name:?} is a list, which a table cannot hold"),
+        (DataType::Array(_), _) => refuse!("column {name:?} is a list, which a table holds only as JSONB"),
         (DataType::Decimal(size) | DataType::Numeric(size) | DataType::Dec(size), _) => match *size {
             ExactNumberInfo::None => ColumnType::Decimal { precision: 18, scale: 3 },
             ExactNumberInfo::Precision(digits) => ColumnType::Decimal { precision: small(digits.into()), scale: 0 },
@@ -48,9 +49,10 @@ fn column(parser: &mut DFParser) -> Result<ColumnDef> {
         (_, "VARCHAR" | "TEXT" | "STRING" | "CHAR" | "CHARACTER") => ColumnType::String,
         (_, "BYTEA" | "BLOB" | "BYTES" | "BINARY" | "VARBINARY" | "HLL") => ColumnType::Bytes,
         (_, "TIMESTAMP" | "TIMESTAMPTZ" | "DATETIME") => ColumnType::Timestamp,
+        (_, "JSON" | "JSONB") => ColumnType::Json,
         _ => refuse!(
             "column {name:?} cannot have the type {sql_type}; the types are BOOLEAN, BIGINT, BIGINT UNSIGNED, \
-             DECIMAL(p, s), DOUBLE, VARCHAR, BYTEA, TIMESTAMP and HLL"
+             DECIMAL(p, s), DOUBLE, VARCHAR, BYTEA, TIMESTAMP, JSONB and HLL"
         ),
     };
     let mut column = ColumnDef::new(name, column_type);
@@ -62,6 +64,13 @@ fn column(parser: &mut DFParser) -> Result<ColumnDef> {
     }
     column.nullable = words(parser, "NULL") || !words(parser, "NOT NULL");
     Ok(column)
+}
+
+fn other_fields(settings: &Settings, columns: &[&str]) -> Result<Option<String>> {
+    match &settings.columns("other_fields", columns)?[..] {
+        [_, _, ..] => refuse!("other_fields names one JSONB column"),
+        one_or_none => Ok(one_or_none.first().cloned()),
+    }
 }
 
 fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Result<TableDef> {
@@ -79,6 +88,7 @@ fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Res
     };
     table.keep_raw = switch("keep_raw", true)?;
     table.add_columns = switch("add_columns", false)?;
+    table.other_fields = other_fields(settings, &names)?;
     table.event_key = match (settings.columns("event_key", &names)?, settings.duration("event_key_window")?) {
         (columns, None) if columns.is_empty() => None,
         (_, None) => refuse!("event_key needs event_key_window: how far apart an event and its repeat can be"),
@@ -104,31 +114,35 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
 }
 
 pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
-    type Alteration = Box<dyn FnOnce(&furldb::Table, &TableDef) -> furldb::Result<()> + Send>;
+    type Alteration = Box<dyn FnOnce(&furldb::Table, &TableDef) -> Result<()> + Send>;
     let (if_present, table) = (words(parser, "IF EXISTS"), name(parser)?);
     let alteration: Alteration = if words(parser, "ADD COLUMN") || words(parser, "ADD") {
         let (if_absent, column) = (words(parser, "IF NOT EXISTS"), column(parser)?);
         Box::new(move |table, def| match def.find_column(&column.name) {
             Some(_) if if_absent => Ok(()),
-            _ => table.add_column(column),
+            _ => Ok(table.add_column(column)?),
         })
     } else if words(parser, "DROP COLUMN") || words(parser, "DROP") {
         let (if_present, column) = (words(parser, "IF EXISTS"), name(parser)?);
         Box::new(move |table, def| match def.find_column(&column) {
             None if if_present => Ok(()),
-            _ => table.drop_column(&column),
+            _ => Ok(table.drop_column(&column)?),
         })
     } else if words(parser, "SET") {
-        let known = ["retention", "accept_past", "accept_future"];
-        let settings = Settings::parse(parser, &known)?;
+        let lengths = ["retention", "accept_past", "accept_future"];
+        let settings = Settings::parse(parser, &[&lengths[..], &["other_fields"]].concat())?;
         let [retention, past, future] =
-            known.map(|name| settings.has(name).then(|| settings.duration(name)).transpose());
+            lengths.map(|name| settings.has(name).then(|| settings.duration(name)).transpose());
         let (retention, past, future) = (retention?, past?, future?);
         Box::new(move |table, def| {
+            if settings.has("other_fields") {
+                let names: Vec<_> = def.columns.iter().map(|column| &*column.name).collect();
+                table.set_other_fields(other_fields(&settings, &names)?.as_deref())?;
+            }
             retention.into_iter().try_for_each(|retention| table.set_retention(retention))?;
             match past.or(future) {
                 Some(_) => {
-                    table.set_accepted_times(past.unwrap_or(def.accept_past), future.unwrap_or(def.accept_future))
+                    Ok(table.set_accepted_times(past.unwrap_or(def.accept_past), future.unwrap_or(def.accept_future))?)
                 }
                 None => Ok(()),
             }
@@ -142,7 +156,7 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
     };
     Ok(change(move |local| match local.snapshot.table(&table) {
         Err(_) if if_present => Ok(()),
-        def => Ok(alteration(&local.database.table(&table)?, &*def?)?),
+        def => alteration(&local.database.table(&table)?, &*def?),
     }))
 }
 

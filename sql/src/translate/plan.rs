@@ -7,6 +7,7 @@ use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, FetchType, Logical
 use furldb::Direction;
 
 use super::{Analyser, Request, Scope, Term, Translated};
+use crate::value::json::is_json;
 use crate::{FurlTable, Source};
 
 /// A plan as one request. Its outputs are the plan's columns.
@@ -96,6 +97,7 @@ fn grouped(request: Request, groups: Vec<Term>) -> Translated<Request> {
 impl Scope<'_> {
     fn sort_key(&self, key: &SortExpr) -> Translated<(Term, Direction)> {
         match self.term(&key.expr)? {
+            _ if key.expr.get_type(self.schema).is_ok_and(|of| is_json(&of)) => Err("the engine does not sort by JSON".into()),
             Term::Metric(..) if matches!(key.expr.get_type(self.schema), Ok(DataType::Binary)) => {
                 Err("the engine does not sort by a sketch".into())
             }

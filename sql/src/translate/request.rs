@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
@@ -11,6 +11,7 @@ use furldb::plumbing::calendar::Buckets;
 use furldb::{ColumnType, Direction, Expr, Filter, Metric, Query, TableDef, col};
 
 use crate::functions::with_type_tag;
+use crate::value::json::{from_texts, is_json};
 
 /// One value of each row or group.
 #[derive(Clone, Debug, PartialEq)]
@@ -135,6 +136,7 @@ impl Shape {
         let exact = CastOptions { safe: false, ..CastOptions::default() };
         let columns = self.picks.iter().zip(self.schema.fields()).map(|(&(at, bloom_of), field)| match bloom_of {
             Some(of) => Ok(with_type_tag(of, batch.column(at))),
+            None if is_json(field.data_type()) => Ok(from_texts(batch.column(at).as_string().clone())),
             None => Ok(cast_with_options(batch.column(at), field.data_type(), &exact)?),
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

@@ -4,7 +4,6 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::ScalarFunction;
-use furldb::plumbing::arrow_type;
 use furldb::plumbing::calendar::Buckets;
 use furldb::{ColumnType, Grain};
 
@@ -12,6 +11,7 @@ use super::{Scope, Term, Translated};
 use crate::functions::{as_cast, bin_grain, convert_value, keeps_values};
 use crate::rules::scalar::as_written;
 use crate::value::clock::is_utc;
+use crate::value::json::planned_type;
 use crate::value::types::{instant_in, zone_of};
 
 impl Scope<'_> {
@@ -102,7 +102,7 @@ impl Scope<'_> {
     /// The type of a term that is no aggregate.
     pub(super) fn type_of(&self, term: &Term) -> Option<DataType> {
         match term {
-            Term::Column(name) => Some(arrow_type(self.request.table.find_column(name)?.column_type)),
+            Term::Column(name) => Some(planned_type(self.request.table.find_column(name)?.column_type)),
             Term::Bucket(_, data_type) | Term::Computed(_, data_type) => Some(data_type.clone()),
             Term::Metric(..) => None,
         }

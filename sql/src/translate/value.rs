@@ -14,7 +14,7 @@ use furldb::{ColumnType, Grain, Part, Value, lit};
 use super::{Scope, Translated, value_of};
 use crate::functions::{
     CANONICAL, CAST, MATCHED_PART, NEGATE, NUMERIC, REGEXP_LIKE, TIMEZONE, as_cast, bin_grain, convert_value,
-    engine_operator, is_own, is_plain_cast, operator_of, part_of_call,
+    engine_operator, is_own, is_plain_cast, json_operation, operator_of, part_of_call,
 };
 use crate::rules::scalar::as_written;
 use crate::value::clock::is_utc;
@@ -38,6 +38,7 @@ fn engine_type(of: &DataType) -> Option<ColumnType> {
         (_, &DataType::Decimal128(_, scale @ 0..)) => ColumnType::Decimal { precision: 38, scale: scale as u8 },
         (_, DataType::Float64) => ColumnType::Float64,
         (Kind::Text, _) => ColumnType::String,
+        (Kind::Json, _) => ColumnType::Json,
         (_, DataType::Binary) => ColumnType::Bytes,
         (_, DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, _)) => ColumnType::Timestamp,
         _ => return None,
@@ -138,6 +139,10 @@ impl Scope<'_> {
             Expr::Column(column) => {
                 let of = self.schema.field(self.place_of(column)?).data_type().clone();
                 of_type(self.plain_term(expr)?.value(&self.request.table)?, of)
+            }
+            Expr::Literal(json, _) if Kind::of(&json.data_type()) == Kind::Json => {
+                let text = value_of(&convert_value(json, &DataType::Utf8).ok()?)?;
+                of_type(lit(text).cast(ColumnType::Json), json.data_type())
             }
             Expr::Literal(constant, _) => {
                 let of = constant.data_type();
@@ -244,6 +249,7 @@ impl Scope<'_> {
         match (name, &arguments[..]) {
             (_, [value]) if name == CANONICAL.name => Some(value.expr.clone()),
             (_, [number]) if name == NUMERIC.name && !number.of.is_floating() => Some(number.expr.clone()),
+            _ if let Some(operation) = json_operation(name) => as_they_are(Operation::Json(operation)),
             _ if name == NUMERIC.name => as_they_are(Operation::Shorten),
             _ if name == NEGATE.name => Some(fitted(of_numbers(Operation::Negate)?, of)),
             ("abs", _) => Some(fitted(of_numbers(Operation::Abs)?, of)),

@@ -3,6 +3,7 @@
 pub(crate) mod clock;
 pub(crate) mod decimal;
 pub(crate) mod interval;
+pub(crate) mod json;
 pub(crate) mod number_template;
 pub(crate) mod pattern;
 pub(crate) mod text;

@@ -39,6 +39,7 @@ pub(crate) enum Kind {
     Timestamp,
     TimeOfDay,
     Interval,
+    Json,
     Other,
 }
 
@@ -55,6 +56,7 @@ impl Kind {
             Timestamp(..) => Self::Timestamp,
             Time32(_) | Time64(_) => Self::TimeOfDay,
             Interval(_) | Duration(_) => Self::Interval,
+            Struct(_) if super::json::is_json(data_type) => Self::Json,
             _ if data_type.is_integer() => Self::Integer,
             _ if data_type.is_decimal() => Self::Decimal,
             _ if data_type.is_floating() => Self::Float,
@@ -177,6 +179,7 @@ pub(crate) fn type_name(data_type: &DataType) -> String {
         (Kind::Timestamp, _) => "TIMESTAMP",
         (Kind::TimeOfDay, _) => "TIME",
         (Kind::Interval, _) => "INTERVAL",
+        (Kind::Json, _) => "JSONB",
         (_, List(item) | LargeList(item) | FixedSizeList(item, _)) => {
             return format!("{}[]", type_name(item.data_type()));
         }

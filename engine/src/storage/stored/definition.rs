@@ -35,6 +35,8 @@ stored_struct! {
         columns: Vec<Column>,
         order_by: Vec<String>,
         indexes: Vec<SkippingIndex>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        path_indexes: Vec<PathIndex>,
         rollups: Vec<Rollup>,
         covering_indexes: Vec<CoveringIndex>,
         retention: Option<Duration>,
@@ -44,6 +46,8 @@ stored_struct! {
         event_key: Option<EventKey>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         add_columns: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        other_fields: Option<String>,
     }
 }
 
@@ -66,6 +70,15 @@ stored_enum! {
         String,
         Bytes,
         Timestamp,
+        Json,
+    }
+}
+
+stored_struct! {
+    PathIndex for crate::define::PathIndex {
+        column: String,
+        path: Vec<String>,
+        kind: IndexKind,
     }
 }
 

@@ -58,6 +58,19 @@ stored_enum! {
         SplitPart,
         Concat,
         MatchedPart,
+        Json(operation: JsonOperation),
+    }
+}
+
+stored_enum! {
+    JsonOperation for furldb_codecs::expression::JsonOperation {
+        Get,
+        Step,
+        Text,
+        Type,
+        HasKey,
+        Contains,
+        SortKey,
     }
 }
 

@@ -15,8 +15,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::scalar::ScalarValue;
 
 use super::operators::{arithmetic, text_literal};
-use super::{columns_for, intervals, replace, rewrite_keeping_names, rounding, spellings, type_of};
-use crate::functions::{INTERVAL_LENGTH, function_of};
+use super::{columns_for, intervals, json, replace, rewrite_keeping_names, rounding, spellings, type_of};
+use crate::functions::{INTERVAL_LENGTH, JSON_SORT_KEY, function_of};
 use crate::value::decimal::{Decimal, Numeral, decimal_of, literal_of};
 use crate::value::types::{Digits, INTERVAL, Kind, common_type, comparison_type};
 
@@ -58,7 +58,9 @@ fn node(plan: LogicalPlan) -> Result<LogicalPlan> {
         }
         other => other,
     };
-    intervals::by_length(plan.recompute_schema()?)
+    let mut plan = plan.recompute_schema()?;
+    json::in_node(&mut plan);
+    intervals::by_length(plan)
 }
 
 /// Aligns an expression of a node that reads `inputs`.
@@ -67,6 +69,7 @@ pub(super) fn expression(expr: Expr, schema: &DFSchema, inputs: &[LogicalPlan]) 
         expr = spellings::written_out(expr, schema)?;
         rounding::as_numeric(&mut expr, schema, inputs);
         intervals::in_call(&mut expr, schema);
+        json::in_call(&mut expr, schema)?;
         Ok(Transformed::yes(align_operands(expr, schema)))
     };
     Ok(expr.transform_up(align)?.data)
@@ -193,10 +196,21 @@ impl<'a> Meeting<'a> {
                 _ => None,
             });
         }
-        if self.cast_all(comparison_type) == Some(INTERVAL) {
-            for value in self.values {
-                replace(value, |value| INTERVAL_LENGTH.call(vec![value]));
+        if self.has(Kind::Json) {
+            self.values.iter_mut().for_each(|value| json::as_json_literal(value));
+            for (value, of) in self.values.iter().zip(&mut self.types) {
+                if let Expr::Cast(cast) = value {
+                    *of = cast.field.data_type().clone();
+                }
             }
+        }
+        let key = match self.cast_all(comparison_type) {
+            Some(INTERVAL) => &INTERVAL_LENGTH,
+            Some(of) if Kind::of(&of) == Kind::Json => &JSON_SORT_KEY,
+            _ => return,
+        };
+        for value in self.values {
+            replace(value, |value| key.call(vec![value]));
         }
     }
 }

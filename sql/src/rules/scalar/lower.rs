@@ -5,13 +5,14 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, TryCast, binary_expr, cast, ident, lit};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, Operator, TryCast, binary_expr, cast, ident, lit};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::scalar::ScalarValue;
+use furldb::plumbing::parts::JsonOperation;
 
 use super::{columns_for, rewrite_keeping_names, type_of};
 use crate::functions::{
-    CANONICAL, INTERNAL, NEGATE, as_cast, cast_call, convert_value, function_of, is_own, is_plain_cast, operator_of,
+    CANONICAL, INTERNAL, NEGATE, as_cast, cast_call, convert_value, function_of, is_own, is_plain_cast, json_operation, operator_of,
 };
 
 #[derive(Debug)]
@@ -77,11 +78,25 @@ fn canonical(expr: Expr, schema: &DFSchema) -> Expr {
     }
 }
 
+fn json_operator(name: &str, arguments: &[Expr]) -> Option<Expr> {
+    use JsonOperation::{Contains, Get, HasKey, SortKey, Step, Text};
+    let (left, operator, right) = match (json_operation(name)?, arguments) {
+        (SortKey, [value]) => return Some(value.clone()),
+        (Get | Step, [value, key]) => (value, Operator::Arrow, key),
+        (Text, [Expr::BinaryExpr(BinaryExpr { left, op: Operator::Arrow, right })]) => (&**left, Operator::LongArrow, &**right),
+        (HasKey, [value, key]) => (value, Operator::Question, key),
+        (Contains, [value, part]) => (value, Operator::AtArrow, part),
+        _ => return None,
+    };
+    Some(binary_expr(left.clone(), operator, right.clone()))
+}
+
 /// An expression for an error to show, without the calls that furl has put into it.
 pub(crate) fn as_written(expr: &Expr) -> String {
     let raise = |expr: Expr| {
         Ok(Transformed::yes(match &expr {
             _ if let Some((value, to)) = as_cast(&expr) => cast(value.clone(), to),
+            Expr::Literal(json @ ScalarValue::Struct(_), _) if let Ok(text) = convert_value(json, &DataType::Utf8) => lit(text),
             // A column is printed as its name, whatever that is.
             Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(length)), _) => {
                 ident(format!("INTERVAL '{}'", crate::print::interval(*length)))
@@ -91,6 +106,7 @@ pub(crate) fn as_written(expr: &Expr) -> String {
                     binary_expr(left.clone(), operator, right.clone())
                 }
                 (name, [number]) if name == NEGATE.name => Expr::Negative(number.clone().into()),
+                (name, arguments) if let Some(written) = json_operator(name, arguments) => written,
                 (name, [value, ..]) if name.starts_with(INTERNAL) => value.clone(),
                 _ => expr,
             },

@@ -10,6 +10,7 @@
 
 mod align;
 mod intervals;
+mod json;
 mod lazy;
 mod lower;
 mod operators;

@@ -8,10 +8,11 @@ use datafusion::logical_expr::{Case, Expr, GetFieldAccess, Operator, binary_expr
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::type_of;
+use super::{json, type_of};
 use crate::error::refuse;
 use crate::functions::{EXACT_QUOTIENT, EXTRACT, MATCHED_PART, exact_quotient_type, function_of};
 use crate::value::decimal::{Numeral, decimal_of, literal_of};
+use crate::value::json::is_json;
 use crate::value::time_text::WrittenTime;
 use crate::value::types::{INTERVAL, Kind, type_name};
 
@@ -21,6 +22,9 @@ pub(super) struct Operators;
 impl ExprPlanner for Operators {
     fn plan_binary_op(&self, pair: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         crate::interrupt::check_planning()?;
+        if let Some(call) = json::operator(&pair, schema)? {
+            return Ok(PlannerResult::Planned(call));
+        }
         let operator = match pair.op {
             BinaryOperator::Plus => Operator::Plus,
             BinaryOperator::Minus => Operator::Minus,
@@ -53,10 +57,11 @@ impl ExprPlanner for Operators {
         mut access: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
-        if matches!(
-            type_of(&access.expr, schema),
-            DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..)
-        ) {
+        let of = type_of(&access.expr, schema);
+        if is_json(&of) {
+            return Ok(PlannerResult::Planned(json::subscript(&access.expr, &access.field_access)?));
+        }
+        if matches!(of, DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..)) {
             match &mut access.field_access {
                 GetFieldAccess::ListIndex { key } => at_least(key, 0),
                 GetFieldAccess::ListRange { start, stop, .. } => {
@@ -95,12 +100,14 @@ fn at_least(place: &mut Expr, least: i64) {
 /// A text literal is read as the other side's type. DataFusion sees to that only for numbers and times.
 fn comparison(mut pair: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr> {
     let (literal, other) =
-        if text_literal(&pair.left).is_some() { (&mut pair.left, &pair.right) } else { (&mut pair.right, &pair.left) };
-    if text_literal(literal).is_some()
-        && let of = type_of(other, schema)
-        && matches!(Kind::of(&of), Kind::Interval | Kind::Boolean)
-    {
-        super::replace(literal, |literal| cast(literal, of));
+        if pair.right.as_literal().is_none() || text_literal(&pair.left).is_some() { (&mut pair.left, &pair.right) } else { (&mut pair.right, &pair.left) };
+    let of = if literal.as_literal().is_some() { type_of(other, schema) } else { DataType::Null };
+    match Kind::of(&of) {
+        Kind::Json => json::as_json_literal(literal),
+        Kind::Interval | Kind::Boolean if text_literal(literal).is_some() => {
+            super::replace(literal, |literal| cast(literal, of))
+        }
+        _ => {}
     }
     PlannerResult::Original(pair)
 }

@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, JoinConstraint, JoinType, NullEquality};
+use datafusion::common::{Column, DFSchema, JoinConstraint, JoinType, NullEquality, NullHandling, UnnestOptions};
 use datafusion::error::Result;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Expr, Filter, Join, LogicalPlan, Operator, Projection, SortExpr, Window, binary_expr, lit,
+    Expr, Filter, Join, LogicalPlan, Operator, Projection, SortExpr, Unnest, Window, binary_expr, lit,
 };
 
 use crate::functions::unreversed;
@@ -40,6 +40,18 @@ impl Names {
         let column = self.add(&mut list, value);
         *rows = project(std::mem::take(rows), list)?;
         Ok(column)
+    }
+
+    /// Repeats each of `rows` for each item of its `array`, and gives the column of those.
+    pub fn unnest(&self, rows: &mut LogicalPlan, array: Expr, empty: NullHandling) -> Result<Expr> {
+        let mut list = columns(rows.schema());
+        let array = self.extend(rows, array)?.try_as_col().into_iter().cloned().collect();
+        let options = UnnestOptions::new().with_null_handling(empty);
+        let items = LogicalPlan::Unnest(Unnest::try_new(Arc::new(std::mem::take(rows)), array, options)?);
+        let item = Expr::from(items.schema().qualified_field(list.len()));
+        let item = self.add(&mut list, item);
+        *rows = project(items, list)?;
+        Ok(item)
     }
 
     /// Gives all columns of `rows` new names.
@@ -108,6 +120,14 @@ pub(super) fn join(left: LogicalPlan, right: LogicalPlan, kind: JoinType, on: Ve
     let nulls = NullEquality::NullEqualsNothing;
     Join::try_new(left.into(), right.into(), Vec::new(), condition, kind, JoinConstraint::On, nulls, false)
         .map(LogicalPlan::Join)
+}
+
+/// The place of the one array that `node` takes apart, by one level.
+pub(super) fn sole_array(node: &Unnest) -> Option<usize> {
+    match (&node.list_type_columns[..], &node.struct_type_columns[..]) {
+        ([(at, array)], []) if array.depth == 1 => Some(*at),
+        _ => None,
+    }
 }
 
 /// Equality under which NULL equals NULL.

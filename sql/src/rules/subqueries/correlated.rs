@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::cast;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, JoinType};
 use datafusion::error::Result;
@@ -12,6 +14,7 @@ use datafusion::logical_expr::{
 
 use super::build::{Names, filter, join, outer_columns, project, same};
 use super::domain::Domain;
+use crate::value::json::is_json;
 
 /// For an outer row, the subquery gives the `columns` of those `rows` that meet the `conditions`. All expressions may
 /// use columns of both.
@@ -95,7 +98,9 @@ impl<'a> Outer<'a> {
     pub fn matching(&self, values: &[Expr]) -> Result<Vec<Expr>> {
         let conditions = self.used.iter().zip(values).map(|(column, value)| {
             let (_, field) = self.rows.schema().qualified_field_from_column(column)?;
-            Ok(same(value.clone(), Expr::OuterReferenceColumn(field.clone(), column.clone())))
+            // The domain has JSON by its text, in which 1.0 is not 1.
+            let exact = |side: Expr| if is_json(field.data_type()) { cast(side, DataType::Utf8) } else { side };
+            Ok(same(exact(value.clone()), exact(Expr::OuterReferenceColumn(field.clone(), column.clone()))))
         });
         conditions.collect()
     }

@@ -15,13 +15,13 @@ mod set_operations;
 
 use std::sync::Arc;
 
-use datafusion::common::JoinType;
+use datafusion::common::{JoinType, NullHandling};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection, SortExpr, Subquery, SubqueryAlias};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection, SortExpr, Subquery, SubqueryAlias, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use self::attach::{Attacher, needs_join, subquery_of};
@@ -196,8 +196,47 @@ fn is_lateral(plan: &LogicalPlan) -> bool {
     }
 }
 
+/// The array of a plan that is just `SELECT unnest(array)`.
+fn unnested_array(plan: &LogicalPlan) -> Option<&Expr> {
+    match plan {
+        LogicalPlan::Subquery(node) => unnested_array(&node.subquery),
+        LogicalPlan::SubqueryAlias(node) => unnested_array(&node.input),
+        LogicalPlan::Projection(node) => match &node.expr[..] {
+            [item] if matches!(item.clone().unalias_nested().data, Expr::Column(_)) => unnested_array(&node.input),
+            _ => None,
+        },
+        LogicalPlan::Unnest(node) => match (build::sole_array(node), &*node.input) {
+            (Some(0), LogicalPlan::Projection(Projection { expr, input, .. })) if expr.len() == 1 => {
+                matches!(&**input, LogicalPlan::EmptyRelation(rows) if rows.produce_one_row).then(|| &expr[0])
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// A lateral join with the items of an `array` of each left row. It needs no join, unless it is an outer one with a condition.
+fn with_items(node: &Join, array: Expr, names: &Names) -> Result<Option<LogicalPlan>> {
+    let mut conditions = join_conditions(node);
+    conditions.retain(|condition| *condition != lit(true));
+    let empty = match node.join_type {
+        JoinType::Inner => NullHandling::Drop,
+        JoinType::Left if conditions.is_empty() => NullHandling::PreserveAndExpandEmpty,
+        _ => return Ok(None),
+    };
+    let mut rows = (*node.left).clone();
+    let mut columns = build::columns(node.left.schema());
+    columns.push(names.unnest(&mut rows, array, empty)?);
+    filter(named_as(rows, columns, &node.schema)?, conditions).map(Some)
+}
+
 fn lateral(node: &Join, names: &Names) -> Result<LogicalPlan> {
     let outer = Outer::new(&node.left, &node.right, names);
+    if let Some(array) = unnested_array(&node.right)
+        && let Some(rows) = with_items(node, outer.resolve(vec![array.clone()])?.swap_remove(0), names)?
+    {
+        return Ok(rows);
+    }
     let mut right = outer.plural(outer.pull(&node.right)?)?;
     let mut conditions = std::mem::take(&mut right.conditions);
     for condition in join_conditions(node) {

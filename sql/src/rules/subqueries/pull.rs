@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, JoinType};
+use datafusion::common::{DFSchema, JoinType, NullHandling};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
     Aggregate, Distinct, DistinctOn, Expr, Join, Limit, LogicalPlan, SortExpr, Union, Window, lit,
 };
 
-use super::build::{filter, join, join_conditions, must_not_repeat, project, substitute, substitute_all};
+use super::build::{filter, join, join_conditions, must_not_repeat, project, sole_array, substitute, substitute_all};
 use super::correlated::{Correlated, Keyed, Outer};
 use crate::error::refuse;
 
@@ -53,7 +53,12 @@ impl Outer<'_> {
             LogicalPlan::Union(node) => self.union(node),
             LogicalPlan::Join(node) => self.join(node),
             LogicalPlan::Values(_) => unsupported("VALUES"),
-            LogicalPlan::Unnest(_) => unsupported("unnest"),
+            LogicalPlan::Unnest(node) if let Some(at) = sole_array(node) => {
+                let mut bound = self.bind(self.pull(&node.input)?, &self.domain()?)?;
+                bound.columns[at] = self.names.unnest(&mut bound.rows, bound.columns[at].clone(), NullHandling::Drop)?;
+                Ok(bound)
+            }
+            LogicalPlan::Unnest(_) => unsupported("this unnest"),
             LogicalPlan::RecursiveQuery(_) => unsupported("WITH RECURSIVE"),
             _ => unsupported("this clause"),
         }

@@ -3,6 +3,7 @@
 //! The parser reads the SQL of many databases, and DataFusion's planner passes over much of that in silence.
 
 mod growth;
+mod json;
 mod refusals;
 mod rows;
 mod scope;
@@ -31,7 +32,7 @@ pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> R
         let mut resolver = using::Resolver::new(state, statement).await?;
         walk(statement, &mut resolver)?;
     }
-    Ok(())
+    json::cast_inserted(state, statement).await
 }
 
 type Flow = ControlFlow<DataFusionError>;

@@ -8,7 +8,7 @@ use super::scope::quoted;
 use super::using::merges_keys;
 use super::wildcards::wildcards_overlap;
 use super::writes::spell_write;
-use super::{Flow, flow, normalized, select_all};
+use super::{Flow, flow, json, normalized, select_all};
 use crate::error::refuse;
 use crate::rules::RECURSIVE_STEP;
 
@@ -46,7 +46,7 @@ impl VisitorMut for Speller {
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
-        flow(spell_keys(select))
+        flow(json::spell_tables(select).and_then(|()| spell_keys(select)))
     }
 
     fn post_visit_select(&mut self, _: &mut Select) -> Flow {
@@ -69,6 +69,10 @@ impl VisitorMut for Speller {
 impl Speller {
     fn spell(&self, expr: &mut Expr) -> Result<()> {
         if let Expr::Function(call) = expr {
+            if let Some(plain) = json::spelled_call(call) {
+                *expr = plain;
+                return Ok(());
+            }
             drop_constant_keys(call);
             if let Some(over) = call.over.take() {
                 let named = self.windows.last().map_or(&[][..], Vec::as_slice);

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::{normalized, shown_name};
-use crate::functions::NUMERIC;
+use crate::functions::{INTERNAL, NUMERIC};
 
 pub(super) fn name(expr: &Expr) -> String {
     own_name(expr).or_else(|| last_resort(expr)).unwrap_or_else(|| "?column?".into())
@@ -19,7 +19,10 @@ fn own_name(expr: &Expr) -> Option<String> {
         Expr::Identifier(name) => return Some(normalized(name)),
         Expr::CompoundIdentifier(names) => return names.last().map(normalized),
         Expr::Function(call) if let Some(value) = stood_for(call) => return own_name(value),
-        Expr::Function(call) => return call.name.0.last()?.as_ident().map(normalized),
+        Expr::Function(call) => {
+            let name = normalized(call.name.0.last()?.as_ident()?);
+            return Some(name.strip_prefix(INTERNAL).map_or(name.clone(), Into::into));
+        }
         Expr::Nested(inner) | Expr::Cast { expr: inner, .. } | Expr::Collate { expr: inner, .. } => {
             return own_name(inner);
         }
@@ -57,11 +60,11 @@ fn own_name(expr: &Expr) -> Option<String> {
     Some(word.into())
 }
 
-/// The first argument of a call that the user did not write: one that stands for a cast to `NUMERIC` or `VARCHAR(n)`, or
-/// for the key of a full join.
+/// The first argument of a call that the user did not write: one that stands for a cast to `NUMERIC` or `VARCHAR(n)`, for
+/// the key of a full join, or for the rows of a function.
 fn stood_for(call: &Function) -> Option<&Expr> {
     let name = call.name.0.last()?.as_ident()?;
-    let is_furls = name.span == Span::empty() && [NUMERIC.name, "left", "coalesce"].contains(&name.value.as_str());
+    let is_furls = name.span == Span::empty() && [NUMERIC.name, "left", "coalesce", "unnest"].contains(&name.value.as_str());
     match &call.args {
         FunctionArguments::List(list) if is_furls => match list.args.first()? {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
