@@ -30,9 +30,11 @@ fn printed(value: &Value) -> String {
         Value::Boolean(truth) => truth.to_string(),
         Value::Float64(float) if float.is_nan() => "NaN".into(),
         Value::Float64(float) if float.is_infinite() => if float > 0.0 { "Infinity" } else { "-Infinity" }.into(),
-        Value::Float64(float) if float == 0.0 || (1e-4..1e15).contains(&float.abs()) => float.to_string(),
+        Value::Float64(float) if float == 0.0 || (1e-4..1e15).contains(&float.abs()) => {
+            even(float, float.to_string(), |places| format!("{float:.places$}"))
+        }
         Value::Float64(float) => {
-            let text = format!("{float:e}");
+            let text = even(float, format!("{float:e}"), |places| format!("{float:.places$e}"));
             let (digits, exponent) = text.split_once('e').unwrap();
             format!("{digits}e{}{:0>2}", if float.abs() < 1.0 { '-' } else { '+' }, exponent.trim_start_matches('-'))
         }
@@ -45,6 +47,12 @@ fn printed(value: &Value) -> String {
             if units < 0 { format!("-{digits}") } else { digits }
         }
     }
+}
+
+/// Of two shortest spellings that are equally near, PostgreSQL prints the even one: 1e15 + 0.25 ends in 2.
+fn even(float: f64, shortest: String, rounded_to: impl Fn(usize) -> String) -> String {
+    let places = shortest.split_once('.').map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+    Some(rounded_to(places)).filter(|text| places > 0 && text.parse() == Ok(float)).unwrap_or(shortest)
 }
 
 fn read(text: &str, to: ColumnType) -> Outcome<Value> {
