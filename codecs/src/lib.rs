@@ -29,10 +29,11 @@ pub use index::IndexKind;
 pub use lane::Lane;
 pub use mask::Mask;
 pub use scan::{LiveRows, ScanPlan, Scanner};
-pub use segment::{
-    Bytes, ColumnId, ColumnReader, ColumnSpec, ColumnStats, Layout, MAX_SEGMENT_ROWS, PathIndexSpec, Segment, SegmentWriter, Shape,
-};
 pub use segment::json::{Documents, Entry as RareEntry, FieldReader, Remainder, size_class};
+pub use segment::{
+    Bytes, ColumnId, ColumnReader, ColumnSpec, ColumnStats, Layout, MAX_SEGMENT_ROWS, PathIndexSpec, Segment,
+    SegmentWriter, Shape,
+};
 pub use strings::Strings;
 pub use value::{ColumnType, Value};
 

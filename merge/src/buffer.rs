@@ -109,7 +109,11 @@ impl Buffer {
         self.sorter.write(&columns, order, writer)?;
         let mut places = None;
         for (position, column) in self.columns.iter().enumerate().filter(|(_, column)| !column.fields.is_empty()) {
-            column.fields.write(position, places.get_or_insert_with(|| self.sorter.final_places(self.rows())), writer)?;
+            column.fields.write(
+                position,
+                places.get_or_insert_with(|| self.sorter.final_places(self.rows())),
+                writer,
+            )?;
         }
         Ok(())
     }

@@ -62,7 +62,11 @@ impl Sorter {
     pub(crate) fn final_places(&self, rows: usize) -> Vec<u32> {
         let mut by_time: Vec<u32> = (0..rows as u32).collect();
         (0..).zip(&self.sources).for_each(|(row, &source)| by_time[source as usize] = row);
-        if self.places.is_empty() { by_time } else { self.places.iter().map(|&place| by_time[place as usize]).collect() }
+        if self.places.is_empty() {
+            by_time
+        } else {
+            self.places.iter().map(|&place| by_time[place as usize]).collect()
+        }
     }
 
     /// Fills `places`. Returns the size and the key of each group, in order.

@@ -37,7 +37,11 @@ fn rows() -> impl Strategy<Value = Vec<Row>> {
 fn shape() -> impl Strategy<Value = Shape> {
     (Just(vec![0, 1, TEXT]).prop_shuffle(), 0..4usize).prop_map(|(order, len)| {
         let column = |at: usize| {
-            ColumnSpec::new(ColumnId(at as u32), at.to_string(), if at == TEXT { Layout::Text } else { Layout::Integers })
+            ColumnSpec::new(
+                ColumnId(at as u32),
+                at.to_string(),
+                if at == TEXT { Layout::Text } else { Layout::Integers },
+            )
         };
         Shape { columns: (0..4).map(column).collect(), order: [&order[..len], &[TIME]].concat() }
     })

@@ -163,7 +163,9 @@ impl Binding {
                     field.name(),
                     listed(names)
                 ),
-                None if !field.is_nullable() && Some(position) != target.other_fields => fail!("no column is named {:?}, which cannot be NULL", field.name()),
+                None if !field.is_nullable() && Some(position) != target.other_fields => {
+                    fail!("no column is named {:?}, which cannot be NULL", field.name())
+                }
                 None => {}
             }
         }

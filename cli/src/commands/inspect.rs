@@ -50,7 +50,9 @@ impl Inspect {
             let stats = database.table(&table.name)?.stats()?;
             writeln!(out, "{}", heading(&stats)).map_err(Error::output)?;
             let grids = [overview(&stats), columns(&table, &stats)].into_iter();
-            for mut grid in grids.chain(self.paths(&database.table(&table.name)?, &stats)?).chain(self.time_line(&stats)) {
+            for mut grid in
+                grids.chain(self.paths(&database.table(&table.name)?, &stats)?).chain(self.time_line(&stats))
+            {
                 writeln!(out).map_err(Error::output)?;
                 grid.write(out)?;
             }
@@ -69,7 +71,8 @@ impl Inspect {
     fn paths(&self, table: &Table, stats: &TableStats) -> Result<Option<Grid>> {
         let mut grid = None;
         for column in table.definition()?.columns.iter().filter(|column| column.column_type == ColumnType::Json) {
-            let grid = grid.get_or_insert_with(|| Grid::new([("path", false), ("types", false), ("rows", true), ("size", true)]));
+            let grid = grid
+                .get_or_insert_with(|| Grid::new([("path", false), ("types", false), ("rows", true), ("size", true)]));
             let paths = table.json_paths(&column.name)?;
             let shown = if self.all { paths.len() } else { paths.len().min(SHOWN_PATHS) };
             for path in &paths[..shown] {

@@ -279,9 +279,11 @@ impl Canonicalizer {
     fn put_in_order(&mut self, first: usize) {
         let Self { out, members, unescaped, ordered } = self;
         let members = &mut members[first..];
-        let key = |member: &Member| if member.is_escaped { &unescaped[member.key.clone()] } else { &out[member.key.clone()] };
-        let order =
-            |left: &Member, right: &Member| left.key.len().cmp(&right.key.len()).then_with(|| key(left).cmp(key(right)));
+        let key =
+            |member: &Member| if member.is_escaped { &unescaped[member.key.clone()] } else { &out[member.key.clone()] };
+        let order = |left: &Member, right: &Member| {
+            left.key.len().cmp(&right.key.len()).then_with(|| key(left).cmp(key(right)))
+        };
         if members.is_sorted_by(|left, right| order(left, right).is_lt()) {
             return;
         }

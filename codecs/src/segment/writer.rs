@@ -174,7 +174,8 @@ impl<W: Write> SegmentWriter<W> {
     /// Ends the segment and returns the sink.
     pub fn finish(mut self) -> Result<W> {
         let rows = self.columns.first().map_or(0, |column| column.rows);
-        let mut lengths = self.columns.iter().map(|column| column.rows).chain(self.fields.iter().map(|(_, rows)| *rows));
+        let mut lengths =
+            self.columns.iter().map(|column| column.rows).chain(self.fields.iter().map(|(_, rows)| *rows));
         if rows > MAX_SEGMENT_ROWS || lengths.any(|length| length != rows) {
             return Err(Error::Invalid(format!(
                 "a segment's columns have equally many rows, {MAX_SEGMENT_ROWS} at most"

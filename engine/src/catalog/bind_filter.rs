@@ -215,7 +215,9 @@ fn passing(of: ColumnType, test: &Test) -> Result<Values> {
             let predicate = predicate.clone();
             let passes = Arc::new(move |bytes: &[u8]| {
                 predicate(&match (of, bytes.first_chunk()) {
-                    (ColumnType::String | ColumnType::Json, _) => Value::String(String::from_utf8_lossy(bytes).into_owned()),
+                    (ColumnType::String | ColumnType::Json, _) => {
+                        Value::String(String::from_utf8_lossy(bytes).into_owned())
+                    }
                     (ColumnType::Bytes, _) | (_, None) => Value::Bytes(bytes.into()),
                     (_, Some(code)) => of.value_of(i64::from_le_bytes(*code)),
                 })

@@ -124,7 +124,8 @@ impl Schema {
             indexes.push(furldb_codecs::IndexKind::BLOOM);
         }
         let on_paths = def.path_indexes.iter().filter(|index| index.column == column.name);
-        let path_indexes = on_paths.map(|index| PathIndexSpec { path: Path::of(&index.path), kind: index.kind }).collect();
+        let path_indexes =
+            on_paths.map(|index| PathIndexSpec { path: Path::of(&index.path), kind: index.kind }).collect();
         let layout = if column.column_type == ColumnType::Json { Layout::Json } else { column.column_type.into() };
         ColumnSpec { id: self.numbered.column_ids[position], name: column.name.clone(), layout, indexes, path_indexes }
     }

@@ -233,7 +233,9 @@ impl Part {
             let need = schema.bind_state(state)?;
             let name = need.state.describe(&state.input.as_ref().map_or("*".into(), super::short_name));
             let first = columns.len();
-            columns.extend(need.state.layouts().into_iter().zip(&mut ids).map(|(layout, id)| ColumnSpec::new(id, &name, layout)));
+            columns.extend(
+                need.state.layouts().into_iter().zip(&mut ids).map(|(layout, id)| ColumnSpec::new(id, &name, layout)),
+            );
             let marking = need.filter.mark(need.value.as_ref());
             let mark = marking.is_some().then_some(mark);
             marks.extend(marking.zip(mark).map(|(marking, column)| HeldState::of_marks(marking, column)));

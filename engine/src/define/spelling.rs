@@ -56,7 +56,9 @@ pub(crate) trait Spelling {
     fn side(&self, expr: &Expr) -> String {
         let text = self.expression(expr);
         let has_operator = match expr.form() {
-            Form::Call(Operation::Json(operation), _) => !matches!(operation, JsonOperation::Type | JsonOperation::SortKey),
+            Form::Call(Operation::Json(operation), _) => {
+                !matches!(operation, JsonOperation::Type | JsonOperation::SortKey)
+            }
             form => matches!(form, Form::Call(Operation::Arithmetic(_) | Operation::Concat, _)),
         };
         if has_operator || text.starts_with('-') { format!("({text})") } else { text }

@@ -93,7 +93,8 @@ impl SortedListing {
         }
         let collector = Collector::new(&mut scan, std::slice::from_ref(first))?;
         let best = |frame: &Frame| frame.take(&sorted_rows(&[(&frame.columns[0], direction)], frame.rows, self.limit));
-        let last = |best: &Frame| (best.rows == self.limit && best.rows > 0).then(|| best.columns[0].get(best.rows - 1));
+        let last =
+            |best: &Frame| (best.rows == self.limit && best.rows > 0).then(|| best.columns[0].get(best.rows - 1));
         let (mut frame, mut scanner, mut bar) = (collector.empty(), Scanner::default(), None);
         if frame.columns[0].words.is_some() {
             return Ok(Predicate::TRUE);

@@ -30,7 +30,11 @@ struct Row<'a>(&'a RecordBatch, usize);
 impl<'a> Row<'a> {
     fn cells(self) -> impl Iterator<Item = Cell<'a>> {
         let columns = self.0.schema_ref().fields().iter().zip(self.0.columns());
-        columns.map(move |(field, column)| Cell { column: field.name(), value: value_at(column, self.1), is_json: is_json_field(field) })
+        columns.map(move |(field, column)| Cell {
+            column: field.name(),
+            value: value_at(column, self.1),
+            is_json: is_json_field(field),
+        })
     }
 }
 
@@ -167,7 +171,11 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
-        if self.value == Some(Value::Null) || self.json() == Some("null") { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.value == Some(Value::Null) || self.json() == Some("null") {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_str<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, SerdeError> {
@@ -189,7 +197,11 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, SerdeError> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, SerdeError> {
         if self.json().is_some() {
             return self.read_json(|json| json.deserialize_newtype_struct(name, visitor));
         }

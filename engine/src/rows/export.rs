@@ -51,7 +51,11 @@ pub(crate) fn batch<'a>(columns: impl Iterator<Item = (&'a str, Finished)>, rows
     for (name, column) in columns {
         let is_json = matches!(column, Finished::Plain(ColumnType::Json, _));
         let array = array(column)?;
-        fields.push(if is_json { arrow_field(name, ColumnType::Json) } else { Field::new(name, array.data_type().clone(), true) });
+        fields.push(if is_json {
+            arrow_field(name, ColumnType::Json)
+        } else {
+            Field::new(name, array.data_type().clone(), true)
+        });
         arrays.push(array);
     }
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -97,7 +101,9 @@ fn array(column: Finished) -> Result<ArrayRef> {
             Arc::new(TimestampMicrosecondArray::new(column.codes.into(), nulls).with_data_type(arrow_type(of)))
         }
         ColumnType::Bytes => Arc::new(bytes(column, nulls)?),
-        ColumnType::String | ColumnType::Json => Arc::new(StringArray::try_from_binary(bytes(column, nulls)?).map_err(malformed)?),
+        ColumnType::String | ColumnType::Json => {
+            Arc::new(StringArray::try_from_binary(bytes(column, nulls)?).map_err(malformed)?)
+        }
         _ => return Err(Error::Unsupported(format!("a result of type {of}"))),
     })
 }

@@ -61,7 +61,9 @@ impl<'a> Converter<'a> {
         let mut written = Vec::new();
         let own = match self.own.and_then(|own| unpacked(own, row)) {
             Some((own, row)) if let Some(text) = text_at(own, row) => Some(text),
-            Some((own, row)) => write_value(own, row, false, limits::JSON_DEPTH, &mut written).map(|()| as_text(&written))?,
+            Some((own, row)) => {
+                write_value(own, row, false, limits::JSON_DEPTH, &mut written).map(|()| as_text(&written))?
+            }
             None => None,
         };
         let mut others = Vec::new();
@@ -145,7 +147,9 @@ fn write_value(array: &dyn Array, row: usize, is_json: bool, levels_left: usize,
         None => return Err(format!("a JSON value is nested more than {} levels deep", limits::JSON_DEPTH)),
     };
     let list = |item: &Field, items: ArrayRef, out: &mut Vec<u8>| {
-        write_items(*b"[]", 0..items.len(), out, |at, out| write_value(&items, at, is_json_field(item), levels_left, out))
+        write_items(*b"[]", 0..items.len(), out, |at, out| {
+            write_value(&items, at, is_json_field(item), levels_left, out)
+        })
     };
     match array.data_type() {
         _ if let Some(text) = text_at(array, row) => {
@@ -168,7 +172,11 @@ fn write_value(array: &dyn Array, row: usize, is_json: bool, levels_left: usize,
             write_items(*b"{}", entries, out, |at, out| {
                 let mut key = Vec::new();
                 write_value(map.keys(), at, false, levels_left, &mut key)?;
-                if key.starts_with(b"\"") { out.extend(key) } else { write_string(&key, out) }
+                if key.starts_with(b"\"") {
+                    out.extend(key)
+                } else {
+                    write_string(&key, out)
+                }
                 out.push(b':');
                 write_value(map.values(), at, is_json_field(map.entries_fields().1), levels_left, out)
             })
@@ -194,8 +202,12 @@ fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Written {
     let written = match value {
         Value::Null => write!(out, "null"),
         Value::String(text) => serde_json::to_writer(out, text).map_err(Into::into),
-        Value::Float64(number) if !number.is_finite() => write!(out, "\"{}\"", number.to_string().replace("inf", "Infinity")),
-        Value::Bytes(bytes) => write!(out, "\"\\\\x{}\"", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()),
+        Value::Float64(number) if !number.is_finite() => {
+            write!(out, "\"{}\"", number.to_string().replace("inf", "Infinity"))
+        }
+        Value::Bytes(bytes) => {
+            write!(out, "\"\\\\x{}\"", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+        }
         Value::Timestamp(_) => write!(out, "\"{value}\""),
         _ => write!(out, "{value}"),
     };

@@ -217,7 +217,8 @@ impl ser::SerializeMap for Row<'_> {
 struct Cell(ColumnType);
 
 impl Cell {
-    const REFUSAL: &'static str = "lists, maps and structs need a column of ColumnType::Json; for a time, use furldb::Timestamp";
+    const REFUSAL: &'static str =
+        "lists, maps and structs need a column of ColumnType::Json; for a time, use furldb::Timestamp";
 }
 
 macro_rules! plain_values {

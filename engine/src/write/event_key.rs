@@ -82,7 +82,9 @@ impl Sieve {
                     let code = from.values.get(row).map(intern);
                     to.values.push(code);
                 }
-                to.fields.absorb(&from.fields, |row| (!sifted.rows.contains(row)).then(|| row - sifted.rows.rank(row) as u32));
+                to.fields.absorb(&from.fields, |row| {
+                    (!sifted.rows.contains(row)).then(|| row - sifted.rows.rank(row) as u32)
+                });
             }
             *buffer = kept;
         }

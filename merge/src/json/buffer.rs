@@ -181,7 +181,11 @@ impl Fields {
             for &Place { field, at } in entries {
                 let values = &self.store.values[field as usize];
                 let row = places[values.rows[at as usize] as usize];
-                remainder.push(RareEntry { field: self.store.field(field as usize), row, value: values.get(at as usize) });
+                remainder.push(RareEntry {
+                    field: self.store.field(field as usize),
+                    row,
+                    value: values.get(at as usize),
+                });
             }
             remainder.end_block(block, block + 1 == by_block.len(), writer)?;
         }

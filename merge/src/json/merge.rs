@@ -315,7 +315,8 @@ impl<'a> RareCursor<'a> {
             values.push_block(lane.codes(), lane.valid);
             let texts = values.list_words()?;
             values.for_each_valid(|row, code| {
-                let value = if reader.words.is_some() { Leaf::Text(texts.get(code as usize)) } else { Leaf::Code(code) };
+                let value =
+                    if reader.words.is_some() { Leaf::Text(texts.get(code as usize)) } else { Leaf::Code(code) };
                 self.of_columns.push(RareEntry { field: *field, row: first + row as u32, value });
             });
         }

@@ -23,7 +23,8 @@ impl PathTally {
     pub(super) fn add(&mut self, path: &[u8], values: usize) {
         *self.0.entry_ref(path).or_default() += values;
         if self.0.len() > MOST_COUNTED {
-            self.0 = std::mem::take(self).most_frequent(MOST_COUNTED / 2).map(|(path, count)| (path.0, count)).collect();
+            self.0 =
+                std::mem::take(self).most_frequent(MOST_COUNTED / 2).map(|(path, count)| (path.0, count)).collect();
         }
     }
 

@@ -165,7 +165,9 @@ impl Splitter {
                 let found = if found.is_empty() { "the end of the line".into() } else { excerpt(found) };
                 format!("not JSON: expected {expected}, but found {found}")
             });
-            match object.and_then(|length| self.others.iter().try_for_each(|others| others.end_row(block)).map(|()| length)) {
+            match object
+                .and_then(|length| self.others.iter().try_for_each(|others| others.end_row(block)).map(|()| length))
+            {
                 Ok(length) => {
                     self.follow_paths(&record[..length], block);
                     block.rows.push(start..start + length);
@@ -179,7 +181,9 @@ impl Splitter {
                 }
             }
             if self.grows && self.keys.len() > MAX_KEYS {
-                fail!("the objects have {MAX_KEYS} or more different keys: create a table with the ones you need, and a JSONB column as its other_fields");
+                fail!(
+                    "the objects have {MAX_KEYS} or more different keys: create a table with the ones you need, and a JSONB column as its other_fields"
+                );
             }
             start = end;
         }

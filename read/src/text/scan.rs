@@ -43,7 +43,7 @@ impl<'a> Scan<'a> {
     ///
     /// A stream is copied as it is read, so prefer [`Input::reopening`].
     pub fn new(input: Input, columns: SchemaRef, wanted: &Schema, options: &'a Options) -> Result<Self> {
-        let target = Target { schema: columns, time: None };
+        let target = Target { schema: columns, time: None, other_fields: None };
         let Some((file, chunks)) = TextFile::open_chunks(&input, &target.names(), options)? else {
             return Ok(Self { open: None });
         };

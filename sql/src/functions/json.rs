@@ -145,7 +145,9 @@ fn run(call: &ScalarFunctionArgs, operation: JsonOperation) -> Result<ArrayRef> 
         each_row::<BinaryArray, _>(call, |row| Ok(if let Value::Text(text) = result(row) { Some(text) } else { None }))
     };
     Ok(match call.return_type() {
-        DataType::Boolean => Arc::new(each_row::<BooleanArray, _>(call, |row| Ok(Some(result(row) == Value::Code(1))))?),
+        DataType::Boolean => {
+            Arc::new(each_row::<BooleanArray, _>(call, |row| Ok(Some(result(row) == Value::Code(1))))?)
+        }
         DataType::Binary => Arc::new(bytes()?),
         DataType::Utf8 => Arc::new(StringArray::try_from_binary(bytes()?)?),
         _ => from_texts(StringArray::try_from_binary(bytes()?)?),

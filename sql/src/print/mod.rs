@@ -102,7 +102,8 @@ pub fn create_table(table: &TableDef) -> String {
 pub(crate) fn create_indexes(table: &TableDef) -> impl Iterator<Item = String> {
     let on = identifier(&table.name);
     let on_columns = table.indexes.iter().map(|index| (identifier(&index.column), index.kind));
-    let on_paths = table.path_indexes.iter().map(|index| (format!("({})", sql(table).value(&index.value())), index.kind));
+    let on_paths =
+        table.path_indexes.iter().map(|index| (format!("({})", sql(table).value(&index.value())), index.kind));
     let kinds = on_columns.chain(on_paths).map(|(value, kind)| format!("{value} {}", kind.to_string().to_uppercase()));
     let kinds = kinds.collect::<Vec<_>>().join(", ");
     let skipping = (!kinds.is_empty()).then(|| format!("CREATE SKIPPING INDEX ON {on} ({kinds})"));

@@ -22,7 +22,8 @@ pub(super) fn read_paths(projection: &Projection) -> Result<Option<LogicalPlan>>
     }
     let is_path = |expr: &Expr| match expr {
         Expr::ScalarFunction(call) if json_operation(call.name()).is_some() => {
-            let is_on_json = |column: &&_| Expr::Column(Clone::clone(*column)).get_type(input.schema()).is_ok_and(|of| is_json(&of));
+            let is_on_json =
+                |column: &&_| Expr::Column(Clone::clone(*column)).get_type(input.schema()).is_ok_and(|of| is_json(&of));
             expr.placement() == ExpressionPlacement::MoveTowardsLeafNodes && expr.column_refs().iter().all(is_on_json)
         }
         _ => false,

@@ -147,7 +147,10 @@ impl Dialect for Grammar {
         } else if is_question_mark(&parser.peek_token_ref().token) {
             parser.advance_token();
             let marks = [(Token::Pipe, BinaryOperator::QuestionPipe), (Token::Ampersand, BinaryOperator::QuestionAnd)];
-            let op = marks.into_iter().find(|(mark, _)| parser.consume_token(mark)).map_or(BinaryOperator::Question, |(_, op)| op);
+            let op = marks
+                .into_iter()
+                .find(|(mark, _)| parser.consume_token(mark))
+                .map_or(BinaryOperator::Question, |(_, op)| op);
             right(parser).map(|right| Expr::BinaryOp { left: boxed(), op, right })
         } else if is_word(&parser.peek_token_ref().token, "ISNULL") {
             parser.advance_token();

@@ -8,10 +8,10 @@ use furldb::{CoveringIndex, IndexKind, PathIndex, SkippingIndex, TableDef};
 use super::grammar::text_of;
 use super::syntax::{bracket_follows, bracketed, expect, name, unexpected};
 use super::{Command, change, words};
-use crate::value::json::parse_text_array;
-use crate::{Result, print};
 use crate::error::refuse;
 use crate::external::statement as external;
+use crate::value::json::parse_text_array;
+use crate::{Result, print};
 
 /// `BLOOM_FILTER[(rate)]`, `VALUE_SET[(bound)]`, `MIN_MAX` or `INVERTED`
 pub(crate) fn kind(parser: &mut DFParser) -> Result<IndexKind> {
@@ -55,7 +55,9 @@ impl Indexed {
         let written = parser.parser.parse_expr()?;
         match Self::of(&written) {
             Some(indexed) => Ok(indexed),
-            None => refuse!("a skipping index is on a column or on a path of keys, such as (attrs->>'user'), not {written}"),
+            None => {
+                refuse!("a skipping index is on a column or on a path of keys, such as (attrs->>'user'), not {written}")
+            }
         }
     }
 
@@ -63,15 +65,17 @@ impl Indexed {
     fn of(path: &Expr) -> Option<Self> {
         use BinaryOperator::{Arrow, HashArrow, HashLongArrow, LongArrow};
         match path {
-            Expr::Identifier(name) => Some(Self { column: IdentNormalizer::default().normalize(name.clone()), keys: Vec::new() }),
+            Expr::Identifier(name) => {
+                Some(Self { column: IdentNormalizer::default().normalize(name.clone()), keys: Vec::new() })
+            }
             Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => Self::of(inner),
             Expr::BinaryOp { left, op, right } => {
                 let mut indexed = Self::of(left)?;
                 match op {
                     Arrow | LongArrow => indexed.keys.push(text_of(right)?.into()),
-                    HashArrow | HashLongArrow => {
-                        indexed.keys.extend(parse_text_array(text_of(right)?).ok()?.into_iter().collect::<Option<Vec<_>>>()?)
-                    }
+                    HashArrow | HashLongArrow => indexed
+                        .keys
+                        .extend(parse_text_array(text_of(right)?).ok()?.into_iter().collect::<Option<Vec<_>>>()?),
                     _ => return None,
                 }
                 Some(indexed)

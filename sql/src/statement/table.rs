@@ -142,7 +142,8 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
             retention.into_iter().try_for_each(|retention| table.set_retention(retention))?;
             match past.or(future) {
                 Some(_) => {
-                    Ok(table.set_accepted_times(past.unwrap_or(def.accept_past), future.unwrap_or(def.accept_future))?)
+                    Ok(table
+                        .set_accepted_times(past.unwrap_or(def.accept_past), future.unwrap_or(def.accept_future))?)
                 }
                 None => Ok(()),
             }

@@ -97,7 +97,9 @@ fn grouped(request: Request, groups: Vec<Term>) -> Translated<Request> {
 impl Scope<'_> {
     fn sort_key(&self, key: &SortExpr) -> Translated<(Term, Direction)> {
         match self.term(&key.expr)? {
-            _ if key.expr.get_type(self.schema).is_ok_and(|of| is_json(&of)) => Err("the engine does not sort by JSON".into()),
+            _ if key.expr.get_type(self.schema).is_ok_and(|of| is_json(&of)) => {
+                Err("the engine does not sort by JSON".into())
+            }
             Term::Metric(..) if matches!(key.expr.get_type(self.schema), Ok(DataType::Binary)) => {
                 Err("the engine does not sort by a sketch".into())
             }

@@ -66,7 +66,8 @@ fn shown_values(values: &ArrayRef, shown: &Field) -> Result<ArrayRef> {
 
 /// An array as users get it.
 pub(crate) fn shown(values: &ArrayRef) -> Result<ArrayRef> {
-    shown_field(&Field::new("", values.data_type().clone(), true)).map_or(Ok(values.clone()), |it| shown_values(values, &it))
+    shown_field(&Field::new("", values.data_type().clone(), true))
+        .map_or(Ok(values.clone()), |it| shown_values(values, &it))
 }
 
 /// A plan's schema as users and the engine have it, with JSON as marked text; `None` if it has no JSON.

@@ -11,7 +11,9 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 use super::operators::text_literal;
 use super::{replace, type_of};
 use crate::error::refuse;
-use crate::functions::{JSON_CONTAINS, JSON_GET, JSON_HAS_KEY, JSON_SORT_KEY, JSON_STEP, JSON_TEXT, NUMERIC, is_ordered_set};
+use crate::functions::{
+    JSON_CONTAINS, JSON_GET, JSON_HAS_KEY, JSON_SORT_KEY, JSON_STEP, JSON_TEXT, NUMERIC, is_ordered_set,
+};
 use crate::value::decimal::decimal_of;
 use crate::value::json::{is_json, json_type, parse_text_array};
 use crate::value::types::{Kind, type_name};
@@ -25,13 +27,22 @@ pub(super) fn operator(pair: &RawBinaryExpr, schema: &DFSchema) -> Result<Option
     use BinaryOperator::*;
     let RawBinaryExpr { left, op, right } = pair;
     let has_json = || has_json_type(left, schema) || has_json_type(right, schema);
-    let json = |side: &Expr| match type_of(side, schema) {
-        of if is_json(&of) => Ok(side.clone()),
-        of if matches!(Kind::of(&of), Kind::Text | Kind::Null | Kind::Other) => Ok(cast(side.clone(), json_type())),
-        of => refuse!("the operator {op} takes JSONB, not {}; a cast such as ::BIGINT needs brackets around its path", type_name(&of)),
+    let json = |side: &Expr| -> Result<Expr> {
+        match type_of(side, schema) {
+            of if is_json(&of) => Ok(side.clone()),
+            of if matches!(Kind::of(&of), Kind::Text | Kind::Null | Kind::Other) => Ok(cast(side.clone(), json_type())),
+            of => refuse!(
+                "the operator {op} takes JSONB, not {}; a cast such as ::BIGINT needs brackets around its path",
+                type_name(&of)
+            ),
+        }
     };
     let has_key = |key: Expr| Result::<_>::Ok(JSON_HAS_KEY.call(vec![json(left)?, key]));
-    let at_path = || Result::<_>::Ok(texts_of(right, op)?.into_iter().fold(json(left)?, |value, step| JSON_STEP.call(vec![value, step])));
+    let at_path = || {
+        Result::<_>::Ok(
+            texts_of(right, op)?.into_iter().fold(json(left)?, |value, step| JSON_STEP.call(vec![value, step])),
+        )
+    };
     Ok(Some(match op {
         Arrow => JSON_GET.call(vec![json(left)?, right.clone()]),
         LongArrow => JSON_TEXT.call(vec![JSON_GET.call(vec![json(left)?, right.clone()])]),
@@ -39,7 +50,8 @@ pub(super) fn operator(pair: &RawBinaryExpr, schema: &DFSchema) -> Result<Option
         HashLongArrow => JSON_TEXT.call(vec![at_path()?]),
         Question => has_key(right.clone())?,
         QuestionPipe | QuestionAnd => {
-            let keys = texts_of(right, op)?.into_iter().filter(|key| !key.as_literal().is_some_and(ScalarValue::is_null));
+            let keys =
+                texts_of(right, op)?.into_iter().filter(|key| !key.as_literal().is_some_and(ScalarValue::is_null));
             let tests = keys.map(has_key).collect::<Result<Vec<_>>>()?;
             let of_no_keys = when(json(left)?.is_not_null(), lit(*op == QuestionAnd)).end()?;
             tests.into_iter().reduce(if *op == QuestionAnd { Expr::and } else { Expr::or }).unwrap_or(of_no_keys)

@@ -12,7 +12,8 @@ use furldb::plumbing::parts::JsonOperation;
 
 use super::{columns_for, rewrite_keeping_names, type_of};
 use crate::functions::{
-    CANONICAL, INTERNAL, NEGATE, as_cast, cast_call, convert_value, function_of, is_own, is_plain_cast, json_operation, operator_of,
+    CANONICAL, INTERNAL, NEGATE, as_cast, cast_call, convert_value, function_of, is_own, is_plain_cast, json_operation,
+    operator_of,
 };
 
 #[derive(Debug)]
@@ -83,7 +84,9 @@ fn json_operator(name: &str, arguments: &[Expr]) -> Option<Expr> {
     let (left, operator, right) = match (json_operation(name)?, arguments) {
         (SortKey, [value]) => return Some(value.clone()),
         (Get | Step, [value, key]) => (value, Operator::Arrow, key),
-        (Text, [Expr::BinaryExpr(BinaryExpr { left, op: Operator::Arrow, right })]) => (&**left, Operator::LongArrow, &**right),
+        (Text, [Expr::BinaryExpr(BinaryExpr { left, op: Operator::Arrow, right })]) => {
+            (&**left, Operator::LongArrow, &**right)
+        }
         (HasKey, [value, key]) => (value, Operator::Question, key),
         (Contains, [value, part]) => (value, Operator::AtArrow, part),
         _ => return None,
@@ -96,7 +99,9 @@ pub(crate) fn as_written(expr: &Expr) -> String {
     let raise = |expr: Expr| {
         Ok(Transformed::yes(match &expr {
             _ if let Some((value, to)) = as_cast(&expr) => cast(value.clone(), to),
-            Expr::Literal(json @ ScalarValue::Struct(_), _) if let Ok(text) = convert_value(json, &DataType::Utf8) => lit(text),
+            Expr::Literal(json @ ScalarValue::Struct(_), _) if let Ok(text) = convert_value(json, &DataType::Utf8) => {
+                lit(text)
+            }
             // A column is printed as its name, whatever that is.
             Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(length)), _) => {
                 ident(format!("INTERVAL '{}'", crate::print::interval(*length)))

@@ -99,8 +99,11 @@ fn at_least(place: &mut Expr, least: i64) {
 
 /// A text literal is read as the other side's type. DataFusion sees to that only for numbers and times.
 fn comparison(mut pair: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr> {
-    let (literal, other) =
-        if pair.right.as_literal().is_none() || text_literal(&pair.left).is_some() { (&mut pair.left, &pair.right) } else { (&mut pair.right, &pair.left) };
+    let (literal, other) = if pair.right.as_literal().is_none() || text_literal(&pair.left).is_some() {
+        (&mut pair.left, &pair.right)
+    } else {
+        (&mut pair.right, &pair.left)
+    };
     let of = if literal.as_literal().is_some() { type_of(other, schema) } else { DataType::Null };
     match Kind::of(&of) {
         Kind::Json => json::as_json_literal(literal),

@@ -15,8 +15,8 @@ mod set_operations;
 
 use std::sync::Arc;
 
-use datafusion::common::{JoinType, NullHandling};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, NullHandling};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;

@@ -55,7 +55,8 @@ impl Outer<'_> {
             LogicalPlan::Values(_) => unsupported("VALUES"),
             LogicalPlan::Unnest(node) if let Some(at) = sole_array(node) => {
                 let mut bound = self.bind(self.pull(&node.input)?, &self.domain()?)?;
-                bound.columns[at] = self.names.unnest(&mut bound.rows, bound.columns[at].clone(), NullHandling::Drop)?;
+                bound.columns[at] =
+                    self.names.unnest(&mut bound.rows, bound.columns[at].clone(), NullHandling::Drop)?;
                 Ok(bound)
             }
             LogicalPlan::Unnest(_) => unsupported("this unnest"),

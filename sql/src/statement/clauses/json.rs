@@ -51,7 +51,11 @@ pub(super) fn spelled_call(function: &Function) -> Option<Expr> {
     };
     let mut steps = plain_arguments(&list.args).filter(|arguments| arguments.len() > 1)?;
     let left = Box::new(steps.remove(0));
-    Some(Expr::Nested(Box::new(Expr::BinaryOp { left, op, right: Box::new(Expr::Array(Array { elem: steps, named: true })) })))
+    Some(Expr::Nested(Box::new(Expr::BinaryOp {
+        left,
+        op,
+        right: Box::new(Expr::Array(Array { elem: steps, named: true })),
+    })))
 }
 
 /// Makes each such function in the `FROM` a lateral subquery.
@@ -65,11 +69,13 @@ pub(super) fn spell_tables(select: &mut Select) -> Result<()> {
     }
     for at in 0..select.from.len() {
         for join in 0..=select.from[at].joins.len() {
-            let table = join.checked_sub(1).map_or(&select.from[at].relation, |join| &select.from[at].joins[join].relation);
+            let table =
+                join.checked_sub(1).map_or(&select.from[at].relation, |join| &select.from[at].joins[join].relation);
             let Some((name, arguments, alias)) = parts(table) else { continue };
             let Some(items) = unnested(name, arguments) else { continue };
             let own_name = quoted(&name.to_string().to_lowercase());
-            let alias = alias.clone().unwrap_or(TableAlias { explicit: true, name: own_name, columns: Vec::new(), at: None });
+            let alias =
+                alias.clone().unwrap_or(TableAlias { explicit: true, name: own_name, columns: Vec::new(), at: None });
             // Elements are called `value`, but PostgreSQL also takes the table's name for its one column.
             let is_value = json_name(name).as_deref() != Some("object_keys") && !mentions(select, &alias.name);
             let column = if is_value { quoted("value") } else { alias.name.clone() };
@@ -98,7 +104,8 @@ fn mentions(select: &Select, name: &Ident) -> bool {
 pub(super) async fn cast_inserted(state: &SessionState, statement: &mut Whole) -> Result<()> {
     let statement = if let Whole::Explain(explain) = statement { &mut *explain.statement } else { statement };
     let Whole::Statement(statement) = statement else { return Ok(()) };
-    let Statement::Insert(Insert { table: TableObject::TableName(name), columns, source: Some(source), .. }) = &mut **statement
+    let Statement::Insert(Insert { table: TableObject::TableName(name), columns, source: Some(source), .. }) =
+        &mut **statement
     else {
         return Ok(());
     };
@@ -106,7 +113,11 @@ pub(super) async fn cast_inserted(state: &SessionState, statement: &mut Whole) -
     let Some(table) = state.schema_for_ref(name.clone())?.table(name.table()).await? else { return Ok(()) };
     let schema = table.schema();
     let holds_json = |name: &ObjectName| {
-        let field = name.0.last().and_then(ObjectNamePart::as_ident).and_then(|name| schema.field_with_name(&normalized(name)).ok());
+        let field = name
+            .0
+            .last()
+            .and_then(ObjectNamePart::as_ident)
+            .and_then(|name| schema.field_with_name(&normalized(name)).ok());
         field.is_some_and(|field| is_json(field.data_type()))
     };
     let are_json: Vec<_> = if columns.is_empty() {
@@ -114,7 +125,8 @@ pub(super) async fn cast_inserted(state: &SessionState, statement: &mut Whole) -
     } else {
         columns.iter().map(holds_json).collect()
     };
-    let cast = |value: Expr, is_json: bool| if is_json { plain_cast(value, DataType::JSONB, CastKind::Cast) } else { value };
+    let cast =
+        |value: Expr, is_json: bool| if is_json { plain_cast(value, DataType::JSONB, CastKind::Cast) } else { value };
     match &mut *source.body {
         _ if !are_json.contains(&true) => {}
         SetExpr::Values(values) => {
@@ -124,7 +136,8 @@ pub(super) async fn cast_inserted(state: &SessionState, statement: &mut Whole) -
         }
         _ => {
             let names: Vec<_> = (1..=are_json.len()).map(|place| quoted(&format!("column{place}"))).collect();
-            let columns = names.iter().map(|name| TableAliasColumnDef { name: name.clone(), data_type: None }).collect();
+            let columns =
+                names.iter().map(|name| TableAliasColumnDef { name: name.clone(), data_type: None }).collect();
             let alias = Some(TableAlias { explicit: true, name: quoted("inserted"), columns, at: None });
             let relation = TableFactor::Derived { lateral: false, subquery: source.clone(), alias, sample: None };
             *source = select_all(vec![TableWithJoins { relation, joins: Vec::new() }])?;

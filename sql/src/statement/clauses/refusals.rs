@@ -153,7 +153,9 @@ fn delete(node: &Delete) -> Result<()> {
 pub(super) fn external_columns(columns: &[ColumnDef]) -> Result<()> {
     for ColumnDef { name, data_type, options } in columns {
         if matches!(data_type, DataType::JSON | DataType::JSONB) {
-            refuse!("column {name} of an external table cannot be {data_type}; declare it VARCHAR, on which -> and ->> work too");
+            refuse!(
+                "column {name} of an external table cannot be {data_type}; declare it VARCHAR, on which -> and ->> work too"
+            );
         }
         for ColumnOptionDef { name: _, option } in options {
             if !matches!(option, ColumnOption::Null | ColumnOption::NotNull) {

@@ -64,7 +64,8 @@ fn own_name(expr: &Expr) -> Option<String> {
 /// the key of a full join, or for the rows of a function.
 fn stood_for(call: &Function) -> Option<&Expr> {
     let name = call.name.0.last()?.as_ident()?;
-    let is_furls = name.span == Span::empty() && [NUMERIC.name, "left", "coalesce", "unnest"].contains(&name.value.as_str());
+    let is_furls =
+        name.span == Span::empty() && [NUMERIC.name, "left", "coalesce", "unnest"].contains(&name.value.as_str());
     match &call.args {
         FunctionArguments::List(list) if is_furls => match list.args.first()? {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
