@@ -125,16 +125,20 @@ class DuckDB(Peer):
         self.db.execute("SET enable_progress_bar = false")
         self.db.execute(workload["setup"]["duckdb"])
 
+    def typed(self, source: str) -> str:
+        """The rows of `source` in the types of the table, where a cast does not give those."""
+        return f"(SELECT {self.workload['setup'].get('duckdb_columns', '*')} FROM {source})"
+
     def insert(self, source: str, summarized: str) -> None:
         summarize = self.workload["setup"]["duckdb_summarize"].format(source=summarized)
         self.db.execute(f"BEGIN; INSERT INTO {self.workload['table']} FROM {source}; {summarize}; COMMIT")
 
     def load(self, parquet: Path) -> None:
-        self.insert(f"'{parquet}'", self.workload["table"])
+        self.insert(self.typed(f"'{parquet}'"), self.workload["table"])
 
     def append(self, batch: pa.Table) -> None:
         self.db.register("batch", batch)
-        self.insert("batch", "batch")
+        self.insert(self.typed("batch"), self.typed("batch"))
 
     def compact(self) -> None:
         self.db.execute("CHECKPOINT")

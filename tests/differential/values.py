@@ -16,6 +16,7 @@ class Type(StrEnum):
     TIME = "time"
     DATE = "date"
     INTERVAL = "interval"
+    JSON = "json"
     ROUNDED = "rounded"
     """A number whose last digits may differ. It is only ever returned, never compared or computed with."""
 
@@ -32,6 +33,7 @@ SQL_NAMES = {
     Type.TIME: "TIMESTAMPTZ",
     Type.DATE: "DATE",
     Type.INTERVAL: "INTERVAL",
+    Type.JSON: "JSONB",
 }
 
 # The server's zone data may be years older than furl's, so these are zones whose rules have not changed since 2022.
@@ -134,6 +136,14 @@ INTERVALS = _typed(
         *["0.5 seconds", "2 weeks", "-3 hours", "1 year 2 months 3 days 04:05:06.789", "1 microsecond"],
     ],
 )
+# No two numbers differ only in zeros at their ends, which furl's groups tell apart.
+JSON_TEXTS = [
+    *["{}", "[]", "null", "true", "1", "-2.50", '"a"', '"7"', '["a", "b"]', "[1, [2, 3], null]", '[{"a": 1}, {"b": 2}]'],
+    *['{"a": 1}', '{"a": 2, "b": "x"}', '{"b": "y", "a": 1, "a": 3}', '{"a": "7", "t": ["a", "b", "a"]}', '{"a": null}'],
+    *['{"a": {"b": 1, "c": [1, "a"]}}', '{"a": {"b": "x"}, "t": []}', '{"a": 1e3, "b": true}', '{"a": -2.50, "": 0}'],
+    *['{"a": 18446744073709551615, "b": 0.1}', '{"é": "\\u00e9\\n\\"", "0": "zero", "t": ["b", 1, null]}', '{"a": {}}'],
+]
+JSONS = [f"CAST({quoted(text)} AS JSONB)" for text in JSON_TEXTS]
 
 LITERALS = {
     Type.BOOL: ["true", "false"],
@@ -145,6 +155,7 @@ LITERALS = {
     Type.TIME: TIMES,
     Type.DATE: DATES,
     Type.INTERVAL: INTERVALS,
+    Type.JSON: JSONS,
 }
 EXTREME_LITERALS = {
     Type.INT: EXTREME_INTS,

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..builder import Builder
 from ..case import Case
-from . import aggregates, computed, deletes, joins, mistakes, names, rollups, scalars, sets, subqueries, windows
+from . import aggregates, computed, deletes, joins, mistakes, names, paths, rollups, scalars, sets, subqueries, windows
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ FEATURES = {
     "times": Feature(partial(scalars.expression, "times"), weight=6),
     "intervals": Feature(partial(scalars.expression, "intervals"), weight=6),
     "zones": Feature(partial(scalars.expression, "zones"), weight=3),
+    "json": Feature(partial(scalars.expression, "json"), weight=6),
+    "paths": Feature(paths.statement, weight=3),
     "aggregates": Feature(aggregates.statement, weight=9),
     "rollups": Feature(rollups.statement, weight=8),
     "computed": Feature(computed.statement, weight=5),

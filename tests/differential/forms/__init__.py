@@ -1,7 +1,7 @@
 """The operators and functions that expressions are made of, by topic."""
 
 from ..values import Type
-from . import logic, numbers, text, times
+from . import documents, logic, numbers, text, times
 from .form import Form, forms
 
 TOPICS: dict[str, list[Form]] = {
@@ -11,6 +11,7 @@ TOPICS: dict[str, list[Form]] = {
     "times": times.TIMES,
     "intervals": times.INTERVALS,
     "zones": times.ZONES,
+    "json": documents.FORMS,
 }
 
 ALL = [form for topic in TOPICS.values() for form in topic]

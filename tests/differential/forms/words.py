@@ -62,6 +62,10 @@ WORDS = {
     ),
     "wall_text": _texts("2024-01-01 00:00:00", "2024-03-10 02:30:00", "2024-11-03 01:30:00", "2024-01-31 12:00"),
     "interval_text": _texts("1 day", "36 hours", "1 mon", "02:30:00", "-90 minutes", "1 week 1 day", "1.5 hours"),
+    "key": _texts("a", "a", "a", "b", "b", "t", "c", "", "é", "0"),
+    "path": _texts("{a}", "{a,b}", "{a,c,1}", "{t,0}", "{t,-1}", "{0,a}", "{1,0}", "{0}", "{}"),
+    "keys": _texts("{a,b}", "{t}", "{b,c}", "{}"),
+    "json_text": _texts(*values.JSON_TEXTS, '{"t": ["a"]}', '{"a": {"b": 1}}', "[[2]]", "1.0", "{", "a", ""),
     "pattern": _texts(
         *["YYYY-MM-DD", "YYYY-MM", "HH24:MI:SS", "HH12:MI AM", "Dy, DD Mon YYYY", "FMMonth FMDD", "IYYY-IW", "Day"],
         *['YYYY"Q"Q', "SS.MS", "SS.US", "DDD D", "YY/MM/DD HH24"],

@@ -154,6 +154,10 @@ impl World<'_> {
             step!("drop the indexes of {}", index.column);
             self.table().drop_indexes(&index.column).unwrap();
             self.model.indexes.retain(|other| other.column != index.column);
+        } else if let Some(index) = self.model.new_path_index(self.dice) {
+            step!("add {index:?}");
+            self.table().change_all_indexes(|_, on_paths| on_paths.push(index.clone())).unwrap();
+            self.model.path_indexes.push(index);
         } else if let Some(index) = self.model.new_index(self.dice) {
             step!("add {index:?}");
             self.table().add_index(&index.column, index.kind).unwrap();

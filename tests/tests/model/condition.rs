@@ -270,6 +270,7 @@ impl Scope<'_> {
         let pieces = ["%", "%", "_", "a", "A", "b", "1", "é", "\\%", "\\_", "\\\\", "."];
         match dice.below(if field.of.is_text() { 15 } else { 10 }) {
             0 => Test::IsNull,
+            _ if field.is_json() => Test::In(dice.list(1, 3, literal)),
             1 if !self.is_stored && !field.is_computed_decimal() => Test::HasEvenByteSum,
             2 | 3 => Test::In(vec![literal()]),
             4 => Test::In(dice.list(1, dice.pick(&[3, 3, 40]), literal)),

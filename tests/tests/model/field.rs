@@ -11,6 +11,7 @@ use crate::calendar::{DAY, Era, ZONES};
 use crate::dice::Dice;
 use crate::failure::{Outcome, Risk};
 use crate::formula::{Formula, Function};
+use crate::json;
 use crate::values::canonical;
 
 pub const TIME: &str = "ts";
@@ -122,6 +123,10 @@ impl Field {
         }
     }
 
+    pub fn is_json(&self) -> bool {
+        self.of == ColumnType::Json
+    }
+
     /// Whether its values may pass 64 bits.
     pub fn is_computed_decimal(&self) -> bool {
         self.formula.is_some() && matches!(self.of, ColumnType::Decimal { .. })
@@ -146,8 +151,8 @@ impl Field {
         use ColumnType::*;
         let decimal = dice.pick(&[(18, 0), (18, 18), (9, 2), (2, 1)]);
         let decimal = Decimal { precision: decimal.0, scale: decimal.1 };
-        let of =
-            dice.pick(&[Boolean, Int64, Int64, UInt64, decimal, Float64, Float64, String, String, Bytes, Timestamp]);
+        let of = dice.pick(&[Boolean, Int64, Int64, UInt64, decimal, Float64, Float64, String, String, Bytes, Timestamp]);
+        let of = if dice.one_in(7) { Json } else { of };
         let mut def = ColumnDef::new(name, of);
         (def.nullable, def.hll_precision) = (nullable, (of == Bytes && dice.one_in(3)).then_some(IMAGE_PRECISION));
         let is_unbounded = def.hll_precision.is_none() && dice.one_in(3);
@@ -186,6 +191,7 @@ impl Field {
             ColumnType::String => Value::String(format!("{}{number}", WORDS[number.unsigned_abs() as usize / 64 % 5])),
             ColumnType::Bytes => Value::Bytes(number.to_be_bytes()[4..].into()),
             ColumnType::Timestamp => Value::Timestamp(number % (700_000 * DAY)),
+            ColumnType::Json => json::text_of(&json::numbered(number)).into(),
             other => panic!("the tests lack {other:?}"),
         }
     }
@@ -213,6 +219,7 @@ impl Field {
             _ if self.is_wild && dice.one_in(3) => self.extreme(dice),
             _ if self.holds_zones => dice.pick(&[&ZONES[..], &["UTC"]].concat()).into(),
             ColumnType::String if !dice.one_in(4) => dice.pick(&WORDS).into(),
+            ColumnType::Json if !dice.one_in(4) => json::text_of(&json::random(dice, 3)).into(),
             ColumnType::Bytes if !dice.one_in(4) => dice.pick(&BYTES).into(),
             ColumnType::Float64 if dice.one_in(8) => dice.pick(&[0.0, -0.0, 1.0 / 3.0]).into(),
             _ => {

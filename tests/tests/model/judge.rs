@@ -161,6 +161,8 @@ impl Judge {
         tally.count("answers from a rollup", rollups > 0);
         tally.count("answers with formulas", question.has_formula() && (raw || rollups > 0));
         tally.count("answers with formulas from a rollup", question.has_formula() && rollups > 0);
+        tally.count("answers with JSON", question.has_json() && (raw || rollups > 0));
+        tally.count("answers with JSON from a rollup", question.has_json() && rollups > 0);
         let mut read = self.model.rollups.iter().filter(|rollup| rollups > 0 && steps[0].name == rollup.name);
         let has_failed_rows = read.any(|rollup| self.model.rows.iter().take(60).any(|row| rollup.fails_on(row)));
         tally.count("answers from a rollup that has failed rows", has_failed_rows);

@@ -26,6 +26,7 @@ mod dice;
 mod failure;
 mod field;
 mod formula;
+mod json;
 mod judge;
 mod measure;
 mod positions;
@@ -113,6 +114,8 @@ fn long_histories_of_small_commits() {
         ("queries that fail on a row", 100),
         ("deletes by formulas", 5),
         ("deletes that fail on a row", 1),
+        ("answers with JSON", 200),
+        ("answers with JSON from a rollup", 30),
         ("checks", 20),
     ];
     check(50, Scale { steps: 45, first_rows: 60, most_rows: 150, least_rollups: 0 }, &events);

@@ -129,10 +129,11 @@ impl Measure {
             0 | 1 => Function::Count,
             2 => Function::CountValues,
             3 if !scope.is_stored => Function::CountDistinct,
-            3 | 4 => Function::Min,
-            5 => Function::Max,
             6 => Function::First,
             7 => Function::Last,
+            _ if field.is_json() => Function::CountValues,
+            3 | 4 => Function::Min,
+            5 => Function::Max,
             8 | 9 => Function::Hll { precision: dice.pick(precisions), image: false },
             10 => Function::Bloom,
             11..14 => Function::Sum,
@@ -168,6 +169,7 @@ impl Measure {
     /// Whether the model knows the order of its values for certain.
     pub fn can_order(&self) -> bool {
         match self.function {
+            Function::First | Function::Last => !self.field.is_json(),
             Function::Sum => self.field.of != ColumnType::Float64,
             Function::Quantile(_) => !self.field.is_computed_decimal(),
             Function::Avg | Function::Variance { .. } | Function::Bloom | Function::Hll { image: true, .. } => false,

@@ -118,6 +118,7 @@ impl Question {
             let field = on_dimensions.field();
             let hll = Function::Hll { precision: 5, image: false };
             let function = dice.pick(&[Function::CountDistinct, Function::Min, Function::Max, hll]);
+            let function = if field.is_json() { Function::CountDistinct } else { function };
             question.measures.push(Measure { function, field, filter: None });
         }
         if !rollup.dimensions.is_empty()
@@ -175,7 +176,8 @@ impl Question {
     fn arranged(mut self, scope: &Scope) -> Self {
         let dice = scope.dice;
         let measures = (self.keys.len()..).zip(&self.measures).filter(|(_, measure)| measure.can_order());
-        let places: Vec<_> = (0..self.keys.len()).chain(measures.map(|(place, _)| place)).collect();
+        let keys = (0..self.keys.len()).filter(|&at| !matches!(&self.keys[at], Key::Column(field) if field.is_json()));
+        let places: Vec<_> = keys.chain(measures.map(|(place, _)| place)).collect();
         let direction = || Direction { descending: dice.one_in(2), nulls_last: dice.one_in(2) };
         self.order = dice.some_of(&places, dice.pick(&[0, 3])).into_iter().map(|place| (place, direction())).collect();
         self.limit = dice.maybe(3, || dice.pick(&[0, 1, 3, 20, 1500]));
@@ -190,10 +192,19 @@ impl Question {
         self.keys.iter().filter_map(|key| if let Key::Column(field) = key { Some(field) } else { None })
     }
 
-    pub fn has_formula(&self) -> bool {
+    /// What it tests, groups by and measures.
+    fn fields(&self) -> impl Iterator<Item = Rc<Field>> {
         let tested = self.filter.iter().flat_map(Condition::fields);
         let measured = self.measures.iter().flat_map(Measure::fields);
-        self.key_fields().cloned().chain(tested).chain(measured).any(|field| field.formula.is_some())
+        self.key_fields().cloned().chain(tested).chain(measured)
+    }
+
+    pub fn has_formula(&self) -> bool {
+        self.fields().any(|field| field.formula.is_some())
+    }
+
+    pub fn has_json(&self) -> bool {
+        self.fields().flat_map(|field| field.columns()).any(|column| column.is_json())
     }
 
     fn buckets(&self) -> impl Iterator<Item = Bucket> {

@@ -4,13 +4,14 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::time::Duration;
 
-use furldb::{CoveringIndex, IndexKind, Rollup, SkippingIndex, TableDef};
+use furldb::{CoveringIndex, IndexKind, PathIndex, Rollup, SkippingIndex, TableDef};
 
 use crate::calendar::{Bucket, DAY, Era};
 use crate::condition::{Condition, Scope};
 use crate::dice::Dice;
 use crate::failure::Risk;
 use crate::field::{Field, Row, TIME, time_of};
+use crate::json;
 use crate::measure::Measure;
 
 pub const TABLE: &str = "events";
@@ -101,6 +102,7 @@ pub struct Model {
     pub slots: usize,
     pub order_by: Vec<Rc<Field>>,
     pub indexes: Vec<SkippingIndex>,
+    pub path_indexes: Vec<PathIndex>,
     pub rollups: Vec<RollupModel>,
     pub covering: Vec<CoveringIndex>,
     pub retention: Option<i64>,
@@ -135,6 +137,15 @@ pub fn free_name<'a>(prefix: &str, taken: impl Iterator<Item = &'a str> + Clone)
     (0..).map(|number| format!("{prefix}{number}")).find(|name| taken.clone().all(|other| other != name)).unwrap()
 }
 
+/// The columns that can be sorted by and indexed whole.
+fn without_json(fields: &[Rc<Field>]) -> Vec<Rc<Field>> {
+    fields.iter().filter(|field| !field.is_json()).cloned().collect()
+}
+
+fn index_kind(dice: &Dice) -> IndexKind {
+    dice.pick(&[IndexKind::BLOOM, IndexKind::INVERTED, IndexKind::VALUE_SET, IndexKind::value_set(3), IndexKind::MIN_MAX])
+}
+
 impl Model {
     pub fn random(dice: &Dice, era: Era, least_rollups: i64) -> Self {
         let column = |slot| Field::random(dice, slot, format!("c{}", slot - 1), !dice.one_in(5));
@@ -142,13 +153,14 @@ impl Model {
         let (keep_raw, expires) = (!dice.one_in(7), dice.one_in(2));
         let key = || Key { field: dice.pick(&fields[1..]), window: dice.pick(&[0, 1_000_000, era.unit / 4]) };
         let mut model = Self {
-            key: dice.maybe(4, key).filter(|_| keep_raw),
+            key: dice.maybe(4, key).filter(|key| keep_raw && !key.field.is_json()),
             accept_past: dice.maybe(8, || 40 * era.unit),
             accept_future: dice.maybe(8, || era.unit),
             slots: fields.len(),
-            order_by: dice.some_of(&fields[1..], 3),
+            order_by: dice.some_of(&without_json(&fields[1..]), 3),
             fields,
             indexes: Vec::new(),
+            path_indexes: Vec::new(),
             rollups: Vec::new(),
             covering: Vec::new(),
             retention: (keep_raw && expires && !dice.one_in(5)).then(|| era.retention(dice)),
@@ -167,6 +179,7 @@ impl Model {
         }
         for _ in 0..dice.below(4) {
             model.indexes.extend(model.new_index(dice));
+            model.path_indexes.extend(model.new_path_index(dice));
         }
         model.covering.extend(dice.maybe(3, || model.new_covering_index(dice)).flatten());
         model
@@ -190,14 +203,18 @@ impl Model {
     }
 
     pub fn new_index(&self, dice: &Dice) -> Option<SkippingIndex> {
-        let kinds =
-            [IndexKind::BLOOM, IndexKind::INVERTED, IndexKind::VALUE_SET, IndexKind::value_set(3), IndexKind::MIN_MAX];
-        let new = SkippingIndex { column: dice.pick(&self.fields).name().into(), kind: dice.pick(&kinds) };
+        let new = SkippingIndex { column: dice.pick(&without_json(&self.fields)).name().into(), kind: index_kind(dice) };
         self.indexes.iter().all(|old| old.column != new.column || old.kind.name() != new.kind.name()).then_some(new)
     }
 
+    pub fn new_path_index(&self, dice: &Dice) -> Option<PathIndex> {
+        let column = dice.pick_if_any(&self.fields).filter(|field| field.is_json())?;
+        let new = PathIndex::new(column.name(), dice.list(1, 2, || dice.pick(&json::KEYS)), index_kind(dice));
+        self.path_indexes.iter().all(|old| !old.is_like(&new)).then_some(new)
+    }
+
     pub fn new_covering_index(&self, dice: &Dice) -> Option<CoveringIndex> {
-        let mut columns: Vec<_> = dice.some_of(&self.fields, 7).iter().map(|field| field.name().to_owned()).collect();
+        let mut columns: Vec<_> = dice.some_of(&without_json(&self.fields), 7).iter().map(|field| field.name().to_owned()).collect();
         let included = columns.split_off(columns.len().min(1 + dice.below(2)));
         let name = free_name("i", self.covering.iter().map(|index| &*index.name));
         (self.keep_raw && !columns.is_empty()).then(|| CoveringIndex::new(name, columns).include(included))
@@ -208,6 +225,7 @@ impl Model {
         def.columns = self.fields.iter().map(|field| field.def.clone()).collect();
         def.rollups = self.rollups.iter().map(RollupModel::definition).collect();
         (def.indexes, def.covering_indexes) = (self.indexes.clone(), self.covering.clone());
+        def.path_indexes = self.path_indexes.clone();
         (def.retention, def.keep_raw) = (duration(self.retention), self.keep_raw);
         def.accept_past = duration(self.accept_past);
         def.accept_future = duration(self.accept_future);
@@ -229,6 +247,7 @@ impl Model {
         self.order_by.contains(field)
             || self.key.as_ref().is_some_and(|key| key.field == *field)
             || self.rollups.iter().any(in_rollup)
+            || self.path_indexes.iter().any(|index| index.column == field.name())
             || covered.chain(self.indexes.iter().map(|index| &index.column)).any(|name| name == field.name())
     }
 

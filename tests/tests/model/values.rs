@@ -8,6 +8,7 @@ use furldb::arrow::array::*;
 use furldb::{ColumnType, Direction, Value};
 
 use crate::dice::Dice;
+use crate::json;
 
 pub const ASCENDING: Direction = Direction { descending: false, nulls_last: true };
 
@@ -141,6 +142,7 @@ pub fn array(dice: &Dice, of: ColumnType, values: &[Value]) -> ArrayRef {
             1 => Arc::new(collect!(StringViewArray, Value::String(text) => text)),
             _ => Arc::new(collect!(DictionaryArray<Int32Type>, Value::String(text) => text.as_str())),
         },
+        ColumnType::Json => Arc::new(collect!(StringArray, Value::String(text) => json::parse(text).to_string())),
         other => panic!("the tests lack {other:?}"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use furldb::ColumnType::{self, Boolean, Bytes, Float64, Int64, String, Timestamp, UInt64};
+use furldb::ColumnType::{self, Boolean, Bytes, Float64, Int64, Json, String, Timestamp, UInt64};
 use furldb::{Part, Value};
 
 use super::numbers::{Operator, Rounding, common_type, decimal, is_decimal};
@@ -11,6 +11,7 @@ use super::{Formula, Function};
 use crate::calendar::{PARTS, ZONES};
 use crate::condition::Scope;
 use crate::field::Field;
+use crate::json;
 
 type Drawn = Option<Rc<Field>>;
 
@@ -47,7 +48,7 @@ impl Scope<'_> {
     /// A field that can be computed with, of a type that is `wanted`.
     pub fn operand(&self, wanted: impl Fn(ColumnType) -> bool) -> Drawn {
         let drawn = (0..6).map(|_| self.formula().unwrap_or_else(|| self.dice.pick(self.fields)));
-        drawn.into_iter().find(|field| wanted(field.of) && field.def.hll_precision.is_none())
+        drawn.into_iter().find(|field| wanted(field.of) && !field.is_json() && field.def.hll_precision.is_none())
     }
 
     /// One that can stand beside `field`.
@@ -88,6 +89,7 @@ impl Scope<'_> {
 
     fn attempt(&self) -> Drawn {
         match self.dice.below(20) {
+            _ if self.fields.iter().any(|field| field.is_json()) && self.dice.one_in(2) => self.of_json(),
             0..6 => self.arithmetic(),
             6 | 7 => self.of_one_number(),
             8 | 9 => self.cast(),
@@ -193,6 +195,33 @@ impl Scope<'_> {
             part @ (Part::Second | Part::Epoch) => self.call(Function::Part(part), arguments, decimal(6)),
             Part::Milliseconds => self.call(Function::Part(Part::Milliseconds), arguments, decimal(3)),
             part => self.call(Function::Part(part), arguments, Int64),
+        }
+    }
+
+    fn of_json(&self) -> Drawn {
+        use json::Operator::{Contains, Get, HasKey, Text, Type};
+        let dice = self.dice;
+        let documents: Vec<_> = self.fields.iter().filter(|field| field.is_json()).cloned().collect();
+        let key = || constant(dice.pick(&json::KEYS[..dice.pick(&[2, json::KEYS.len()])]));
+        let mut value = dice.pick(&documents);
+        for _ in 0..dice.pick(&[0, 1, 1, 1, 2, 2, 3]) {
+            let step = if dice.one_in(8) { constant(dice.between(-2, 2)) } else { key() };
+            value = self.call(Function::Json(Get), [value, step], Json)?;
+        }
+        match dice.below(8) {
+            0 => Some(value).filter(|value| value.formula.is_some()),
+            1 => self.call(Function::Json(Type), [value], String),
+            2 => self.call(Function::Json(HasKey), [value, key()], Boolean),
+            3 => {
+                let part = json::random(dice, dice.below(3)).to_string().into();
+                let part = constant(if dice.one_in(2) { dice.pick(&value.common) } else { part });
+                self.call(Function::Json(Contains), [value, part], Boolean)
+            }
+            4 => {
+                let text = self.call(Function::Json(Text), [value], String)?;
+                self.call(Function::Cast, [text], dice.pick(&[Int64, Float64]))
+            }
+            _ => self.call(Function::Json(Text), [value], String),
         }
     }
 

@@ -17,6 +17,7 @@ use crate::calendar::{self, Bucket};
 use crate::condition::Condition;
 use crate::failure::{Failed, Outcome, Risk};
 use crate::field::{Field, Row};
+use crate::json;
 use crate::values::{canonical, compare};
 
 #[derive(Clone, Debug)]
@@ -52,6 +53,7 @@ pub enum Function {
     SplitPart,
     Concat,
     Extract(Pattern),
+    Json(json::Operator),
 }
 
 impl Formula {
@@ -161,6 +163,7 @@ impl Function {
             Self::SplitPart => first.split_part(at(1), at(2)),
             Self::Concat => first.concat(at(1)),
             Self::Extract(pattern) => first.extract(pattern.expression),
+            Self::Json(operator) => operator.expr(first, arguments.get(1).map(|other| other.expr())),
         }
     }
 
@@ -215,6 +218,7 @@ impl Function {
             (Self::Concat, [String(left), String(right)]) => String(format!("{left}{right}")),
             (Self::Concat, [Bytes(left), Bytes(right)]) => Bytes([&left[..], right].concat()),
             (Self::Extract(pattern), [String(text)]) => (pattern.find)(text).into(),
+            (Self::Json(operator), [String(text), other @ ..]) => operator.apply(text, other.first()),
             _ => unreachable!("{self:?} is not drawn for {values:?}"),
         })
     }
