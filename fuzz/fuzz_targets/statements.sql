@@ -10,3 +10,5 @@ CREATE INDEX IF NOT EXISTS i ON events (price, site) INCLUDE (id); DROP INDEX by
 DELETE FROM events WHERE (id IN (1, 4) OR site LIKE 's%1') AND NOT price < 2.5 AND ts >= '1970-01-01 00:05:00'
 INSERT INTO events (ts, site, id, price) VALUES ('1970-01-01T10:00:00Z', 'it''s', -5, 1e3), (now(), NULL, 6, 0.5); OPTIMIZE TABLE events
 SHOW TABLES; SHOW CREATE TABLE events; DROP TABLE IF EXISTS events
+INSERT INTO events (ts, attrs) VALUES (now(), '{"n": 1.50e2, "in": {"s": ["é", null]}}'); DELETE FROM events WHERE attrs @> '{"n": 3}' OR attrs #>> '{in,s}' = 'x2'
+CREATE SKIPPING INDEX ON events ((attrs->>'n') BLOOM_FILTER); CREATE MATERIALIZED VIEW j AS SELECT attrs, count(attrs->'n') FROM events GROUP BY 1; OPTIMIZE TABLE events

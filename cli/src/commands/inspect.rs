@@ -90,7 +90,9 @@ impl Inspect {
 
     /// A bar for each segment, from its first time to its last.
     fn time_line(&self, table: &TableStats) -> Option<Grid> {
-        let times = || sources(table).flat_map(|source| &source.segments).map(|segment| &segment.times);
+        // A rollup with no grain covers all time, which would leave no room for the others.
+        let segments = || sources(table).flat_map(|source| &source.segments);
+        let times = || segments().map(|segment| &segment.times).filter(|times| *times.start() > Timestamp::MIN);
         let whole = *times().map(RangeInclusive::start).min()?..=*times().map(RangeInclusive::end).max()?;
         let name_width = sources(table).map(|source| source.name.chars().count()).max()?;
         let width = terminal::width().unwrap_or(100).saturating_sub(name_width + 40).max(42);
@@ -194,7 +196,8 @@ fn columns(definition: &TableDef, table: &TableStats) -> Grid {
 }
 
 fn bar(times: &RangeInclusive<Timestamp>, whole: &RangeInclusive<Timestamp>, width: usize) -> String {
-    let since_start = |time: &Timestamp| u128::from(time.micros().abs_diff(whole.start().micros()));
+    let since_start =
+        |time: &Timestamp| u128::from(time.clamp(whole.start(), whole.end()).micros().abs_diff(whole.start().micros()));
     let cell = |time| (since_start(time) * width as u128 / (since_start(whole.end()) + 1)) as usize;
     let covered = cell(times.start())..=cell(times.end());
     (0..width).map(|cell| if covered.contains(&cell) { '█' } else { '·' }).collect()

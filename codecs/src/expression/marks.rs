@@ -1,6 +1,6 @@
 //! How a rollup holds what fails on a row: as NULL, with a *mark* beside it that makes the failure again when it is read.
 
-use super::{Bounds, Expression, Function, Typed};
+use super::{Bounds, Expression, Function, JsonOperation, Operation, Typed};
 use crate::ColumnId;
 use crate::ColumnType::{self, Int64};
 use crate::filter::Predicate;
@@ -42,7 +42,19 @@ impl Expression {
         let of = if let Self::Call(call) = self { call.of } else { Int64 };
         let gives = if function == Function::Try { of } else { Int64 };
         let call = || Typed::internal(function, vec![Typed::any(self.clone(), of)], gives).expression;
-        (self.can_fail() || of.is_text()).then(call)
+        (self.can_fail() || (of.is_text() && !self.is_part_of_document())).then(call)
+    }
+
+    /// Whether it is a stored JSON value or a path of one, and so not too long to store again.
+    fn is_part_of_document(&self) -> bool {
+        let Self::Call(call) = self else { return false };
+        match call.function {
+            Function::Document => true,
+            Function::Public(Operation::Json(operation)) if operation != JsonOperation::SortKey => {
+                call.arguments[0].expression.is_part_of_document()
+            }
+            _ => false,
+        }
     }
 
     /// What a rollup holds of it: NULL where it fails.

@@ -6,4 +6,5 @@ mod encodings;
 mod filters;
 mod indexes;
 mod inputs;
+mod json;
 mod kernels;

@@ -43,7 +43,9 @@ fn columns_are_matched_and_converted() {
     ]) {
         let want = ["2024-05-06T10:05:00Z,a,4.0,1", "2024-05-06T10:05:01Z,\"\",,2", "2024-05-06T10:05:02Z,,6.0,3"];
         assert_eq!(load(&file, table(), "").rows, want);
-        assert!(refusal(&file, None, "").starts_with("f: column \"list\" has the type List"));
+        let inferred = load(&file, None, "");
+        assert_eq!(inferred.columns, "x Int64, list Json, TS Time, v Float64, k Utf8");
+        assert_eq!(inferred.rows[0], "1,[1],2024-05-06T10:05:00Z,4.0,a");
         assert_eq!(load(&file, None, "--ignore list").columns, "x Int64, TS Time, v Float64, k Utf8");
     }
 }

@@ -89,6 +89,7 @@ fn load_inputs(inputs: &mut [Input], target: Option<Target>, flags: &str, reject
         DataType::Timestamp(..) => {
             format!("{} {}", field.name(), if field.is_nullable() { "Timestamp" } else { "Time" })
         }
+        _ if furldb::plumbing::is_json_field(field) => format!("{} Json", field.name()),
         other => format!("{} {other}", field.name()),
     };
     let columns = target.schema().fields().iter().map(column).collect::<Vec<_>>().join(", ");

@@ -4,7 +4,9 @@ from ..values import Type
 from .form import forms
 
 FORMS = [
-    *forms(Type.JSON, *["({json} -> {key})"] * 3, "({json} -> {signed})", "({json} #> {path})", "({json_column})[{key}]"),
+    *forms(
+        Type.JSON, *["({json} -> {key})"] * 3, "({json} -> {signed})", "({json} #> {path})", "({json_column})[{key}]"
+    ),
     *forms(Type.JSON, "({json} -> {text})", "({json} -> {key} -> {key})", "CAST({json_text} AS JSONB)"),
     *forms(Type.TEXT, *["({json} ->> {key})"] * 3, "({json} ->> {signed})", "({json} #>> {path})"),
     *forms(Type.TEXT, "({json} -> {key} ->> {key})", "jsonb_typeof({json})", "CAST({json} AS TEXT)"),

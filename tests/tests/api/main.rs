@@ -13,6 +13,7 @@ mod deploys;
 mod expressions;
 mod filters;
 mod indexes;
+mod json;
 mod many_groups;
 mod metrics;
 mod no_raw_rows;

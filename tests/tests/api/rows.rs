@@ -100,7 +100,10 @@ fn a_row_that_does_not_fit_names_its_column_and_changes_nothing() {
             json!({"ts": "2024-05-06", "k": "b", "v": "seven"}),
             r#"row 1, column "v": "seven" is not a value of type int64"#,
         ),
-        (json!({"ts": "2024-05-06", "k": ["b"]}), r#"column "k": lists, maps and structs are not stored"#),
+        (
+            json!({"ts": "2024-05-06", "k": ["b"]}),
+            r#"column "k": lists, maps and structs need a column of ColumnType::Json"#,
+        ),
         (json!({"ts": "2024-05-06", "kk": "b"}), r#"no column "kk""#),
         (json!({"ts": 1_714_953_600}), "from_seconds"),
         (json!({"k": "b"}), r#"column "ts": it cannot be null"#),

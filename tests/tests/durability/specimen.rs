@@ -33,7 +33,12 @@ fn commit(database: &Database, rows: std::ops::Range<i64>) -> Result<()> {
         let price = (row % 5 > 0 && row < 60).then_some((row * row % 97) as f64 / 10.0);
         let (site, user) = (format!("site {}", row / 600), (row < 40).then(|| format!("user {}", row * 7 % 20)));
         let id = (row < 30).then_some(row * row);
-        let values = [Timestamp::from_seconds(row * 60).into(), site.into(), user.into(), id.into(), price.into()];
+        let attrs = match row {
+            0..2 => Some(format!(r#"{{"n": "{row}", "rare": [{row}]}}"#)),
+            _ => (row < 12).then(|| format!(r#"{{"n": {row}, "in": {{"s": "x{}"}}}}"#, row % 3)),
+        };
+        let time = Timestamp::from_seconds(row * 60);
+        let values = [time.into(), site.into(), user.into(), id.into(), price.into(), attrs.into()];
         transaction.insert_values("events", &values)?;
     }
     transaction.add_positions("feed", rows.start as u64..rows.end as u64)?;
@@ -49,7 +54,9 @@ pub fn specimen(in_files: bool) -> Result<SimulatedDisk> {
         .column("user", ColumnType::String)
         .column("id", ColumnType::Int64)
         .column("price", ColumnType::Float64)
+        .column("attrs", ColumnType::Json)
         .order_by(["site"])
+        .index_path("attrs", ["in", "s"], IndexKind::INVERTED)
         .bloom("id")
         .index("user", IndexKind::INVERTED)
         .index("price", IndexKind::VALUE_SET)
@@ -89,6 +96,8 @@ pub fn exercise(disk: &SimulatedDisk) {
     let queries = [
         all.clone().order_by_desc("ts").limit(3),
         all.clone().filter(some),
+        all.clone().filter(col("attrs").path("in.s").eq("x1").or(col("attrs").has_key("rare"))),
+        all.clone().group_by(col("attrs").get_text("n")).metric(Metric::count_values(col("attrs").path("rare.0"))),
         all.clone().filter(col("user").eq("user 7")).select(["id"]),
         all.clone().group_by("user").bucket(Grain::HOUR).metric(Metric::count_distinct("id")),
         all.clone().group_by("site").metrics(metrics()).routing(Routing::ForbidRollups),
@@ -98,6 +107,7 @@ pub fn exercise(disk: &SimulatedDisk) {
     let mut outcomes: Vec<_> = queries.iter().map(|query| database.query(query).map(drop)).collect();
     outcomes.extend([
         database.stats().map(drop),
+        database.table("events").and_then(|table| table.json_paths("attrs")).map(drop),
         database.plan_repair().and_then(|repair| if repair.lost_rows() > 0 { Ok(()) } else { repair.apply() }),
         commit(&database, 2_000..2_001),
         database.table("events").and_then(|table| table.delete(col("id").eq(4))).map(drop),

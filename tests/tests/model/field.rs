@@ -151,7 +151,8 @@ impl Field {
         use ColumnType::*;
         let decimal = dice.pick(&[(18, 0), (18, 18), (9, 2), (2, 1)]);
         let decimal = Decimal { precision: decimal.0, scale: decimal.1 };
-        let of = dice.pick(&[Boolean, Int64, Int64, UInt64, decimal, Float64, Float64, String, String, Bytes, Timestamp]);
+        let of =
+            dice.pick(&[Boolean, Int64, Int64, UInt64, decimal, Float64, Float64, String, String, Bytes, Timestamp]);
         let of = if dice.one_in(7) { Json } else { of };
         let mut def = ColumnDef::new(name, of);
         (def.nullable, def.hll_precision) = (nullable, (of == Bytes && dice.one_in(3)).then_some(IMAGE_PRECISION));

@@ -118,7 +118,7 @@ fn long_histories_of_small_commits() {
         ("answers with JSON from a rollup", 30),
         ("checks", 20),
     ];
-    check(50, Scale { steps: 45, first_rows: 60, most_rows: 150, least_rollups: 0 }, &events);
+    check(55, Scale { steps: 45, first_rows: 60, most_rows: 150, least_rollups: 0 }, &events);
 }
 
 #[test]

@@ -143,7 +143,13 @@ fn without_json(fields: &[Rc<Field>]) -> Vec<Rc<Field>> {
 }
 
 fn index_kind(dice: &Dice) -> IndexKind {
-    dice.pick(&[IndexKind::BLOOM, IndexKind::INVERTED, IndexKind::VALUE_SET, IndexKind::value_set(3), IndexKind::MIN_MAX])
+    dice.pick(&[
+        IndexKind::BLOOM,
+        IndexKind::INVERTED,
+        IndexKind::VALUE_SET,
+        IndexKind::value_set(3),
+        IndexKind::MIN_MAX,
+    ])
 }
 
 impl Model {
@@ -203,7 +209,8 @@ impl Model {
     }
 
     pub fn new_index(&self, dice: &Dice) -> Option<SkippingIndex> {
-        let new = SkippingIndex { column: dice.pick(&without_json(&self.fields)).name().into(), kind: index_kind(dice) };
+        let new =
+            SkippingIndex { column: dice.pick(&without_json(&self.fields)).name().into(), kind: index_kind(dice) };
         self.indexes.iter().all(|old| old.column != new.column || old.kind.name() != new.kind.name()).then_some(new)
     }
 
@@ -214,7 +221,8 @@ impl Model {
     }
 
     pub fn new_covering_index(&self, dice: &Dice) -> Option<CoveringIndex> {
-        let mut columns: Vec<_> = dice.some_of(&without_json(&self.fields), 7).iter().map(|field| field.name().to_owned()).collect();
+        let mut columns: Vec<_> =
+            dice.some_of(&without_json(&self.fields), 7).iter().map(|field| field.name().to_owned()).collect();
         let included = columns.split_off(columns.len().min(1 + dice.below(2)));
         let name = free_name("i", self.covering.iter().map(|index| &*index.name));
         (self.keep_raw && !columns.is_empty()).then(|| CoveringIndex::new(name, columns).include(included))
