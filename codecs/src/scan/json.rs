@@ -5,15 +5,15 @@
 
 use std::sync::Arc;
 
-use super::ScanPlan;
 use super::slots::Source;
+use super::{LiveRows, ScanPlan};
 use crate::ColumnType::{self, Boolean, Float64};
 use crate::expression::JsonOperation::{self, Contains, Get, HasKey, Text, Type};
 use crate::expression::{Bounds, Call, Function, Operation, Scalar, Typed};
 use crate::filter::{Predicate, Spans, Test, Values};
 use crate::json::{Json, Kind, Leaf, Path};
 use crate::segment::json::FieldCodes;
-use crate::{ColumnId, Documents, Expression, Result, Value};
+use crate::{ColumnId, Documents, Expression, Result, Segment, Value};
 
 /// From here on, the columns that a plan makes for itself are numbered by their slots.
 const FIRST_MADE: u32 = 0x6000_0000;
@@ -116,6 +116,17 @@ fn integers_among(texts: &Spans<Vec<u8>>) -> Option<Spans<i64>> {
     }
     let listed = Spans::of(integers);
     Some(if texts.starts_inside() { listed.complement() } else { listed })
+}
+
+impl Segment {
+    /// The column whose codes are the values of `expression` here: itself, or the one field of a common path.
+    pub fn column_of(self: &Arc<Self>, expression: &Expression) -> Result<Option<ColumnId>> {
+        if !matches!(expression, Expression::Call(_)) || !self.has_documents() {
+            return Ok(expression.as_column());
+        }
+        let mut plan = ScanPlan::new(LiveRows { segment: self.clone(), deleted: None }, &Predicate::TRUE, false)?;
+        Ok(plan.over_fields(expression)?.as_column().filter(|&column| made_slot(column).is_none()))
+    }
 }
 
 impl ScanPlan {

@@ -6,7 +6,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use furldb_codecs::Expression;
 use furldb_codecs::dictionary::Words;
 use furldb_merge::fold::{self, FoldPlan, Folder, GroupKey, SegmentFold};
 use furldb_merge::{Frame, State};
@@ -83,7 +82,7 @@ impl Aggregate {
     pub fn run(self, pool: &Pool, tasks: Tasks, control: &Control, narrow: Narrow) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let as_one_piece = |(partial, reads)| Ok((vec![narrow(partial)?], reads));
         let is_small = self.weight() * tasks.rows() < MANY;
-        if is_small || tasks.list.len() > MOST_SEGMENTS_IN_PIECES || !self.can_be_cut() {
+        if is_small || tasks.list.len() > MOST_SEGMENTS_IN_PIECES || !self.can_be_cut(&tasks)? {
             return as_one_piece(run(pool, self, tasks, control.clone())?);
         }
         let groups_per_row = match self.try_one_table(pool, tasks.clone(), control)? {
@@ -120,11 +119,15 @@ impl Aggregate {
         }
     }
 
-    /// Slices need a key that is a column, and partitions need to know every string of their keys beforehand.
-    fn can_be_cut(&self) -> bool {
-        let values = || self.keys.iter().map(|key| &key.value);
-        let has_column = values().any(|value| value.as_column().is_some());
-        has_column || (!self.keys.is_empty() && !values().any(Expression::is_computed_text))
+    /// Slices need a key that is stored, and partitions need to know every string of their keys beforehand.
+    fn can_be_cut(&self, tasks: &Tasks) -> Result<bool> {
+        let Some(largest) = tasks.largest().filter(|_| !self.keys.is_empty()) else { return Ok(false) };
+        for key in 0..self.keys.len() {
+            if largest.key_column(key)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(!self.keys.iter().any(|key| key.value.is_computed_text()))
     }
 
     /// Folds on this thread alone, and hands `sorter` the groups whenever they fill its buffer.

@@ -1,9 +1,10 @@
 //! Gathers matching rows, and keeps the first of them in an order.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use furldb_codecs::filter::{Predicate, Spans, Values};
-use furldb_codecs::{ColumnReader, Expression, ScanPlan, Scanner, Segment};
+use furldb_codecs::{ColumnId, ColumnReader, Expression, ScanPlan, Scanner, Segment};
 use furldb_merge::{Collector, Direction, Frame, sorted_rows};
 
 use super::parallel::{Operator, Thread};
@@ -43,14 +44,14 @@ impl SortedListing {
         if self.order[0].1.descending { !greatest } else { least }
     }
 
-    /// The best rank of a segment's rows. `None` where bounds say nothing: with no limit, for what is computed,
+    /// The best rank of a segment's rows, and their column. `None` where bounds say nothing: with no limit, for what is computed,
     /// for strings, whose codes are the segment's own, and where nulls come first or are all there is.
-    fn segment_rank(&self, segment: &Segment) -> Option<i64> {
+    fn segment_rank(&self, segment: &Arc<Segment>) -> Option<(i64, ColumnId)> {
         let (first, direction) = self.order[0];
-        let stats = segment
-            .stats(self.columns[first].as_column()?)
-            .filter(|stats| self.limit < usize::MAX && stats.strings().0 == 0)?;
-        stats.bounds().filter(|_| direction.nulls_last || stats.nulls() == 0).map(|bounds| self.rank(bounds))
+        let column = segment.column_of(&self.columns[first]).ok()??;
+        let stats = segment.stats(column).filter(|stats| self.limit < usize::MAX && stats.strings().0 == 0)?;
+        let bounds = stats.bounds().filter(|_| direction.nulls_last || stats.nulls() == 0)?;
+        Some((self.rank(bounds), column))
     }
 
     /// Puts first the segments that can raise the bar most.
@@ -147,7 +148,7 @@ impl Operator for SortedListing {
     fn open(&self, task: &Task) -> Result<Option<Open<Self::Prepared>>> {
         let rows = task.rows()?;
         let rank = self.segment_rank(&rows.segment);
-        if rank.is_some_and(|rank| rank > self.bar.load(Relaxed)) {
+        if rank.is_some_and(|(rank, _)| rank > self.bar.load(Relaxed)) {
             return Ok(None);
         }
         let mut scan = ScanPlan::new(rows.clone(), &task.predicate, self.use_indexes)?;
@@ -155,11 +156,7 @@ impl Operator for SortedListing {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let first = rank
-            .and(self.columns[self.order[0].0].as_column())
-            .map(|first| scan.segment().column(first))
-            .transpose()?
-            .flatten();
+        let first = rank.map(|(_, first)| scan.segment().column(first)).transpose()?.flatten();
         if let Some(first) = &first {
             blocks.sort_by_cached_key(|&block| self.rank(first.bounds(block as usize)));
         }

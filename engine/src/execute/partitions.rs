@@ -1,9 +1,10 @@
 //! Aggregates with very many groups in one pass: rows are dealt into partitions, and threads then fold whole partitions.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use furldb_codecs::Layout;
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::{Expression, Layout};
 use furldb_merge::fold::{Dealer, Dealt, FoldPlan, Folder};
 use furldb_merge::{Frame, State};
 use parking_lot::Mutex;
@@ -91,26 +92,34 @@ impl Operator for Dealing {
     }
 }
 
-/// The different dictionaries that a key has in `tasks`. One that is computed is no text.
-fn dictionaries(tasks: &[Task], key: &Expression) -> Result<Vec<Words>> {
-    let Some(column) = key.as_column() else { return Ok(Vec::new()) };
-    let mut segments = Task::segments(tasks)?;
-    segments.sort_by_key(Arc::as_ptr);
-    segments.dedup_by_key(|segment| Arc::as_ptr(segment));
-    let found = segments.iter().filter_map(|segment| segment.dictionary(column).transpose());
-    Ok(found.map(|dictionary| dictionary.map(Words::Stored)).collect::<Result<_, _>>()?)
-}
-
 impl Pieces<'_> {
+    /// The different dictionaries that the key at this place has. `None` if some segment computes its texts.
+    fn dictionaries(&self, key: usize) -> Result<Option<Vec<Words>>> {
+        let mut seen = HashSet::new();
+        let mut found = Vec::new();
+        for task in &self.tasks.list {
+            let segment = task.rows()?.segment;
+            match task.key_column(key)? {
+                Some(column) if seen.insert(task.entry.file.id()) => {
+                    found.extend(segment.dictionary(column)?.map(Words::Stored));
+                }
+                None if self.aggregate.keys[key].value.is_computed_text() => return Ok(None),
+                _ => {}
+            }
+        }
+        Ok(Some(found))
+    }
+
     /// `None` if a state holds more than numbers, or the keys have too many strings, or computed ones.
     pub fn dealer(&self) -> Result<Option<Dealer>> {
         let Aggregate { keys, states, .. } = &self.aggregate;
         let holds_bytes =
             states.iter().flat_map(State::layouts).any(|layout| matches!(layout, Layout::Text | Layout::Blobs));
-        if holds_bytes || keys.iter().any(|key| key.value.is_computed_text()) {
+        if holds_bytes {
             return Ok(None);
         }
-        let keys = keys.iter().map(|key| dictionaries(&self.tasks.list, &key.value)).collect::<Result<Vec<_>>>()?;
+        let keys = (0..keys.len()).map(|key| self.dictionaries(key)).collect::<Result<Option<Vec<_>>>>()?;
+        let Some(keys) = keys else { return Ok(None) };
         let to_merge: usize = keys.iter().filter(|sources| sources.len() > 1).flatten().map(Words::count).sum();
         let rows = self.tasks.rows();
         if to_merge > (rows / ROWS_PER_STRING).min(self.control.memory.limit() / 1024) {

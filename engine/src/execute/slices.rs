@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::filter::{Predicate, Spans, Values};
+use furldb_codecs::filter::{Predicate, Spans, Test, Values};
 use furldb_codecs::{Column, ColumnId, Lane, ScanPlan, Segment};
 use furldb_merge::Frame;
 use furldb_merge::fold::{Folder, JointFold, combine};
@@ -31,7 +31,8 @@ pub(super) struct Axis {
     /// Whether nearly all rows are sorted by it.
     is_sorted: bool,
     distinct: usize,
-    column: ColumnId,
+    /// Its place among the keys.
+    key: usize,
     sample: Column,
 }
 
@@ -66,13 +67,13 @@ impl Pieces<'_> {
 
     pub fn by_slices(&self, axis: Axis, count: usize) -> Result<(Vec<Frame>, Vec<Reads>)> {
         let threads = self.pool.threads() + 1;
-        let slices = cut(&self.aggregate, axis.column, axis.sample, count.max(1).next_multiple_of(threads))?;
+        let slices = cut(&self.aggregate, axis.key, axis.sample, count.max(1).next_multiple_of(threads))?;
         let count = slices.len();
         let held = parking_lot::Mutex::new(self.control.memory.reserve());
-        let parts = in_parallel(threads, slices, |slice| {
-            let narrow = |task: &Task| Task {
-                predicate: Predicate::all([(*task.predicate).clone(), slice.clone()]).into(),
-                ..task.clone()
+        let parts = in_parallel(threads, slices, |Test { nulls, values }| {
+            let narrow = |task: &Task| {
+                let slice = Predicate::column(task.keys[axis.key].value.clone(), nulls, values.clone());
+                Task { predicate: Predicate::all([(*task.predicate).clone(), slice]).into(), ..task.clone() }
             };
             let (partial, reads) = self.fold_slice(self.tasks.list.iter().map(narrow).collect(), count)?;
             Ok((self.keep(partial, &held, Frame::heap_bytes)?, reads))
@@ -113,37 +114,47 @@ impl Pieces<'_> {
         Ok((combine(partials, self.aggregate.keys.len(), &self.aggregate.states)?, Reads::sum(reads)))
     }
 
-    /// The key that segments are sorted by, or else the one with the most values. `None` if no key is a column.
+    /// The key that segments are sorted by, or else the one with the most values. `None` if no key is stored.
     pub fn axis(&self) -> Result<Option<Axis>> {
         let (tasks, rows) = (&self.tasks.list, self.tasks.rows());
         let mut best: Option<Axis> = None;
         let segments = Task::segments(tasks)?;
-        for key in &self.aggregate.keys {
-            let Some(column) = key.value.as_column() else { continue };
-            let mut sample = sample(&segments, column, rows, self.control)?;
+        for (at, key) in self.aggregate.keys.iter().enumerate() {
+            let mut stored = Vec::new();
+            for (task, segment) in tasks.iter().zip(&segments) {
+                stored.extend(task.key_column(at)?.map(|column| (segment, column)));
+            }
+            if 2 * stored.iter().map(|(segment, _)| segment.rows()).sum::<usize>() < rows {
+                continue;
+            }
+            let mut sample = sample(&stored, rows, self.control)?;
             key.buckets.iter().for_each(|buckets| buckets.floor_all(&mut sample.codes));
             let mut codes = Vec::new();
             sample.for_each_valid(|_, code| codes.push(code));
             codes.sort_unstable();
             let distinct = codes.chunk_by(i64::eq).count();
-            let unsorted = tasks.iter().zip(&segments).filter(|(_, segment)| segment.order().first() != Some(&column));
+            let leads =
+                |task: &Task, segment: &Segment| segment.order().first().is_some_and(|&it| task.keys[at].value == it);
+            let unsorted = tasks.iter().zip(&segments).filter(|(task, segment)| !leads(task, segment));
             let unsorted: usize = unsorted.map(|(task, _)| task.row_count()).sum();
             let is_sorted = distinct >= MOST_UNSORTED && unsorted * MOST_SORTED < rows;
             if best.as_ref().is_none_or(|best| (best.is_sorted, best.distinct) < (is_sorted, distinct)) {
-                best = Some(Axis { is_sorted, distinct, column, sample: Column::from(codes).with_words(sample.words) });
+                best =
+                    Some(Axis { is_sorted, distinct, key: at, sample: Column::from(codes).with_words(sample.words) });
             }
         }
         Ok(best)
     }
 }
 
-/// Some values of `column` from blocks that are spread evenly over the `rows` of all `segments`.
-fn sample(segments: &[Arc<Segment>], column: ColumnId, rows: usize, control: &Control) -> Result<Column> {
+/// Some values from blocks that are spread evenly over the `rows` of all `columns`.
+fn sample(columns: &[(&Arc<Segment>, ColumnId)], rows: usize, control: &Control) -> Result<Column> {
     // Strings are sampled more thinly, since each costs a page of a dictionary.
-    let is_text = segments.iter().any(|segment| segment.stats(column).is_some_and(|stats| stats.strings().0 > 0));
+    let is_text =
+        columns.iter().any(|&(segment, column)| segment.stats(column).is_some_and(|stats| stats.strings().0 > 0));
     let (step, each) = (rows / furldb_codecs::BLOCK_ROWS / MOST_SORTED + 1, if is_text { 1 } else { 4 });
     let (mut parts, mut lane) = (Vec::new(), Box::<Lane>::default());
-    for segment in segments {
+    for &(segment, column) in columns {
         let Some(reader) = segment.column(column)? else { continue };
         let mut part = Column::default().with_words(segment.dictionary(column)?.map(Words::Stored));
         for block in (step / 2..segment.blocks()).step_by(step) {
@@ -158,10 +169,10 @@ fn sample(segments: &[Arc<Segment>], column: ColumnId, rows: usize, control: &Co
     Ok(Column::concat(parts)?)
 }
 
-/// About `count` conditions on `column`, of which every row meets exactly one. `sample` ascends; for a time it
+/// About `count` tests of the key at this place, of which every row passes exactly one. `sample` ascends; for a time it
 /// holds starts of buckets, so that none is cut through.
-fn cut(aggregate: &Aggregate, column: ColumnId, mut sample: Column, count: usize) -> Result<Vec<Predicate>> {
-    let has_one_grain = aggregate.keys.iter().filter(|key| key.value == column).count() == 1;
+fn cut(aggregate: &Aggregate, key: usize, mut sample: Column, count: usize) -> Result<Vec<Test>> {
+    let has_one_grain = aggregate.keys.iter().filter(|other| other.value == aggregate.keys[key].value).count() == 1;
     // Where numbers are rare, a slice also ends once it is wider than a dense array allows.
     let span = sample.bounds().filter(|_| sample.words.is_none()).map_or(u64::MAX, |(min, max)| max.abs_diff(min));
     let (mut places, mut start) = (Vec::new(), 0);
@@ -181,7 +192,7 @@ fn cut(aggregate: &Aggregate, column: ColumnId, mut sample: Column, count: usize
             Some(_) => Values::Text(Spans::from_cuts(at == 0, ends.map(|end| strings.get(end as usize).to_vec()))),
             None => Values::Codes(Spans::from_cuts(at == 0, ends)),
         };
-        Predicate::column(column, at == 0, values)
+        Test { nulls: at == 0, values }
     };
     Ok((0..=sample.rows()).map(slice).collect())
 }

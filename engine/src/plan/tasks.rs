@@ -43,12 +43,22 @@ impl Task {
         tasks.iter().map(|task| Ok(task.rows()?.segment)).collect()
     }
 
+    /// The column of its segment that has the key at this place, unless that is computed.
+    pub fn key_column(&self, key: usize) -> Result<Option<furldb_codecs::ColumnId>> {
+        let value = &self.keys[key].value;
+        value.as_column().map_or_else(|| Ok(self.rows()?.segment.column_of(value)?), |column| Ok(Some(column)))
+    }
+
     pub fn row_count(&self) -> usize {
         self.entry.live_rows() as usize
     }
 }
 
 impl Tasks {
+    pub fn largest(&self) -> Option<&Task> {
+        self.list.iter().max_by_key(|task| task.row_count())
+    }
+
     /// The most rows that they read.
     pub fn rows(&self) -> usize {
         self.list.iter().map(Task::row_count).sum()

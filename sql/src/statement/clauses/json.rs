@@ -54,7 +54,7 @@ pub(super) fn spelled_call(function: &Function) -> Option<Expr> {
     Some(Expr::Nested(Box::new(Expr::BinaryOp {
         left,
         op,
-        right: Box::new(Expr::Array(Array { elem: steps, named: true })),
+        right: Box::new(Expr::Array(Array { elem: steps, named: false })),
     })))
 }
 

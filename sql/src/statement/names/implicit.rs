@@ -1,8 +1,8 @@
 //! The name that PostgreSQL gives to a column that has no alias.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Select, SelectItem, SetExpr,
-    TimezoneInfo, TrimWhereField,
+    AccessExpr, Array, BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    Select, SelectItem, SetExpr, TimezoneInfo, TrimWhereField,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -43,6 +43,12 @@ fn own_name(expr: &Expr) -> Option<String> {
         }
         Expr::Exists { negated: false, .. } => "exists",
         Expr::Array(_) => "array",
+        // Only what stands for these calls has an array without the word `ARRAY`.
+        Expr::BinaryOp { op, right, .. } if matches!(**right, Expr::Array(Array { named: false, .. })) => match op {
+            BinaryOperator::HashArrow => "jsonb_extract_path",
+            BinaryOperator::HashLongArrow => "jsonb_extract_path_text",
+            _ => return None,
+        },
         Expr::Tuple(_) => "row",
         Expr::AtTimeZone { .. } => "timezone",
         Expr::Extract { .. } => "extract",
@@ -78,6 +84,7 @@ fn stood_for(call: &Function) -> Option<&Expr> {
 fn last_resort(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => last_resort(inner),
+        Expr::CompoundFieldAccess { root, .. } => last_resort(root),
         Expr::Cast { data_type, .. } => Some(type_name(data_type)),
         Expr::TypedString(literal) => Some(type_name(&literal.data_type)),
         Expr::Function(call) if call.name.to_string() == NUMERIC.name => Some("numeric".into()),
