@@ -18,6 +18,7 @@ pages! {
     readme: "README.md",
     writing: "docs/writing.md",
     queries: "docs/queries.md",
+    json: "docs/json.md",
     lifecycle: "docs/lifecycle.md",
     durability: "docs/durability.md",
 }

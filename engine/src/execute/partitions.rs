@@ -97,10 +97,10 @@ impl Pieces<'_> {
     fn dictionaries(&self, key: usize) -> Result<Option<Vec<Words>>> {
         let mut seen = HashSet::new();
         let mut found = Vec::new();
-        for task in &self.tasks.list {
-            let segment = task.rows()?.segment;
+        let segments = Task::segments(&self.tasks.list)?;
+        for (task, segment) in self.tasks.list.iter().zip(&segments) {
             match task.key_column(key)? {
-                Some(column) if seen.insert(task.entry.file.id()) => {
+                Some(column) if seen.insert(Arc::as_ptr(segment)) => {
                     found.extend(segment.dictionary(column)?.map(Words::Stored));
                 }
                 None if self.aggregate.keys[key].value.is_computed_text() => return Ok(None),

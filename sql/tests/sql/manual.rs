@@ -14,11 +14,13 @@ async fn every_block_runs_in_order() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn the_examples_of_expressions_run() {
-    let mut harness = Harness::new(Way::Direct);
-    harness.run("CREATE TABLE readings (ts TIMESTAMP, device VARCHAR) WITH (time = 'ts')").await;
-    let page = std::fs::read_to_string("../docs/expressions.md").unwrap();
-    for rest in page.split("```sql\n").skip(1) {
-        harness.run(rest.split("```").next().unwrap()).await;
+async fn the_examples_of_the_other_pages_run() {
+    for page in ["expressions", "json"] {
+        let mut harness = Harness::new(Way::Direct);
+        harness.run("CREATE TABLE readings (ts TIMESTAMP, device VARCHAR) WITH (time = 'ts')").await;
+        let page = std::fs::read_to_string(format!("../docs/{page}.md")).unwrap();
+        for rest in page.split("```sql\n").skip(1) {
+            harness.run(rest.split("```").next().unwrap()).await;
+        }
     }
 }
