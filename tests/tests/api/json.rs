@@ -138,7 +138,7 @@ fn an_index_on_a_path_skips_blocks() {
 fn a_query_on_one_path_does_not_touch_the_bytes_of_another() {
     const MARK: &str = "~Zq7#Xw9@Lp2!Vm5$";
     let scene = Scene::new(spans());
-    let row = |row| json!({"n": scatter(row), "other": [format!("a{}", row % 2), MARK.into()][row as usize % 2]});
+    let row = |row| json!({"n": scatter(row), "other": if row % 2 == 0 { "a0" } else { MARK }});
     write(&scene, &Vec::from_iter((0..30_000).map(row)));
     scene.compact().unwrap();
     for file in scene.files().iter().filter(|file| file.extension().is_some_and(|ending| ending == "seg")) {
