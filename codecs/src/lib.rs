@@ -19,6 +19,7 @@ mod segment;
 pub mod sketch;
 mod strings;
 pub mod text;
+pub mod tuple;
 pub mod value;
 mod wire;
 

@@ -138,6 +138,12 @@ impl<'a> Redefinition<'a> {
 
     /// Returns the time from which it is complete. The raw rows could fill it from `raw_from`.
     fn start_part(&mut self, part: RollupPart<'a>, raw_from: i64) -> Result<i64> {
+        if part.has_traces() {
+            // Only raw rows can give traces, and its first bucket has them all.
+            let from = part.rollup.timing.ceil(raw_from);
+            self.edits.push(Edit::CompleteFrom(self.table.id, SourceId::Sealed(part.id), from));
+            return Ok(raw_from);
+        }
         let to = Recipient { schema: self.new, part };
         let furthest_back = || Donor::all(self.table, to, self.now).into_iter().min_by_key(|donor| donor.horizon);
         match self.own_rollup(to).or_else(furthest_back) {

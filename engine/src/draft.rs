@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
+
 use crate::catalog::SourceId;
 use crate::error::Result;
 use crate::seal;
-use crate::storage::manifest::{Edit, Manifest, TableState};
+use crate::storage::manifest::{Edit, Entry, Manifest, TableState};
 
 pub(crate) struct Draft {
     /// The table as the work found it.
@@ -32,6 +34,19 @@ impl Draft {
             self.edits.push(edit);
         }
         Ok(())
+    }
+
+    /// Marks as deleted the `rows_of` each segment of a source.
+    pub fn mark(&mut self, source: SourceId, rows_of: impl Fn(&Entry) -> Result<RoaringBitmap>) -> Result<()> {
+        let table = self.table();
+        let mut edits = Vec::new();
+        for entry in &table.source(source).segments {
+            let rows = rows_of(entry)?;
+            if !rows.is_empty() {
+                edits.push(entry.without(rows).into_edit(table.id, source));
+            }
+        }
+        self.apply(edits)
     }
 
     /// The edits to commit on `current`, in which the table may have gained raw segments since the work began.

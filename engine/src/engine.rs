@@ -9,11 +9,11 @@ use crate::error::Result;
 use crate::execute::Pool;
 use crate::options::Options;
 use crate::produce::Producer;
-use crate::seal;
 use crate::storage::manifest::{Edit, TableId, TableState};
 use crate::storage::{Folder, Store};
 use crate::timestamp::Timestamp;
 use crate::turns::Turns;
+use crate::{seal, settle};
 
 pub(crate) struct Engine {
     pub options: Options,
@@ -62,6 +62,31 @@ impl Engine {
 
     pub fn producer(&self) -> Producer<'_> {
         Producer { store: &self.store, options: &self.options, is_closing: &self.is_closing, cancel: None }
+    }
+
+    /// Closes the rollups with traces that [hold up a purge](settle). The caller has the table's turn.
+    pub fn close_series(&self, table: TableId, now: i64) -> Result<()> {
+        let Some(base) = self.store.current().tables.get(&table).cloned() else { return Ok(()) };
+        let mut draft = Draft::of(&base);
+        settle::close(&self.producer(), &mut draft, now)?;
+        let mut writer = self.store.writer()?;
+        let manifest = writer.manifest();
+        let edits = draft.edits_on(&manifest);
+        let is_overtaken =
+            manifest.tables.get(&table).is_none_or(|current| settle::is_overtaken(&base, draft.table(), current));
+        if edits.is_empty() || is_overtaken { Ok(()) } else { writer.commit_as(&edits, true) }
+    }
+
+    /// Rebuilds the tangled rows of a table's rollups, and returns the edits that did it. The caller has its turn.
+    pub fn untangle(&self, table: TableId) -> Result<Vec<Edit>> {
+        let Some(mut draft) = self.store.current().tables.get(&table).map(Draft::of) else { return Ok(Vec::new()) };
+        settle::untangle(&self.producer(), &mut draft)?;
+        let mut writer = self.store.writer()?;
+        let edits = draft.edits_on(&writer.manifest());
+        if !edits.is_empty() {
+            writer.commit_as(&edits, false)?;
+        }
+        Ok(edits)
     }
 
     /// Commits the sealed copies that a table [is missing](seal::missing). The caller has its turn.

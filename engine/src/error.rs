@@ -39,6 +39,17 @@ pub enum Error {
         /// The first position that is not stored.
         stored: u64,
     },
+    /// A commit inserts a row whose [primary key](crate::TableDef::primary_key) another has.
+    #[error("table {table:?} already has a row with the key {key}; nothing was written")]
+    DuplicateKey {
+        /// The table.
+        table: String,
+        /// The key's columns and values, in words.
+        key: String,
+    },
+    /// The rows that a commit [was to delete](crate::Transaction::delete_exactly) have changed since they were read.
+    #[error("rows of table {0:?} were changed by another commit after they were read; try again")]
+    Conflict(String),
     /// Another process, or another [`Database`](crate::Database) in this one, is writing.
     #[error("{} is open for writing elsewhere; close it there, or open it read-only", .0.display())]
     Locked(PathBuf),

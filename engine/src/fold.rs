@@ -56,7 +56,7 @@ impl Folding<'_> {
                 (self.check)()?;
                 folder.read(&mut scanner, &plan.scan, block)?;
                 if held + folder.heap_bytes() > self.memory {
-                    partials.push(folder.take());
+                    partials.push(folder.take()?);
                     match relieve(combine(&mut partials)?)? {
                         ControlFlow::Continue(kept) => {
                             held = kept.heap_bytes();
@@ -66,7 +66,7 @@ impl Folding<'_> {
                     }
                 }
             }
-            partials.push(folder.take());
+            partials.push(folder.take()?);
         }
         Ok(ControlFlow::Continue(combine(&mut partials)?))
     }

@@ -22,6 +22,8 @@ pub const FILTER_DEPTH: usize = 64;
 pub const EXPRESSION_PARTS: usize = 10_000;
 /// The memory that a query may use unless it [says otherwise](crate::Query::memory_limit): 2 GiB.
 pub const QUERY_BYTES: usize = 2 << 30;
+/// The most rows of a result whose gaps are [filled](crate::Query::fill).
+pub const FILLED_ROWS: usize = 10_000_000;
 /// The most rows that a flush or merge puts in one segment.
 pub const SEGMENT_ROWS: usize = 1 << 22;
 /// The segments of a table or rollup that may await merging before commits to it wait.

@@ -10,6 +10,11 @@ pub use crate::rows::export::{arrow_field, arrow_type};
 pub use crate::rows::json::{is_json_field, json_texts};
 pub use crate::storage::{Disk, FileSystem, FileVersion, WritableFile};
 
+/// Which buckets a result lacks, and what fills them.
+pub mod gaps {
+    pub use crate::query::gaps::{Line, Method, Slot, Source, check_rows, grid, slots, sources};
+}
+
 /// The engine's filters and its ranking of indexes, for indexes over rows that are kept outside the database.
 pub mod outside {
     pub use crate::catalog::conditions::{Condition, Conditions};
@@ -20,10 +25,12 @@ pub mod outside {
 pub mod parts {
     pub use furldb_codecs::expression::{JsonOperation, Operation, Scalar};
     pub use furldb_codecs::{json, number, text};
+    pub use furldb_merge::Edge;
 
     pub use crate::catalog::{Checked, Checker};
     pub use crate::define::expr::{Branch, Form};
     pub use crate::define::filter::{Custom, Node, Test};
+    pub use crate::define::look_up::LookUp;
     pub use crate::define::metric::{BloomReading, Function};
     pub use crate::define::sql::Sql;
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use furldb_codecs::filter::Predicate;
+use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{LiveRows, ScanPlan, Scanner, SegmentWriter, Shape};
 use furldb_merge::fold::{GroupKey, StateFeed};
 use furldb_merge::policy::Size;
 use furldb_merge::{Buffer, Collector, Frame, Merge, Sorter};
+use roaring::RoaringBitmap;
 
 use crate::catalog::{RollupPart, Schema, Sidecar, SourceId};
 use crate::control::Cancel;
@@ -20,6 +21,9 @@ use crate::storage::{SegmentId, SegmentSink, Store};
 
 /// A segment of more rows gets a file even if it is small, since one commit may have very many such segments.
 const MOST_INLINE_ROWS: usize = 64 << 10;
+
+/// This many blocks are read between two looks at whether to stop.
+const BLOCKS_AT_ONCE: usize = 4;
 
 /// Where segments are written, and what stops that.
 pub(crate) struct Producer<'a> {
@@ -34,6 +38,23 @@ impl Producer<'_> {
     pub fn check_open(&self) -> Result<()> {
         let is_stopped = self.is_closing.load(Relaxed) || self.cancel.is_some_and(Cancel::is_cancelled);
         if is_stopped { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// The numbers of the live rows of a segment that pass `predicate`.
+    pub fn rows_passing(&self, entry: &Entry, predicate: &Predicate) -> Result<RoaringBitmap> {
+        let plan = ScanPlan::new(entry.rows()?, predicate, true)?;
+        let mut rows = RoaringBitmap::new();
+        for blocks in plan.blocks().chunks(BLOCKS_AT_ONCE) {
+            self.check_open()?;
+            rows |= plan.row_numbers_in(blocks)?;
+        }
+        rows.optimize();
+        Ok(rows)
+    }
+
+    /// The same for a predicate that only rows of these `times` can pass. Other segments are not opened.
+    pub fn rows_within(&self, entry: &Entry, predicate: &Predicate, times: &Spans<i64>) -> Result<RoaringBitmap> {
+        if entry.touches(times) { self.rows_passing(entry, predicate) } else { Ok(RoaringBitmap::new()) }
     }
 
     /// The segment of about `rows` that `fill` writes, unless that turns out empty. It is covered by nothing, and its
@@ -134,11 +155,35 @@ impl Producer<'_> {
         let check = || self.check_open();
         let folding =
             Folding { predicate, use_indexes: true, keys, feeds, memory, dense_bytes: memory / 2, check: &check };
+        self.write_groups(schema, part, inputs, &folding)
+    }
+
+    /// As [`Self::roll_up_raw`], into one segment, whatever memory that takes.
+    pub fn roll_up_at_once(&self, schema: &Schema, part: RollupPart, raw: &[&Entry]) -> Result<Vec<Entry>> {
+        let folding = Folding {
+            predicate: &part.rollup.taken,
+            use_indexes: true,
+            keys: &part.rollup.keys,
+            feeds: &part.raw_feeds(),
+            memory: usize::MAX,
+            dense_bytes: self.options.fold_bytes() / 2,
+            check: &|| self.check_open(),
+        };
+        self.write_groups(schema, part, raw, &folding)
+    }
+
+    fn write_groups(
+        &self,
+        schema: &Schema,
+        part: RollupPart,
+        inputs: &[&Entry],
+        folding: &Folding,
+    ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         let mut write = |groups: Frame| {
             if groups.rows > 0 {
                 entries.extend(self.write_segment(schema, part.shape, groups.rows, |writer| {
-                    let order = groups.order_by_keys(keys.len());
+                    let order = groups.order_by_keys(folding.keys.len());
                     for (at, column) in groups.columns.into_iter().enumerate() {
                         writer.write_column(at, column.take(&order))?;
                     }
@@ -147,7 +192,7 @@ impl Producer<'_> {
             }
             Ok(Frame::default())
         };
-        let times = predicate.possible_codes(schema.time);
+        let times = folding.predicate.possible_codes(schema.time);
         let rest = folding.run_through(inputs.iter().copied().filter(|input| input.touches(&times)), &mut write)?;
         write(rest)?;
         Ok(entries)

@@ -78,7 +78,7 @@ pub(crate) fn on_purge(
     purged_before: i64,
 ) -> Result<Vec<Edit>> {
     let mut edits = Vec::new();
-    for part in table.schema.rollup_parts() {
+    for part in table.schema.rollup_parts().filter(|part| !part.has_traces()) {
         let sealed = SourceId::Sealed(part.id);
         let from = part.rollup.timing.floor(purged_before).max(table.source(sealed).complete_from);
         let unsealed = Spans::range(from, purged_before).minus(&table.sealed_times(part.id));
@@ -98,7 +98,9 @@ pub(crate) fn give_up(table: &TableState, part: SidecarId, purged_before: i64) -
 pub(crate) fn missing(table: &TableState) -> impl Iterator<Item = RollupPart<'_>> {
     let is_missing = |part: &RollupPart| {
         let needed_from = cut_bucket(table, *part).max(table.source(SourceId::Sidecar(part.id)).complete_from);
-        table.schema.def().keep_raw && table.source(SourceId::Sealed(part.id)).complete_from > needed_from
+        table.schema.def().keep_raw
+            && !part.has_traces()
+            && table.source(SourceId::Sealed(part.id)).complete_from > needed_from
     };
     table.schema.rollup_parts().filter(is_missing)
 }

@@ -220,6 +220,11 @@ impl Table {
         self.change_rollup(rollup, |rollup| rollup.retention = retention)
     }
 
+    /// Names the columns that tell its [series](TableDef::series) apart. It fails if a rollup depends on others.
+    pub fn set_series(&self, columns: Option<Vec<String>>) -> Result<()> {
+        self.add(|def| def.series = columns)
+    }
+
     /// Sets how far before and after the clock a row's time may be; `None` for any distance.
     pub fn set_accepted_times(&self, past: Option<Duration>, future: Option<Duration>) -> Result<()> {
         self.add(|def| (def.accept_past, def.accept_future) = (past, future))

@@ -1,7 +1,7 @@
 //! Rows in memory, as columns.
 
 use furldb_codecs::dictionary::Words;
-use furldb_codecs::{Column, Expression, Lane, Result, ScanPlan};
+use furldb_codecs::{Column, Expression, Lane, Result, ScanPlan, Scanner};
 
 use crate::{Direction, sorted_rows};
 
@@ -23,6 +23,22 @@ impl Frame {
     /// The given rows, in the given order.
     pub fn take(&self, rows: &[u32]) -> Self {
         Self { columns: self.columns.iter().map(|column| column.take(rows)).collect(), rows: rows.len() }
+    }
+
+    /// The rows for which `keep` is true.
+    pub fn filter(&self, keep: impl Fn(usize) -> bool) -> Self {
+        self.take(&Vec::from_iter((0..self.rows as u32).filter(|&row| keep(row as usize))))
+    }
+
+    /// The columns at these places.
+    pub fn select(&self, places: impl IntoIterator<Item = usize>) -> Self {
+        Self { columns: places.into_iter().map(|place| self.columns[place].clone()).collect(), rows: self.rows }
+    }
+
+    /// Whether two rows are alike in the columns at these places.
+    #[inline]
+    pub fn are_alike(&self, places: std::ops::Range<usize>, left: u32, right: u32) -> bool {
+        self.columns[places].iter().all(|column| column.get(left as usize) == column.get(right as usize))
     }
 
     /// The numbers of the rows, in the ascending order of the first `keys` columns with nulls first, as in a segment.
@@ -60,6 +76,20 @@ impl Collector {
             Ok((lane, scan.words(lane)?))
         };
         columns.iter().map(output).collect::<Result<_>>().map(Self)
+    }
+
+    /// These `columns` of all the rows that `scan` takes.
+    pub fn read_all(scan: &mut ScanPlan, columns: &[Expression], scanner: &mut Scanner) -> Result<Frame> {
+        if scan.blocks().is_empty() {
+            return Ok(Frame::empty(columns.len()));
+        }
+        let collector = Self::new(scan, columns)?;
+        let mut frame = collector.empty();
+        for block in scan.blocks() {
+            let rows = scanner.read(scan, block)?;
+            collector.push(scanner.lanes(), rows, &mut frame);
+        }
+        Ok(frame)
     }
 
     /// A frame with its columns and no rows.

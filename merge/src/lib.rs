@@ -19,4 +19,4 @@ pub use json::{Fields, PathTally};
 pub use key::{Direction, sorted_rows};
 pub use merge::Merge;
 pub use sort::Sorter;
-pub use state::{Finished, Reading, State};
+pub use state::{Amount, Edge, Finished, Measure, Reading, Sample, State, Trace, fields_of_rows};

@@ -144,7 +144,8 @@ impl Merge<'_> {
             if count > 0 {
                 folder.add(rows.lanes(), count)?;
             }
-            for (position, (mut folded, unwritten)) in folder.take().columns.into_iter().zip(&mut unwritten).enumerate()
+            for (position, (mut folded, unwritten)) in
+                folder.take()?.columns.into_iter().zip(&mut unwritten).enumerate()
             {
                 if self.shape.columns[position].layout == Layout::Blobs {
                     writer.place_blobs(position, &mut folded)?;

@@ -20,14 +20,16 @@ enum Nesting {
 fn nesting(inner: Cuts, inner_offset: i64, outer: Cuts, outer_offset: i64) -> Nesting {
     let always = match (inner, outer) {
         (Cuts::Grid(inner), Cuts::Grid(outer)) => inner.in_utc(inner_offset).includes(outer.in_utc(outer_offset)),
-        (Cuts::Grid(inner), Cuts::Months(_)) => inner.in_utc(inner_offset).includes(Grid::DAYS.in_utc(outer_offset)),
-        (Cuts::Months(inner), Cuts::Months(outer)) => inner_offset == outer_offset && outer % inner == 0,
+        (Cuts::Grid(inner), Cuts::Months(outer)) => {
+            inner.in_utc(inner_offset).includes(Grid::DAYS.in_utc(outer_offset - outer.offset))
+        }
+        (Cuts::Months(inner), Cuts::Months(outer)) => inner_offset == outer_offset && inner.includes(outer),
         (Cuts::Months(_), Cuts::Grid(_)) => false,
     };
     match (inner, outer) {
         _ if always => Nesting::Always,
         (Cuts::Grid(inner), Cuts::Grid(outer)) if inner.step >= outer.step => Nesting::Never,
-        (Cuts::Months(inner), Cuts::Months(outer)) if inner >= outer => Nesting::Never,
+        (Cuts::Months(inner), Cuts::Months(outer)) if inner.count >= outer.count => Nesting::Never,
         _ => Nesting::Sometimes,
     }
 }

@@ -48,6 +48,7 @@ impl Call {
                 let value = argument(0)?;
                 Ok(if value == argument(1)? { Scalar::Null } else { value })
             }
+            Function::Find(_) if let Some(mapping) = self.mapping() => mapping.find((0..count).map(argument)),
             Function::Choose => argument((argument(0)?.code() as usize + 1).min(count - 1)),
             Function::Try => Ok(argument(0).and_then(storable).unwrap_or(Scalar::Null)),
             Function::MarkOf => {
@@ -74,8 +75,8 @@ impl Call {
         match self.function {
             Function::Public(operation) => !matches!(operation, Coalesce | Greatest | Least | NullIf),
             Function::High | Function::Low | Function::Join | Function::Saturate => true,
-            Function::Document | Function::OfField(_) => true,
-            Function::Choose | Function::Try | Function::MarkOf | Function::Unless => false,
+            Function::Document | Function::OfField(_) | Function::TextOf(_) => true,
+            Function::Choose | Function::Try | Function::MarkOf | Function::Unless | Function::Find(_) => false,
         }
     }
 
@@ -87,6 +88,7 @@ impl Call {
             Function::Public(operation) => operation,
             Function::Document => return Ok(first),
             Function::OfField(kind) => return Ok(json::text_of_field(kind, &first)),
+            Function::TextOf(_) if let Some(mapping) = self.mapping() => return Ok(mapping.text(first.integer())),
             Function::High => return Ok(integer(split_halves(first.code()).0)),
             Function::Low => return Ok(integer(split_halves(first.code()).1)),
             Function::Join => return Ok(Scalar::Code(join_halves(first.integer(), second.integer()))),

@@ -185,6 +185,9 @@ impl Call {
             }
             Function::Public(Operation::Coalesce) => Bounds { nullable: are_all_nullable, ..all },
             Function::Public(Operation::NullIf) => Bounds { codes: first.codes, nullable: true, ..all },
+            Function::Find(_) if let Some(mapping) = self.mapping() => {
+                Bounds { fallible: all.fallible, ..Bounds::of_codes(mapping.ends, true) }
+            }
             Function::Try => Bounds { nullable: first.nullable || cannot_be_stored, fallible: false, ..first },
             Function::MarkOf => Bounds::of_codes(cannot_be_stored.then_some((1, 3)), true),
             Function::Unless => Bounds { fallible: all.fallible || first.codes.is_some(), ..arguments[1] },
@@ -206,7 +209,7 @@ impl Call {
         let is_finite = || from != Float64 || [min, max].iter().all(|&code| code_to_float(code as i64).is_finite());
         let operation = match self.function {
             Function::Public(operation) => operation,
-            Function::Document | Function::OfField(_) => return Reach::ANY,
+            Function::Document | Function::OfField(_) | Function::TextOf(_) => return Reach::ANY,
             Function::Low if split_halves(min).0 != split_halves(max).0 => return Reach::ANY,
             Function::Join => {
                 let (lows, highs) = (ends[1], ends[0]);

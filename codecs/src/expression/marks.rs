@@ -62,6 +62,11 @@ impl Expression {
         self.if_doubtful(Function::Try).unwrap_or_else(|| self.clone())
     }
 
+    /// Something that fails where one of `marks` is not NULL; `None` if there are none.
+    pub fn failing_by(marks: Vec<Self>) -> Option<Self> {
+        (!marks.is_empty()).then(|| marks.into_iter().fold(one(), Typed::unless_marked_by).expression)
+    }
+
     /// The mark of each row on which it fails, if there can be any.
     pub fn mark(&self) -> Option<Self> {
         self.if_doubtful(Function::MarkOf)

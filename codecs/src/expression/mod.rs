@@ -10,6 +10,7 @@ mod apply;
 mod bounds;
 mod cast;
 mod json;
+mod mapping;
 mod marks;
 mod operation;
 mod scalar;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub use bounds::Bounds;
 pub use json::JsonOperation;
+pub use mapping::Mapping;
 pub use operation::{Function, Operation};
 pub(crate) use scalar::Outcome;
 pub use scalar::{Scalar, join_halves, split_halves};
@@ -93,6 +95,7 @@ enum Prepared {
     Nothing,
     Zone(ZoneFunction),
     Pattern(Arc<Pattern>),
+    Mapping(Arc<Mapping>),
 }
 
 /// Something that follows from the rest of a call, and so has no say in which calls are equal.
@@ -234,6 +237,11 @@ impl Call {
     pub fn can_find_nothing(&self) -> bool {
         use JsonOperation::{Get, Step, Text};
         matches!(self.function, Function::Public(Operation::MatchedPart | Operation::Json(Get | Step | Text)))
+    }
+
+    /// What it finds values in.
+    pub(crate) fn mapping(&self) -> Option<&Mapping> {
+        if let Prepared::Mapping(mapping) = &self.prepared.0 { Some(mapping) } else { None }
     }
 
     /// What it does with times, if its zone is a constant.

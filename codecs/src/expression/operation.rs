@@ -87,6 +87,10 @@ pub enum Function {
     Document,
     /// The JSON value that a field of this kind holds.
     OfField(Kind),
+    /// The code that the [mapping](super::Mapping) with this id has for the arguments, or NULL.
+    Find(u64),
+    /// The text that has the argument as its code in that mapping.
+    TextOf(u64),
 }
 
 impl From<Operation> for Function {

@@ -106,7 +106,7 @@ impl Typed {
         Self::made(function, arguments, of, Prepared::Nothing)
     }
 
-    fn made(function: Function, arguments: Vec<Self>, of: ColumnType, prepared: Prepared) -> Self {
+    pub(super) fn made(function: Function, arguments: Vec<Self>, of: ColumnType, prepared: Prepared) -> Self {
         let bounds: Vec<_> = arguments.iter().map(|argument| argument.bounds).collect();
         let argument = |typed: Self| Argument { expression: typed.expression, of: widest(typed.of) };
         let arguments: Vec<_> = arguments.into_iter().map(argument).collect();

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::times::Pieces;
 use super::{Failures, choice, numbers};
-use crate::expression::{Bounds, Call, Function, Operation, Scalar, join_halves, split_halves};
+use crate::expression::{Bounds, Call, Function, Mapping, Operation, Scalar, join_halves, split_halves};
 use crate::kernels::{self, Kernels};
 use crate::number::Failure;
 use crate::{Lane, Mask};
@@ -125,6 +125,9 @@ pub(super) fn call(call: &Call, inputs: &[Values], mut made: Made) {
         Function::Public(Operation::NullIf) if are_narrow => choice::null_if(first, inputs[1], made),
         Function::Public(Operation::Least) if are_narrow => choice::extreme::<false>(inputs, made),
         Function::Public(Operation::Greatest) if are_narrow => choice::extreme::<true>(inputs, made),
+        Function::Find(_) if let Some(mapping) = call.mapping().filter(|it| it.has_numbers()) => {
+            find_numbers(mapping, first, made);
+        }
         Function::Try => made.copy(first),
         Function::MarkOf => {
             made.fill(None, first.rows());
@@ -157,6 +160,21 @@ pub(super) fn call(call: &Call, inputs: &[Values], mut made: Made) {
             made.set_valid(valid - nulls);
         }
     }
+}
+
+fn find_numbers(mapping: &Mapping, keys: Values, mut made: Made) {
+    let (least, greatest) = mapping.ends.unwrap_or_default();
+    let mut valid = keys.valid();
+    for (row, (code, &key)) in made.lane.resize(keys.rows()).iter_mut().zip(keys.lane.codes()).enumerate() {
+        *code = mapping.find_number(key).unwrap_or_else(|| {
+            valid.clear(row);
+            least
+        });
+    }
+    made.lane.min = least;
+    made.lane.max = greatest;
+    made.inherit_failures(&[keys]);
+    made.set_valid(valid);
 }
 
 /// Writes codes and their bounds, if a kernel suits. Returns the rows whose codes may be wrong, or should have failed.

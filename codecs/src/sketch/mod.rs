@@ -7,6 +7,8 @@ mod bloom;
 mod bloom_key;
 mod bloom_set;
 mod coupon;
+mod distribution;
+mod histogram;
 mod hll;
 mod hll_image;
 mod quantiles;
@@ -14,6 +16,8 @@ mod quantiles;
 pub use bloom::BloomFilter;
 pub use bloom_key::BloomKey;
 pub use bloom_set::BloomSet;
+pub use distribution::{Distribution, Rank, TextCounts};
+pub use histogram::Histogram;
 pub use hll::Hll;
 pub use quantiles::Quantiles;
 

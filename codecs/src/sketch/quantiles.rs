@@ -8,9 +8,9 @@
 //! The stored form is the byte 1 and then, for each used bucket in order, two LEB128 numbers: how many keys were
 //! skipped since the last one, and the count.
 
-use hashbrown::HashMap;
-
-use super::Sketch;
+use super::distribution::sum_repeats;
+use super::{Rank, Sketch};
+use crate::wire::{Reader, put_unsigned};
 use crate::{Error, Result};
 
 const LAYOUT: u8 = 1;
@@ -53,10 +53,43 @@ const CELLS: [u8; 1 << CELL_BITS] = {
     cells
 };
 
+/// The loose keys at which a sketch gets a window.
+const MOST_LOOSE: usize = 64;
+/// The most keys of a window, and those that it has beyond the values so far on each side.
+const MOST_WINDOW: u32 = 1024;
+const WINDOW_MARGIN: u32 = 16;
+
 /// Gives any quantile within 1% of its value. Zero and the infinities are exact; NaN is one value above infinity.
 #[derive(Clone, Debug, Default)]
 pub struct Quantiles {
-    counts: HashMap<u32, u64>,
+    /// The counts of the keys from `first` on. A sketch gets it once it has had many values.
+    window: Vec<u64>,
+    first: u32,
+    /// Other keys with their counts, in any order and with repeats.
+    loose: Vec<(u32, u64)>,
+    /// How many were loose after they were last tidied.
+    tidied: usize,
+}
+
+/// The keys and counts of a stored sketch, in order. After an error they mean nothing.
+fn buckets_of(stored: &[u8]) -> Result<impl Iterator<Item = Result<(u32, u64)>>> {
+    let damaged = |how| Error::damaged(format!("a quantile sketch {how}"));
+    let mut reader = Reader(stored.strip_prefix(&[LAYOUT]).ok_or_else(|| damaged("has a wrong first byte"))?);
+    let mut next_key = 0u64;
+    Ok(std::iter::from_fn(move || {
+        if reader.0.is_empty() {
+            return None;
+        }
+        let (Ok(skipped), Ok(count)) = (reader.unsigned(), reader.unsigned()) else {
+            return Some(Err(damaged("has a broken number")));
+        };
+        let key = next_key.saturating_add(skipped);
+        if key > NAN_KEY.into() || count == 0 {
+            return Some(Err(damaged("has a bucket that is empty or out of range")));
+        }
+        next_key = key + 1;
+        Some(Ok((key as u32, count)))
+    }))
 }
 
 impl Quantiles {
@@ -68,26 +101,54 @@ impl Quantiles {
     /// Of `n` values in order, the `ceil(q * n)`th, or the first for 0: SQL's `percentile_disc`. `None` if there are
     /// none or `q` is not from 0 to 1.
     pub fn quantile(&mut self, q: f64) -> Option<f64> {
-        let buckets = self.sorted();
-        let total: u128 = buckets.iter().map(|&(_, count)| u128::from(count)).sum();
-        let rank = (0.0..=1.0).contains(&q).then(|| ((q * total as f64).ceil() as u128).min(total).max(1))?;
-        let mut seen = 0;
-        buckets.into_iter().find_map(|(key, count)| {
-            seen += u128::from(count);
-            (seen >= rank).then(|| value_of(key))
-        })
+        self.sort_all();
+        Rank::Share(q).pick(self.loose.iter().copied()).filter(|_| (0.0..=1.0).contains(&q)).map(value_of)
     }
 
-    fn sorted(&self) -> Vec<(u32, u64)> {
-        let mut buckets: Vec<_> = self.counts.iter().map(|(&key, &count)| (key, count)).collect();
-        buckets.sort_unstable_by_key(|&(key, _)| key);
-        buckets
+    /// Empties it, and keeps its memory.
+    pub fn clear(&mut self) {
+        self.window.clear();
+        self.loose.clear();
+        self.tidied = 0;
+    }
+
+    /// Leaves every key loose, once and in order.
+    fn sort_all(&mut self) {
+        self.loose.extend((self.first..).zip(self.window.drain(..)).filter(|&(_, count)| count > 0));
+        if !self.loose.is_sorted_by(|left, right| left.0 < right.0) {
+            self.loose.sort_by_key(|&(key, _)| key);
+            self.loose.dedup_by(sum_repeats);
+        }
+    }
+
+    /// Puts the keys around the middle one into the window.
+    #[cold]
+    fn tidy(&mut self) {
+        self.sort_all();
+        let middle = self.loose[self.loose.len() / 2].0;
+        let start = self.loose.partition_point(|&(key, _)| key + MOST_WINDOW / 2 < middle);
+        let end = self.loose.partition_point(|&(key, _)| key < middle + MOST_WINDOW / 2);
+        self.first = self.loose[start].0.saturating_sub(WINDOW_MARGIN);
+        self.window.resize((self.loose[end - 1].0 + WINDOW_MARGIN - self.first) as usize + 1, 0);
+        for (key, count) in self.loose.drain(start..end) {
+            self.window[(key - self.first) as usize] = count;
+        }
+        self.tidied = self.loose.len();
     }
 
     #[inline]
     fn count(&mut self, key: u32, more: u64) {
-        let count = self.counts.entry(key).or_insert(0);
-        *count = count.saturating_add(more);
+        match self.window.get_mut(key.wrapping_sub(self.first) as usize) {
+            Some(count) => *count = count.saturating_add(more),
+            None => self.loose.push((key, more)),
+        }
+    }
+
+    #[inline]
+    fn tidy_if_due(&mut self) {
+        if self.loose.len() >= 2 * self.tidied + MOST_LOOSE {
+            self.tidy();
+        }
     }
 }
 
@@ -96,56 +157,36 @@ impl Sketch for Quantiles {
 
     #[inline]
     fn add(&mut self, value: f64) {
+        self.tidy_if_due();
         self.count(key_of(value), 1);
     }
 
-    fn add_all(&mut self, values: &[f64]) {
-        // Neighbouring values mostly fall in a few buckets, which are counted apart before the map is searched.
-        const WINDOW: u32 = 256;
-        let Some(&first) = values.first().filter(|_| values.len() >= WINDOW as usize / 8) else {
-            return values.iter().for_each(|&value| self.add(value));
-        };
-        let (start, mut counts) = (key_of(first).wrapping_sub(WINDOW / 2), [0u64; WINDOW as usize]);
-        for key in values.iter().map(|&value| key_of(value)) {
-            match counts.get_mut(key.wrapping_sub(start) as usize) {
-                Some(count) => *count += 1,
-                None => self.count(key, 1),
-            }
-        }
-        for (offset, &count) in (0..).zip(&counts).filter(|(_, count)| **count > 0) {
-            self.count(start.wrapping_add(offset), count);
-        }
-    }
-
     fn fold(&mut self, stored: &[u8]) -> Result<()> {
-        let damaged = |how| Error::damaged(format!("a quantile sketch {how}"));
-        let mut rest = stored.strip_prefix(&[LAYOUT]).ok_or_else(|| damaged("has a wrong first byte"))?;
-        let mut next_key = 0u32;
-        while !rest.is_empty() {
-            let (skipped, count);
-            ((skipped, count), rest) = postcard::take_from_bytes(rest).map_err(|_| damaged("has a broken number"))?;
-            let key = next_key.saturating_add(skipped);
-            if key > NAN_KEY || count == 0 {
-                return Err(damaged("has a bucket that is empty or out of range"));
-            }
+        self.tidy_if_due();
+        if self.window.is_empty() {
+            self.loose.reserve(stored.len() / 2);
+        }
+        for bucket in buckets_of(stored)? {
+            let (key, count) = bucket?;
             self.count(key, count);
-            next_key = key + 1;
         }
         Ok(())
     }
 
     fn store(&mut self, out: &mut Vec<u8>) {
+        self.sort_all();
         out.push(LAYOUT);
         let mut next_key = 0;
-        for (key, count) in self.sorted() {
-            postcard::to_io(&(key - next_key, count), &mut *out).expect("a Vec takes any two integers");
+        for &(key, count) in &self.loose {
+            put_unsigned(out, (key - next_key).into());
+            put_unsigned(out, count);
             next_key = key + 1;
         }
     }
 
     #[inline]
     fn heap_bytes(&self) -> usize {
-        self.counts.allocation_size()
+        self.window.capacity() * size_of::<u64>() + self.loose.capacity() * size_of::<(u32, u64)>()
     }
 }
 

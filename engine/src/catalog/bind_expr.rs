@@ -1,11 +1,15 @@
 //! Resolves the columns of an expression, and settles its types.
 
-use furldb_codecs::expression::{Operation, Scalar, Typed};
+use std::mem::discriminant;
+use std::sync::Arc;
+
+use furldb_codecs::expression::{Mapping, Operation, Scalar, Typed};
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::{ColumnType, Expression, Value};
 
 use super::Schema;
 use crate::define::expr::{Expr, Form};
+use crate::define::look_up::{Found, LookUp};
 use crate::define::{Filter, TableDef};
 use crate::error::{Error, Result, invalid};
 use crate::limits;
@@ -40,6 +44,7 @@ impl Schema {
                 Typed::case(bound, self.bind_operand(otherwise)?)
             }
             Form::Condition(condition) => return self.bind_condition(condition),
+            Form::LookUp(look_up) => return self.bind_look_up(look_up),
             Form::TooLarge => invalid!(
                 "an expression has at most {} levels and {} parts",
                 limits::FILTER_DEPTH,
@@ -47,6 +52,27 @@ impl Schema {
             ),
         };
         typed.map_err(|error| blame(expr, error))
+    }
+
+    /// One that has not been resolved gives only NULL, so it will do only for checking types.
+    fn bind_look_up(&self, look_up: &LookUp) -> Result<Typed> {
+        let table = &look_up.table;
+        let keys = look_up.keys.iter().map(|key| self.bind_operand(key)).collect::<Result<Vec<_>>>()?;
+        let Some(Found { key_types, of, mapping }) = &look_up.found else {
+            let Some(of) = look_up.of else {
+                invalid!("table {table:?} can be looked up only by a query or a delete on one database");
+            };
+            return Ok(Typed::look_up(keys, &Arc::new(Mapping::of_rows(Vec::new(), 0)?), of));
+        };
+        let suits = |(key, of): (&Typed, &ColumnType)| {
+            discriminant(&key.of) == discriminant(of) && key.of.scale() == of.scale() && !key.bounds.is_wide()
+        };
+        if keys.len() != key_types.len() || !keys.iter().zip(key_types).all(suits) {
+            let listed = |types: &[ColumnType]| Vec::from_iter(types.iter().map(ToString::to_string)).join(", ");
+            let given = listed(&Vec::from_iter(keys.iter().map(|key| key.of)));
+            invalid!("the primary key of table {table:?} is ({}), and it is looked up by ({given})", listed(key_types));
+        }
+        Ok(Typed::look_up(keys, mapping, *of))
     }
 
     /// A condition as a boolean. One that is never unknown has the form of `CASE WHEN c THEN true ELSE false END`.
@@ -95,7 +121,12 @@ impl Schema {
 
 /// The type that a result shows an expression in. A cast to a decimal keeps its precision.
 pub(crate) fn shown_type(expr: &Expr, typed: &Typed) -> ColumnType {
-    if let Form::Call(Operation::Cast(to), _) = expr.form() { *to } else { typed.of }
+    match expr.form() {
+        Form::Call(Operation::Cast(to), _) => *to,
+        Form::LookUp(LookUp { found: Some(found), .. }) => found.of,
+        Form::LookUp(LookUp { of: Some(of), .. }) => *of,
+        _ => typed.of,
+    }
 }
 
 /// Checks expressions and filters against a table's columns, with no database.

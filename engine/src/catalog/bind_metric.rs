@@ -2,14 +2,14 @@
 
 use furldb_codecs::expression::{Operation, Typed};
 use furldb_codecs::filter::Predicate;
-use furldb_codecs::sketch::{BloomFilter, BloomSet, Hll};
+use furldb_codecs::sketch::{BloomFilter, BloomSet, Histogram, Hll, Rank};
 use furldb_codecs::value::Place;
 use furldb_codecs::{ColumnId, ColumnType, Expression, Value};
 use furldb_merge::fold::{Feed, StateFeed};
-use furldb_merge::{Reading, State};
+use furldb_merge::{Edge, Measure, Reading, State};
 
 use super::{Schema, bind_filter};
-use crate::define::expr::{Branch, Expr, Form, when};
+use crate::define::expr::{Branch, Expr, Form, lit, when};
 use crate::define::metric::{BloomReading, Function};
 use crate::define::{Filter, Metric};
 use crate::error::{Result, invalid};
@@ -19,6 +19,8 @@ use crate::error::{Result, invalid};
 pub(crate) struct StateDef {
     pub state: State,
     pub input: Option<Expr>,
+    /// What a pair is compared by, the bounds of a histogram, or the fields of a row.
+    pub others: Vec<Expr>,
     pub filter: Option<Filter>,
 }
 
@@ -67,7 +69,9 @@ fn with_case_as_filter(metric: &Metric) -> (Metric, bool) {
         return (metric.clone(), false);
     };
     // What is counted is a key, which a rollup can serve as it stands. With a filter it would need a count too.
-    let ([Branch { when, then }], false) = (&branches[..], metric.function == Function::CountDistinct) else {
+    // A row that a filter refuses is still a sample of its series, and a NULL is not.
+    let must_stay = metric.function == Function::CountDistinct || metric.function.follows_series();
+    let ([Branch { when, then }], false) = (&branches[..], must_stay) else {
         return (metric.clone(), false);
     };
     let is_plain_sum = metric.function == Function::Sum && metric.filter.is_none();
@@ -86,6 +90,34 @@ fn with_case_as_filter(metric: &Metric) -> (Metric, bool) {
 }
 
 impl Need {
+    /// A state of `inputs` in every row.
+    pub fn of(state: State, inputs: Vec<Expression>) -> Self {
+        Self { state, value: inputs.last().cloned(), inputs, input: None, filter: Predicate::TRUE }
+    }
+
+    /// The edge of time that alone decides it, if one does. Its first column is then a time that it has seen.
+    pub fn edge(&self, time: ColumnId) -> Option<Edge> {
+        let is_time = |value: &Expression| *value.as_bucket().map_or(value, |(times, _)| times) == time;
+        match self.state {
+            State::Row(edge) => Some(edge),
+            State::First(_) => Some(Edge::Earliest),
+            State::Last(_) => Some(Edge::Latest),
+            State::Min(_) if is_time(&self.inputs[0]) => Some(Edge::Earliest),
+            State::Max(_) if is_time(&self.inputs[0]) => Some(Edge::Latest),
+            _ => None,
+        }
+    }
+
+    /// What decides whether it fails on a row that passes its filter.
+    pub fn fallible_value(&self) -> Option<Expression> {
+        match (self.state, &self.inputs[..]) {
+            (State::ArgMin(..) | State::ArgMax(..), [first, second]) => {
+                Expression::failing_by(first.mark().into_iter().chain(second.mark()).collect())
+            }
+            _ => self.value.clone(),
+        }
+    }
+
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.state == other.state && self.inputs == other.inputs && self.filter.is_equivalent_to(&other.filter)
     }
@@ -112,6 +144,16 @@ impl Need {
 impl Schema {
     pub fn bind_state(&self, def: &StateDef) -> Result<Need> {
         let filter = self.bind_filter(def.filter.as_ref())?;
+        let others =
+            def.others.iter().map(|other| Ok(self.bind_expr(other)?.expression)).collect::<Result<Vec<_>>>()?;
+        if let State::Row(_) | State::TiedRows(_) = def.state {
+            let inputs = [vec![self.time.into()], others].concat();
+            return Ok(Need { state: def.state, inputs, value: None, input: None, filter });
+        }
+        if others.len() != usize::from(matches!(def.state, State::ArgMin(..) | State::ArgMax(..) | State::Histogram(_)))
+        {
+            invalid!("{:?} has the wrong number of inputs", def.state);
+        }
         let Some(value) = def.input.as_ref().map(|input| self.bind_expr(input)).transpose()? else {
             if def.state != State::Count {
                 invalid!("{:?} needs a column", def.state);
@@ -126,7 +168,9 @@ impl Schema {
                 return Ok(Need { state: def.state, inputs: Vec::new(), value: None, input: None, filter });
             }
             State::Count => return Ok(Need { state: def.state, inputs: Vec::new(), value: None, input: None, filter }),
-            State::First(_) | State::Last(_) => vec![self.time.into(), value.expression.clone()],
+            State::First(_) | State::Last(_) | State::Trace(_) => vec![self.time.into(), value.expression.clone()],
+            State::ArgMin(..) | State::ArgMax(..) => [others, vec![value.expression.clone()]].concat(),
+            State::Histogram(_) => [vec![value.expression.clone()], others].concat(),
             State::WideMin(_) | State::WideMax(_) => halves().into(),
             State::Sum(_) if value.bounds.is_wide() => halves().into_iter().rev().collect(),
             _ => vec![value.expression.clone()],
@@ -140,12 +184,27 @@ impl Schema {
         let Some(input) = metric.input.clone() else { return Ok(None) };
         let typed = self.bind_expr(&input)?;
         let input = match metric.function {
-            Count | Sum | Avg | Min | Max | DecimalSum => return Ok(Some((input, typed))),
-            Variance { .. } | Quantile(_) if typed.bounds.is_wide() => input.cast(ColumnType::Float64),
+            Count | Sum | Avg | Min | Max | AnyValue | DecimalSum => return Ok(Some((input, typed))),
+            Variance { .. } | Quantile(_) | PercentileCont(_) | Histogram(_) | TimeWeightedAvg
+                if typed.bounds.is_wide() =>
+            {
+                input.cast(ColumnType::Float64)
+            }
             _ if typed.bounds.is_wide() => Expr::call(Operation::FitBits(64), [input]),
             _ => return Ok(Some((input, typed))),
         };
         Ok(Some((input.clone(), self.bind_expr(&input)?)))
+    }
+
+    /// What the rows of an `arg_min` or `arg_max` are compared by, and its type.
+    fn compared_by(&self, metric: &Metric) -> Result<(Expr, ColumnType)> {
+        let [by] = &metric.others[..] else { invalid!("{metric} needs one thing to compare rows by") };
+        let typed = self.bind_operand(by)?;
+        if typed.of == ColumnType::Json {
+            invalid!("{metric} cannot compare JSON; give it the text of a path, or a cast of that");
+        }
+        let narrow = if typed.bounds.is_wide() { Expr::call(Operation::FitBits(64), [by.clone()]) } else { by.clone() };
+        Ok((narrow, typed.of))
     }
 
     pub fn bind_metric(&self, metric: &Metric) -> Result<BoundMetric> {
@@ -153,18 +212,36 @@ impl Schema {
         let (input, typed) = self.input_of(metric)?.unzip();
         let of = typed.as_ref().map_or(ColumnType::Int64, |typed| typed.of);
         let is_wide = typed.as_ref().is_some_and(|typed| typed.bounds.is_wide());
-        let needs_number = matches!(
-            metric.function,
-            Function::Sum | Function::Avg | Function::Variance { .. } | Function::Quantile(_)
-        );
+        let needs_number = metric.function.follows_series()
+            || matches!(
+                metric.function,
+                Function::Sum
+                    | Function::Avg
+                    | Function::Variance { .. }
+                    | Function::Quantile(_)
+                    | Function::PercentileCont(_)
+                    | Function::Histogram(_)
+            );
         if needs_number && !of.is_number() {
             invalid!("{metric} needs numbers, and its input has type {of}");
         }
-        let takes_json =
-            matches!(metric.function, Function::Count | Function::CountDistinct | Function::First | Function::Last);
+        let takes_json = matches!(
+            metric.function,
+            Function::Count
+                | Function::CountDistinct
+                | Function::First
+                | Function::Last
+                | Function::ArgMin
+                | Function::ArgMax
+                | Function::AnyValue
+        );
         if of == ColumnType::Json && !takes_json {
             invalid!("{metric} does not take JSON; give it the text of a path, or a cast of that");
         }
+        if metric.function.follows_series() || matches!(metric.function, Function::First | Function::Last) {
+            self.require_time(metric)?;
+        }
+        let mut others = Vec::new();
         let (states, reading) = match &metric.function {
             Function::CountDistinct if metric.filter.is_none() => (vec![], Reading::Value),
             Function::Count | Function::CountDistinct => (vec![State::Count], Reading::Value),
@@ -174,16 +251,46 @@ impl Schema {
             }
             Function::DecimalSum => invalid!("{metric} needs integers, and its input has type {of}"),
             Function::Avg => (vec![State::Sum(of), State::Count], Reading::Mean),
-            Function::Min if is_wide => (vec![State::WideMin(of.scale())], Reading::Value),
+            Function::Min | Function::AnyValue if is_wide => (vec![State::WideMin(of.scale())], Reading::Value),
             Function::Max if is_wide => (vec![State::WideMax(of.scale())], Reading::Value),
-            Function::Min => (vec![State::Min(of)], Reading::Value),
+            Function::Min | Function::AnyValue => (vec![State::Min(of)], Reading::Value),
             Function::Max => (vec![State::Max(of)], Reading::Value),
             Function::First => (vec![State::First(of)], Reading::Value),
             Function::Last => (vec![State::Last(of)], Reading::Value),
             &Function::Variance { sample, root } => (vec![State::Moments(of)], Reading::Variance { sample, root }),
-            Function::Quantile(quantile) if !(0.0..=1.0).contains(quantile) => {
+            Function::ArgMin | Function::ArgMax => {
+                let (by, by_type) = self.compared_by(metric)?;
+                let is_time = by.as_column() == Some(&self.def().time);
+                others.extend((!is_time).then_some(by));
+                let state = match metric.function {
+                    Function::ArgMin if is_time => State::First(of),
+                    Function::ArgMin => State::ArgMin(by_type, of),
+                    _ if is_time => State::Last(of),
+                    _ => State::ArgMax(by_type, of),
+                };
+                (vec![state], Reading::Value)
+            }
+            Function::Histogram(bounds) => {
+                Histogram::new(bounds)?;
+                others.push(lit(Vec::from_iter(bounds.iter().flat_map(|bound| bound.to_le_bytes()))));
+                (vec![State::Histogram(of)], Reading::Value)
+            }
+            Function::Increase | Function::Rate => (vec![State::Trace(Measure::Increase(of))], Reading::Value),
+            // The count tells which groups have rows.
+            Function::TimeWeightedAvg => (vec![State::Trace(Measure::Area(of)), State::Count], Reading::Mean),
+            &Function::Row(edge) => {
+                others
+                    .extend(metric.others.iter().filter(|other| other.as_column() != Some(&self.def().time)).cloned());
+                (vec![State::TiedRows(edge)], Reading::Value)
+            }
+            Function::Mode => (vec![State::Values(of)], Reading::Rank(Rank::Mode)),
+            Function::Quantile(share) | Function::PercentileCont(share) | Function::PercentileDisc(share)
+                if !(0.0..=1.0).contains(share) =>
+            {
                 invalid!("{metric}: a quantile is from 0 to 1")
             }
+            &Function::PercentileCont(share) => (vec![State::Values(of)], Reading::Between(share)),
+            &Function::PercentileDisc(share) => (vec![State::Values(of)], Reading::Rank(Rank::Share(share))),
             &Function::Quantile(quantile) => (vec![State::Quantiles(of)], Reading::Quantile(quantile)),
             &Function::Hll { precision, image } => {
                 let images = input.as_ref().and_then(|input| self.hll_precision_of(input));
@@ -215,8 +322,15 @@ impl Schema {
         // The sum of a mean fails wherever a count of its values would.
         let counts_rows = reading == Reading::Mean && typed.is_some_and(|typed| !typed.bounds.nullable);
         let def = |state| {
-            let input = input.clone().filter(|_| !(state == State::Count && counts_rows));
-            StateDef { state, input, filter: metric.filter.clone() }
+            let mut def =
+                StateDef { state, input: input.clone(), others: others.clone(), filter: metric.filter.clone() };
+            if state == State::Count && (counts_rows || metric.function.follows_series()) {
+                def.input = None;
+            }
+            if metric.function.follows_series() {
+                def.filter = None;
+            }
+            def
         };
         Ok(BoundMetric { states: states.into_iter().map(def).collect(), reading, counted, sums_ones: *sums_ones })
     }

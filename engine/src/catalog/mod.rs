@@ -7,6 +7,7 @@ pub(crate) mod conditions;
 mod covering;
 mod revise;
 mod rollup;
+mod row_set;
 mod sidecar;
 mod timing;
 mod validate;
@@ -20,15 +21,20 @@ pub(crate) use bind_filter::time_literal;
 pub use bind_metric::bloom_hash;
 pub(crate) use bind_metric::{BoundMetric, Need, StateDef};
 pub(crate) use covering::BoundIndex;
+use furldb_codecs::expression::Typed;
 use furldb_codecs::json::Path;
 use furldb_codecs::{ColumnId, ColumnSpec, ColumnType, Layout, PathIndexSpec, Shape};
 pub(crate) use rollup::{BoundRollup, HeldState, RollupPart};
+pub(crate) use row_set::RowSet;
 pub(crate) use sidecar::{Derived, Sidecar, SidecarDef, SidecarId, SourceId};
 pub(crate) use timing::{Timing, cut_buckets, whole_buckets};
 pub(crate) use validate::check_name;
 
-use crate::define::{ColumnDef, TableDef, short_name};
+use crate::define::{ColumnDef, TableDef, col, short_name};
 use crate::error::{Error, Result, invalid};
+
+/// What a lookup table has in place of a time, as a last column that no query sees. On disk.
+const ARRIVAL: ColumnId = ColumnId(ColumnId::FIRST_FIELD.0 - 1);
 
 /// A table's definition, with the ids that its segments know its parts by.
 #[derive(Clone)]
@@ -58,7 +64,7 @@ pub(crate) struct Schema {
 impl NumberedDef {
     fn has_distinct_ids(&self) -> bool {
         let ids = self.column_ids.iter().map(|id| id.0).chain(self.sidecars.iter().map(|sidecar| sidecar.id.0));
-        let distinct: HashSet<_> = ids.filter(|&id| id < ColumnId::FIRST_FIELD.0).collect();
+        let distinct: HashSet<_> = ids.filter(|&id| id < ARRIVAL.0).collect();
         self.column_ids.len() == self.def.columns.len() && distinct.len() == self.column_ids.len() + self.sidecars.len()
     }
 }
@@ -72,17 +78,24 @@ impl Schema {
         }
         let mut schema = Self {
             numbered,
-            time: ColumnId(0),
+            time: ARRIVAL,
             shape: Shape { columns: Vec::new(), order: Vec::new() },
             derived: Vec::new(),
         };
         let def = schema.numbered.def.clone();
-        schema.time = schema.column(&def.time)?.0;
-        let order = def.order_by.iter().take_while(|name| **name != def.time).chain([&def.time]);
+        let sorted_by = if def.order_by.is_empty() { &def.primary_key } else { &def.order_by };
+        let order = sorted_by.iter().take_while(|name| **name != def.time);
         schema.shape = Shape {
             columns: (0..def.columns.len()).map(|position| schema.spec(position)).collect(),
             order: order.map(|name| schema.position(name)).collect::<Result<_>>()?,
         };
+        if def.is_lookup() {
+            schema.shape.order.push(def.columns.len());
+            schema.shape.columns.push(ColumnSpec::new(ARRIVAL, "", Layout::Integers));
+        } else {
+            schema.shape.order.push(schema.position(&def.time)?);
+            schema.time = schema.column(&def.time)?.0;
+        }
         let by_owner = schema.numbered.sidecars.chunk_by(|left, right| left.name == right.name);
         schema.derived = by_owner.map(|sidecars| Derived::new(&schema, sidecars)).collect::<Result<_>>()?;
         Ok(schema)
@@ -90,6 +103,25 @@ impl Schema {
 
     pub fn def(&self) -> &TableDef {
         &self.numbered.def
+    }
+
+    /// Fails for a lookup table. `what` needs the time.
+    pub fn require_time(&self, what: impl std::fmt::Display) -> Result<()> {
+        if self.def().is_lookup() {
+            invalid!("{what} needs a time column, and table {:?} has none", self.def().name);
+        }
+        Ok(())
+    }
+
+    /// The columns that tell its series apart.
+    pub fn series(&self) -> Result<Vec<Typed>> {
+        let Some(names) = self.def().series_columns() else {
+            invalid!(
+                "table {:?} does not say which rows make one series; name the columns that tell them apart as its series",
+                self.def().name
+            );
+        };
+        names.iter().map(|name| self.bind_expr(&col(name))).collect()
     }
 
     /// Where a column is in the definition.
@@ -142,6 +174,11 @@ impl Schema {
         self.rollups().flat_map(BoundRollup::parts)
     }
 
+    /// The parts that keep traces of series.
+    pub fn series_parts(&self) -> impl Iterator<Item = RollupPart<'_>> {
+        self.rollup_parts().filter(|part| part.has_traces())
+    }
+
     pub fn sidecars(&self) -> impl Iterator<Item = Sidecar<'_>> {
         self.derived.iter().flat_map(Derived::sidecars)
     }
@@ -175,7 +212,9 @@ impl Schema {
         };
         let others = [
             (id == self.time, "the time of each row"),
+            (def.primary_key.iter().any(|column| column == name), "the primary key"),
             (self.shape.order.contains(&position), "the sort order"),
+            (def.series.iter().flatten().any(|column| column == name), "the series"),
             (def.event_key.iter().flat_map(|key| &key.columns).any(|column| column == name), "the event key"),
             (def.indexes.iter().any(|index| index.column == name), "a skipping index"),
             (def.path_indexes.iter().any(|index| index.column == name), "a skipping index"),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use furldb_codecs::calendar::Buckets;
 use furldb_codecs::{ColumnId, Expression};
+use furldb_merge::State;
 
 use super::{Need, NumberedDef, Schema, SidecarDef, SidecarId, validate};
 use crate::define::metric::Function;
-use crate::define::{Rollup, TableDef};
+use crate::define::{Metric, Rollup, TableDef, col};
 use crate::error::{Result, invalid};
 
 impl Schema {
@@ -15,6 +16,11 @@ impl Schema {
     /// has kept its name has changed, retentions aside.
     pub fn revise(old: Option<&Self>, def: TableDef) -> Result<Self> {
         validate::table(&def)?;
+        if let Some(old) = old.filter(|old| old.def().series_columns() != def.series_columns())
+            && let Some(part) = old.series_parts().next()
+        {
+            invalid!("the series of table {:?} cannot change: rollup {:?} depends on it", def.name, part.rollup.name);
+        }
         let def = Arc::new(def);
         let index_revision = old.map_or(0, |old| {
             let adds_index = def.indexes.iter().any(|index| !old.def().indexes.contains(index))
@@ -97,6 +103,20 @@ impl Schema {
             }
             dimensions.push(value);
         }
+        for metric in &rollup.metrics {
+            match metric.function {
+                Function::PercentileCont(_) | Function::PercentileDisc(_) | Function::Mode => {
+                    invalid!(
+                        "rollup {name:?} cannot keep {metric}, which needs every value; keep a quantile or a histogram"
+                    )
+                }
+                Function::Row(_) if rollup.metrics.len() > 1 || metric.filter.is_some() => {
+                    invalid!("rollup {name:?} keeps whole rows, so it has one metric, and that has no filter")
+                }
+                _ if metric.function.follows_series() => self.check_series(rollup, &dimensions, metric)?,
+                _ => {}
+            }
+        }
         for metric in rollup.metrics.iter().filter(|metric| metric.function == Function::CountDistinct) {
             let counted = self.bind_metric(metric)?.counted.map(|counted| counted.expression);
             let rest = counted
@@ -106,6 +126,34 @@ impl Schema {
             }
         }
         Ok(())
+    }
+
+    /// Fails unless each row of `rollup` holds consecutive samples of one series, and can be made again from raw rows.
+    fn check_series(&self, rollup: &Rollup, dimensions: &[Expression], metric: &Metric) -> Result<()> {
+        let series: Vec<_> = self.series()?.into_iter().map(|column| column.expression).collect();
+        let is_other = |column: ColumnId| !series.contains(&column.into());
+        let mut filters = Vec::new();
+        for filter in [&rollup.filter, &metric.filter] {
+            filters.push(self.bind_filter(filter.as_ref())?);
+        }
+        let in_filters = filters.iter().find_map(|filter| filter.find_column(&is_other));
+        let other = dimensions.iter().find_map(|dimension| dimension.find_column(&is_other)).or(in_filters);
+        let lacking = series.iter().find(|column| !dimensions.contains(column)).and_then(Expression::as_column);
+        let obstacle = match (lacking, other) {
+            _ if !self.def().keep_raw => {
+                "late rows are placed among the raw rows; keep those for a short retention".into()
+            }
+            _ if rollup.grain.is_none() => "it has no grain; group it by a bucket of the time".into(),
+            (Some(column), _) => format!("{:?} tells its series apart; make that a dimension", self.name_of(column)),
+            (_, Some(column)) => {
+                format!(
+                    "{:?} may change within a series; leave it out, or add it to the table's series",
+                    self.name_of(column)
+                )
+            }
+            (None, None) => return Ok(()),
+        };
+        invalid!("rollup {:?} cannot keep {metric}: {obstacle}", rollup.name)
     }
 
     /// The sidecars for what `rollup` needs and its `family` does not hold. States that only new columns feed get one of
@@ -122,7 +170,13 @@ impl Schema {
         let mut of_old_columns = Vec::new();
         let mut of_new_columns = Vec::new();
         for metric in &rollup.metrics {
-            for state in self.bind_metric(metric)?.states {
+            for mut state in self.bind_metric(metric)?.states {
+                if let State::TiedRows(_) = state.state {
+                    // A query by fewer keys may ask for the others as fields.
+                    let columns = rollup.dimensions.iter().filter(|name| !rollup.computed.contains_key(*name)).map(col);
+                    let missing: Vec<_> = columns.filter(|column| !state.others.contains(column)).collect();
+                    state.others.extend(missing);
+                }
                 let need = self.bind_state(&state)?;
                 if !held.iter().any(|other| other.is_same_as(&need)) {
                     let starts_empty = !family.is_empty() && need.is_empty_without(is_new);

@@ -236,7 +236,7 @@ impl Part {
             columns.extend(
                 need.state.layouts().into_iter().zip(&mut ids).map(|(layout, id)| ColumnSpec::new(id, &name, layout)),
             );
-            let marking = need.filter.mark(need.value.as_ref());
+            let marking = need.filter.mark(need.fallible_value().as_ref());
             let mark = marking.is_some().then_some(mark);
             marks.extend(marking.zip(mark).map(|(marking, column)| HeldState::of_marks(marking, column)));
             states.push(HeldState { need, columns: columns[first..].iter().map(|column| column.id).collect(), mark });
@@ -273,7 +273,7 @@ impl HeldState {
         Feed::States(self.columns.iter().map(|&column| column.into()).collect())
     }
 
-    fn stored_feed(&self) -> StateFeed {
+    pub fn stored_feed(&self) -> StateFeed {
         StateFeed { state: self.need.state, feed: self.stored(), filter: Predicate::TRUE }
     }
 
@@ -304,6 +304,14 @@ impl HeldState {
 impl<'a> RollupPart<'a> {
     pub fn needs(self) -> impl Iterator<Item = &'a Need> {
         self.states.iter().map(|state| &state.need)
+    }
+
+    pub fn traces(self) -> impl Iterator<Item = &'a HeldState> {
+        self.states.iter().filter(|held| matches!(held.need.state, State::Trace(_)))
+    }
+
+    pub fn has_traces(self) -> bool {
+        self.traces().next().is_some()
     }
 
     pub fn state_kinds(self) -> Vec<State> {

@@ -7,7 +7,7 @@ use furldb_codecs::ColumnType;
 use furldb_codecs::json::Path;
 use furldb_codecs::sketch::Hll;
 
-use crate::define::TableDef;
+use crate::define::{Expr, Filter, Metric, TableDef};
 use crate::error::{Result, invalid};
 use crate::limits;
 
@@ -48,6 +48,7 @@ pub(super) fn table(def: &TableDef) -> Result<()> {
     check_names("column", def.columns.iter().map(|column| &column.name))?;
     format(def)?;
     sidecars(def)?;
+    keys(def)?;
     let used = def.indexes.iter().map(|index| &index.column).chain(def.event_key.iter().flat_map(|key| &key.columns));
     if let Some(name) = used.chain(&def.order_by).find(|name| def.find_column(name).is_none()) {
         invalid!("table {:?} is sorted, indexed or keyed by {name:?}, which is not one of its columns", def.name);
@@ -79,6 +80,41 @@ pub(super) fn table(def: &TableDef) -> Result<()> {
     Ok(())
 }
 
+/// The rules of lookup tables, primary keys and series.
+fn keys(def: &TableDef) -> Result<()> {
+    let name = &def.name;
+    let has_lengths = def.retention.or(def.accept_past).or(def.accept_future).is_some();
+    let has_sidecars = !def.rollups.is_empty() || !def.covering_indexes.is_empty();
+    if def.is_lookup()
+        && (has_lengths || has_sidecars || !def.keep_raw || def.event_key.is_some() || def.series.is_some())
+    {
+        invalid!(
+            "table {name:?} has no time column, so it can have no rollup, covering index, retention, accepted times, \
+             event key or series"
+        );
+    }
+    if def.columns.is_empty() {
+        invalid!("table {name:?} needs a column");
+    }
+    if !def.is_lookup() && !def.primary_key.is_empty() {
+        invalid!("table {name:?} has a time column, so it has no primary key; to drop repeats, give it an event key");
+    }
+    for (what, columns) in
+        [("primary key", &def.primary_key[..]), ("series", def.series.as_deref().unwrap_or_default())]
+    {
+        check_names(&format!("column of the {what}"), columns)?;
+        let is_unfit =
+            |column: &&String| def.find_column(column).is_none() || **column == def.time || is_json(def, column);
+        if let Some(column) = columns.iter().find(is_unfit) {
+            invalid!("the {what} of table {name:?} has {column:?}, which is the time, JSON or no column at all");
+        }
+    }
+    if let Some(column) = def.columns.iter().find(|column| column.nullable && def.primary_key.contains(&column.name)) {
+        invalid!("column {:?} is in the primary key, so it must refuse NULL", column.name);
+    }
+    Ok(())
+}
+
 fn is_json(def: &TableDef, column: &str) -> bool {
     def.find_column(column).is_some_and(|column| column.column_type == ColumnType::Json)
 }
@@ -103,7 +139,9 @@ fn path_indexes(def: &TableDef) -> Result<()> {
 
 /// What segments could not be read without. Stored definitions must pass, so this is never tightened.
 pub(super) fn format(def: &TableDef) -> Result<()> {
-    if def.find_column(&def.time).is_none_or(|time| time.column_type != ColumnType::Timestamp || time.nullable) {
+    let has_time =
+        def.find_column(&def.time).is_some_and(|time| time.column_type == ColumnType::Timestamp && !time.nullable);
+    if !has_time && !def.is_lookup() {
         invalid!("the time column {:?} must be there, as a timestamp that is never null", def.time);
     }
     for column in &def.columns {
@@ -147,6 +185,12 @@ fn sidecars(def: &TableDef) -> Result<()> {
             invalid!(
                 "rollup {name:?} has no grain, so it can have no retention or zone; \
                  group it by a bucket of the time in a constant zone too"
+            );
+        }
+        let looks_up = rollup.computed.values().any(Expr::looks_up) || rollup.filter.iter().any(Filter::looks_up);
+        if looks_up || rollup.metrics.iter().any(Metric::looks_up) {
+            invalid!(
+                "rollup {name:?} has a look-up, whose table may change; keep the key apart, and look it up in queries"
             );
         }
         let mut filters = rollup.metrics.iter().filter_map(|metric| metric.filter.as_ref()).chain(&rollup.filter);

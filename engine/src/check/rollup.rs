@@ -7,7 +7,7 @@ use furldb_codecs::filter::{Predicate, Spans, Values};
 use furldb_codecs::value::code_to_float;
 use furldb_codecs::{Column, ColumnType, Layout, Strings};
 use furldb_merge::fold::{Feed, GroupKey, StateFeed};
-use furldb_merge::{Frame, State};
+use furldb_merge::{Frame, State, Trace};
 
 use crate::catalog::{HeldState, RollupPart, SourceId};
 use crate::error::{Error, Result};
@@ -150,7 +150,9 @@ fn compare_groups(part: RollupPart, mut stored: Frame, mut expected: Frame) -> R
         rounding.extend((0..columns.len()).map(|place| of.map(|of| (need.state, of, next_scale, place))));
         next_scale += scale_of(held).len();
     }
-    for (at, spec) in part.shape.columns.iter().enumerate() {
+    // Whether a trace is tangled, and so its count and total, depends on the order of folds. Queries check its count.
+    let depends_on_order = |id| part.traces().any(|held| held.columns[Trace::COUNT..].contains(&id));
+    for (at, spec) in part.shape.columns.iter().enumerate().filter(|(_, spec)| !depends_on_order(spec.id)) {
         let words = (stored.columns[at].list_words()?, expected.columns[at].list_words()?);
         let agrees = |row: usize| {
             let left = value_at(&stored.columns[at], &words.0, row);

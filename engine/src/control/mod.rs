@@ -91,10 +91,16 @@ pub struct Reads {
 }
 
 impl Reads {
-    /// What several passes over the same sources read together.
+    /// What several passes over a table read together.
     pub(super) fn sum(passes: Vec<Vec<Self>>) -> Vec<Self> {
-        let add = |all: Vec<Self>, pass: Vec<Self>| all.iter().zip(&pass).map(|(all, pass)| all.plus(pass)).collect();
-        passes.into_iter().reduce(add).unwrap_or_default()
+        let mut all: Vec<Self> = Vec::new();
+        for reads in passes.into_iter().flatten() {
+            match all.iter_mut().find(|known| known.source == reads.source) {
+                Some(known) => *known = known.plus(&reads),
+                None => all.push(reads),
+            }
+        }
+        all
     }
 
     fn plus(&self, other: &Self) -> Self {

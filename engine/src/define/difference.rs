@@ -157,6 +157,8 @@ impl TableDef {
             Differences::setting,
         );
         found.setting("the retention", &self.retention, &declared.retention);
+        found.setting("the series", &self.series, &declared.series);
+        found.setting("the primary key", &self.primary_key, &declared.primary_key);
         found.setting("keep_raw", &self.keep_raw, &declared.keep_raw);
         found.setting("accept_past", &self.accept_past, &declared.accept_past);
         found.setting("accept_future", &self.accept_future, &declared.accept_future);
@@ -173,6 +175,7 @@ impl TableDef {
         });
         add_missing(&mut self.path_indexes, &declared.path_indexes, PathIndex::is_like);
         self.other_fields = self.other_fields.take().or_else(|| declared.other_fields.clone());
+        self.series = self.series.take().or_else(|| declared.series.clone());
         add_missing(&mut self.covering_indexes, &declared.covering_indexes, |old, new| old.name == new.name);
         add_missing(&mut self.rollups, &declared.rollups, |old, new| old.name == new.name);
         for stored in &mut self.rollups {

@@ -10,6 +10,7 @@ use furldb_codecs::{ColumnType, Value};
 use serde::{Deserialize, Serialize};
 
 use super::Filter;
+use super::look_up::LookUp;
 use super::size::Size;
 use super::spelling::{Plain, Spelling};
 
@@ -73,6 +74,8 @@ pub enum Form {
     Case(Vec<Branch>, Expr),
     /// True, false or NULL.
     Condition(Filter),
+    /// A value from a lookup table.
+    LookUp(LookUp),
     /// Stands in for what was too deep or too large.
     TooLarge,
 }
@@ -180,6 +183,10 @@ impl Expr {
             ),
             // It is tested twice: for being true, and for being false.
             Form::Condition(condition) => Size::above([condition.size; 2]),
+            Form::LookUp(look_up) => {
+                let parts = look_up.keys.iter().chain([&look_up.value]);
+                Size { looks_up: true, ..Size::above(parts.map(|part| part.size)) }
+            }
             Form::TooLarge => Size::TOO_LARGE,
         };
         Self { form: Arc::new(if size.suits_an_expression() { form } else { Form::TooLarge }), alias: None, size }
@@ -193,6 +200,11 @@ impl Expr {
     /// Its top level, to take it apart.
     pub fn form(&self) -> &Form {
         &self.form
+    }
+
+    /// The caller keeps its size.
+    pub(super) fn form_mut(&mut self) -> &mut Form {
+        Arc::make_mut(&mut self.form)
     }
 
     /// The name of the column that it is.
@@ -294,6 +306,7 @@ impl Expr {
                 branches.iter().any(has_one) || otherwise.has_custom_test()
             }
             Form::Condition(condition) => condition.has_custom_test(),
+            Form::LookUp(look_up) => look_up.keys.iter().any(Self::has_custom_test),
         }
     }
 }

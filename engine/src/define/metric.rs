@@ -4,6 +4,7 @@ use std::fmt;
 
 use furldb_codecs::Value;
 use furldb_codecs::sketch::Hll;
+use furldb_merge::Edge;
 use serde::{Deserialize, Serialize};
 
 use super::{Expr, Filter};
@@ -18,6 +19,9 @@ use super::{Expr, Filter};
 pub struct Metric {
     pub(crate) function: Function,
     pub(crate) input: Option<Expr>,
+    /// What it reads beside its input.
+    #[serde(default)]
+    pub(crate) others: Vec<Expr>,
     pub(crate) filter: Option<Filter>,
     pub(crate) name: Option<String>,
 }
@@ -69,6 +73,28 @@ pub enum Function {
     },
     /// [`Metric::decimal_sum`]
     DecimalSum,
+    /// [`Metric::arg_min`]
+    ArgMin,
+    /// [`Metric::arg_max`]
+    ArgMax,
+    /// [`Metric::any_value`]
+    AnyValue,
+    /// [`Metric::percentile_cont`]
+    PercentileCont(f64),
+    /// [`Metric::percentile_disc`]
+    PercentileDisc(f64),
+    /// [`Metric::mode`]
+    Mode,
+    /// [`Metric::histogram`]
+    Histogram(Vec<f64>),
+    /// [`Metric::increase`]
+    Increase,
+    /// [`Metric::rate`]
+    Rate,
+    /// [`Metric::time_weighted_avg`]
+    TimeWeightedAvg,
+    /// [`Metric::latest_row`] or [`Metric::earliest_row`].
+    Row(Edge),
 }
 
 /// What a metric reads from a bloom filter.
@@ -108,7 +134,7 @@ impl Metric {
 
     /// The number of events, as an `Int64`.
     pub fn count() -> Self {
-        Self { function: Function::Count, input: None, filter: None, name: None }
+        Self { function: Function::Count, input: None, others: Vec::new(), filter: None, name: None }
     }
 
     metrics_of_a_value! {
@@ -147,6 +173,21 @@ impl Metric {
         bloom => Self::bloom_function(BloomReading::Bytes);
         /// The share of that filter's bits that are set: about half at its capacity, and 0 while it is still exact.
         bloom_fill => Self::bloom_function(BloomReading::Fill);
+        /// One of the values, and always the same one of the same values.
+        any_value => Function::AnyValue;
+        /// The exact median, as a float. No rollup keeps it.
+        median => Function::PercentileCont(0.5);
+        /// The most frequent value; of several such, the least. No rollup keeps it.
+        mode => Function::Mode;
+        /// The sum of each row's *step*: its value less the previous one of its [series](crate::TableDef::series), or the
+        /// value itself where that is less. The previous sample need not be in the query's range or pass its filter, and the
+        /// first sample of a series has no step.
+        increase => Function::Increase;
+        /// The [increase](Metric::increase) for each second of the query's bucket, or with no bucket, of its time range.
+        rate => Function::Rate;
+        /// The mean over time, where each value holds until the next sample of its [series](crate::TableDef::series), also
+        /// across the edges of buckets and of the query's range. It is NULL where no time is covered.
+        time_weighted_avg => Function::TimeWeightedAvg;
     }
 
     /// Whether the [bloom filter](Metric::bloom) of `input` may hold `value`. False is certain.
@@ -157,6 +198,52 @@ impl Metric {
     /// The `ceil(quantile * n)`th of `n` values in order, as SQL's `percentile_disc`, to within 1% of it, as a float.
     pub fn quantile(input: impl Into<Expr>, quantile: f64) -> Self {
         Self::of(Function::Quantile(quantile), input)
+    }
+
+    /// The exact number at this `share` of the way from the least value to the greatest, as a float. No rollup keeps it.
+    pub fn percentile_cont(input: impl Into<Expr>, share: f64) -> Self {
+        Self::of(Function::PercentileCont(share), input)
+    }
+
+    /// Exactly the `ceil(share * n)`th of `n` values in order. No rollup keeps it.
+    pub fn percentile_disc(input: impl Into<Expr>, share: f64) -> Self {
+        Self::of(Function::PercentileDisc(share), input)
+    }
+
+    /// How many values lie below the first of the ascending `bounds`, from each up to the next, and from the last on. It is
+    /// a JSON array, which reads as a `Vec<u64>`.
+    pub fn histogram(input: impl Into<Expr>, bounds: impl IntoIterator<Item = f64>) -> Self {
+        Self::of(Function::Histogram(bounds.into_iter().collect()), input)
+    }
+
+    /// The value of the row that has the least `by`; of several such, the least. Rows where either is NULL are skipped.
+    pub fn arg_min(input: impl Into<Expr>, by: impl Into<Expr>) -> Self {
+        Self { others: vec![by.into().unnamed()], ..Self::of(Function::ArgMin, input) }
+    }
+
+    /// The value of the row that has the greatest `by`; of several such, the greatest. Rows where either is NULL are skipped.
+    pub fn arg_max(input: impl Into<Expr>, by: impl Into<Expr>) -> Self {
+        Self { function: Function::ArgMax, ..Self::arg_min(input, by) }
+    }
+
+    /// For a rollup, as its only metric: these columns of each group's latest row, NULLs too. It serves
+    /// [`Query::latest_by`](crate::Query::latest_by).
+    pub fn latest_row<S: Into<String>>(columns: impl IntoIterator<Item = S>) -> Self {
+        Self {
+            function: Function::Row(Edge::Latest),
+            others: columns.into_iter().map(super::col).collect(),
+            ..Self::count()
+        }
+    }
+
+    /// The same for [`Query::earliest_by`](crate::Query::earliest_by).
+    pub fn earliest_row<S: Into<String>>(columns: impl IntoIterator<Item = S>) -> Self {
+        Self { function: Function::Row(Edge::Earliest), ..Self::latest_row(columns) }
+    }
+
+    /// What it reads beside its input: the `by` of [`Self::arg_min`], or the columns of [`Self::latest_row`].
+    pub fn others(&self) -> &[Expr] {
+        &self.others
     }
 
     /// Gives an HLL metric 2^`bits` registers, from 4 to 21; the default is 14. Other metrics ignore it.
@@ -212,6 +299,11 @@ impl Metric {
 }
 
 impl Function {
+    /// Whether it is read from the consecutive samples of a series.
+    pub fn follows_series(&self) -> bool {
+        matches!(self, Self::Increase | Self::Rate | Self::TimeWeightedAvg)
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Count => "count",
@@ -228,6 +320,19 @@ impl Function {
             Self::Variance { sample: false, root: false } => "variance_pop",
             Self::Variance { sample: false, root: true } => "stddev_pop",
             Self::Quantile(_) => "quantile",
+            Self::ArgMin => "arg_min",
+            Self::ArgMax => "arg_max",
+            Self::AnyValue => "any_value",
+            Self::PercentileCont(0.5) => "median",
+            Self::PercentileCont(_) => "percentile_cont",
+            Self::PercentileDisc(_) => "percentile_disc",
+            Self::Mode => "mode",
+            Self::Histogram(_) => "histogram",
+            Self::Increase => "increase",
+            Self::Rate => "rate",
+            Self::TimeWeightedAvg => "time_weighted_avg",
+            Self::Row(Edge::Latest) => "latest_row",
+            Self::Row(Edge::Earliest) => "earliest_row",
             Self::Hll { image: false, .. } => "approx_distinct",
             Self::Hll { image: true, .. } => "hll_image",
             Self::Bloom { reading: BloomReading::Bytes, .. } => "bloom",
@@ -239,9 +344,14 @@ impl Function {
 
 impl fmt::Display for Metric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({}", self.function.name(), self.input.as_ref().map_or("*".into(), Expr::to_string))?;
+        let values: Vec<_> = self.input.iter().chain(&self.others).map(Expr::to_string).collect();
+        write!(f, "{}({}", self.function.name(), if values.is_empty() { "*".into() } else { values.join(", ") })?;
         match &self.function {
-            Function::Quantile(quantile) => write!(f, ", {quantile}")?,
+            Function::PercentileCont(0.5) => {}
+            Function::Quantile(share) | Function::PercentileCont(share) | Function::PercentileDisc(share) => {
+                write!(f, ", {share}")?
+            }
+            Function::Histogram(bounds) => write!(f, ", {bounds:?}")?,
             Function::Hll { precision: Some(bits), .. } if *bits != Hll::DEFAULT_PRECISION => {
                 write!(f, ", precision {bits}")?
             }

@@ -4,6 +4,7 @@ mod difference;
 pub(crate) mod expr;
 pub(crate) mod filter;
 mod json;
+pub(crate) mod look_up;
 pub(crate) mod metric;
 mod rollup;
 mod size;

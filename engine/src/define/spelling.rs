@@ -48,6 +48,10 @@ pub(crate) trait Spelling {
                 text + " END"
             }
             Form::Condition(condition) => format!("({})", self.filter(condition)),
+            Form::LookUp(look_up) => {
+                let keys: Vec<_> = look_up.keys.iter().map(|key| self.expression(key)).collect();
+                format!("{}[{}].{}", self.column(&look_up.table), keys.join(", "), self.side(&look_up.value))
+            }
             Form::TooLarge => "...".into(),
         }
     }

@@ -94,6 +94,20 @@ impl<'a> Sql<'a> {
             Function::Variance { sample, root } => {
                 format!("{}_{}({value})", if root { "stddev" } else { "var" }, if sample { "samp" } else { "pop" })
             }
+            Function::ArgMin | Function::ArgMax | Function::AnyValue | Function::Row(_) => {
+                let values: Vec<_> = metric.input.iter().chain(&metric.others).map(|it| self.expression(it)).collect();
+                format!("{}({})", metric.function.name(), values.join(", "))
+            }
+            Function::Increase | Function::Rate | Function::TimeWeightedAvg => {
+                format!("{}({value}, {time})", metric.function.name())
+            }
+            Function::PercentileCont(share) => format!("percentile_cont({share}) WITHIN GROUP (ORDER BY {value})"),
+            Function::PercentileDisc(share) => format!("percentile_disc({share}) WITHIN GROUP (ORDER BY {value})"),
+            Function::Mode => format!("mode() WITHIN GROUP (ORDER BY {value})"),
+            Function::Histogram(ref bounds) => {
+                let bounds: Vec<_> = bounds.iter().map(|&bound| self.operand(&bound.into())).collect();
+                format!("histogram({value}, ARRAY[{}])", bounds.join(", "))
+            }
             Function::Quantile(quantile) => format!("approx_quantile({value}, {quantile})"),
             Function::Hll { precision, image } => {
                 let precision = precision.map(|bits| format!(", {bits}")).unwrap_or_default();

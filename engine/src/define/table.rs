@@ -24,7 +24,7 @@ use super::{CoveringIndex, Expr, Rollup, col, names};
 pub struct TableDef {
     /// The table's name.
     pub name: String,
-    /// The name of the time column.
+    /// The name of the time column. It is empty for a [lookup table](Self::lookup).
     pub time: String,
     /// All columns, the time among them.
     pub columns: Vec<ColumnDef>,
@@ -55,6 +55,12 @@ pub struct TableDef {
     /// The JSON column that takes the fields of a row which the table has no columns for.
     #[serde(default)]
     pub other_fields: Option<String>,
+    /// The columns that tell one series from another, unless those are the sort order.
+    #[serde(default)]
+    pub series: Option<Vec<String>>,
+    /// For a lookup table, the columns in which no two rows are alike; none if it has no key.
+    #[serde(default)]
+    pub primary_key: Vec<String>,
 }
 
 /// One column of a table.
@@ -145,7 +151,49 @@ impl TableDef {
             event_key: None,
             add_columns: false,
             other_fields: None,
+            series: None,
+            primary_key: Vec::new(),
         }
+    }
+
+    /// A table with no time column, for what events refer to, such as devices or plans. It has no rollups or retention.
+    ///
+    /// ```
+    /// use furldb::{ColumnType, TableDef};
+    ///
+    /// let devices =
+    ///     TableDef::lookup("devices").column("id", ColumnType::String).column("site", ColumnType::String).primary_key(["id"]);
+    /// ```
+    pub fn lookup(name: impl Into<String>) -> Self {
+        Self { columns: Vec::new(), ..Self::new(name, "") }
+    }
+
+    /// Whether it has no time column.
+    pub fn is_lookup(&self) -> bool {
+        self.time.is_empty()
+    }
+
+    /// Gives a lookup table a key, whose columns then refuse NULL. A commit fails if it inserts a key that is there; an
+    /// [upsert](crate::Transaction::upsert) replaces its row.
+    pub fn primary_key<S: Into<String>>(mut self, columns: impl IntoIterator<Item = S>) -> Self {
+        self.primary_key = names(columns);
+        for column in self.columns.iter_mut().filter(|column| self.primary_key.contains(&column.name)) {
+            column.nullable = false;
+        }
+        self
+    }
+
+    /// Names the columns that tell apart the series of [`Metric::increase`](crate::Metric::increase) and
+    /// [`Metric::time_weighted_avg`](crate::Metric::time_weighted_avg), in place of the sort order. With none, all rows are
+    /// one series.
+    pub fn series<S: Into<String>>(self, columns: impl IntoIterator<Item = S>) -> Self {
+        Self { series: Some(names(columns)), ..self }
+    }
+
+    /// The columns that tell its series apart; `None` if it names none and has no sort order.
+    pub fn series_columns(&self) -> Option<&[String]> {
+        let sorted = self.order_by.split(|column| *column == self.time).next();
+        self.series.as_deref().or(sorted.filter(|columns| !columns.is_empty()))
     }
 
     fn push(mut self, mut column: ColumnDef) -> Self {
@@ -153,6 +201,7 @@ impl TableDef {
             self.columns.retain(|other| other.name != column.name);
             column.nullable = false;
         }
+        column.nullable &= !self.primary_key.contains(&column.name);
         self.columns.push(column);
         self
     }

@@ -141,10 +141,10 @@ impl Aggregate {
             while let Some(rows) = reader.next(&work, &open, |_| true)? {
                 folder.add(reader.lanes(), rows)?;
                 if folder.heap_bytes() > sorter.buffer_bytes() {
-                    sorter.push_early(folder.take(), &mut texts)?;
+                    sorter.push_early(folder.take()?, &mut texts)?;
                 }
             }
-            sorter.push_last(folder.take(), texts)?;
+            sorter.push_last(folder.take()?, texts)?;
         }
         Ok(work.reads())
     }
@@ -190,7 +190,7 @@ impl Operator for Aggregate {
                 return Err(Error::Cancelled);
             }
         }
-        thread.keep(folder.take())
+        thread.keep(folder.take()?)
     }
 
     fn reduce(&self, partials: Vec<Frame>) -> Result<Frame> {

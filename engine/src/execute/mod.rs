@@ -8,10 +8,12 @@ mod parallel;
 mod partitions;
 mod pool;
 mod slices;
+mod walk;
 mod work;
 
 pub(crate) use aggregate::{Aggregate, Narrow};
 pub(crate) use listing::SortedListing;
 pub(crate) use parallel::run;
 pub(crate) use pool::{Pool, in_parallel};
+pub(crate) use walk::{Goal, Walk, without};
 pub(crate) use work::{Open, Reader, Work};

@@ -81,10 +81,10 @@ impl Operator for Dealing {
         while let Some(rows) = thread.reader.next(thread.work, open, |_| true)? {
             folder.add(thread.reader.lanes(), rows)?;
             if folder.listed_groups() >= DEALT_GROUPS {
-                self.shared.add(folder.take(), &thread.work.control)?;
+                self.shared.add(folder.take()?, &thread.work.control)?;
             }
         }
-        self.shared.add(folder.take(), &thread.work.control)
+        self.shared.add(folder.take()?, &thread.work.control)
     }
 
     fn reduce(&self, _: Vec<Frame>) -> Result<Frame> {

@@ -73,7 +73,7 @@ impl Pieces<'_> {
         let parts = in_parallel(threads, slices, |Test { nulls, values }| {
             let narrow = |task: &Task| {
                 let slice = Predicate::column(task.keys[axis.key].value.clone(), nulls, values.clone());
-                Task { predicate: Predicate::all([(*task.predicate).clone(), slice]).into(), ..task.clone() }
+                task.narrowed(slice)
             };
             let (partial, reads) = self.fold_slice(self.tasks.list.iter().map(narrow).collect(), count)?;
             Ok((self.keep(partial, &held, Frame::heap_bytes)?, reads))
@@ -105,7 +105,7 @@ impl Pieces<'_> {
                     folder.add(reader.lanes(), rows)?;
                 }
             }
-            partials.push(folder.take());
+            partials.push(folder.take()?);
             reads.push(work.reads());
         }
         let (partial, read) = run(&Pool::new(0), self.aggregate.clone(), tasks(apart), self.control.clone())?;

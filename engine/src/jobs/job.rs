@@ -11,9 +11,9 @@ use super::pick::{self, Asker, View, clock_of};
 use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::seal;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Edit, Entry, TableId, TableState};
+use crate::{seal, settle};
 
 /// The blocks of each input that are read to find where to split a merge by time.
 const SAMPLED_BLOCKS: usize = 64;
@@ -25,6 +25,8 @@ pub(super) enum Work {
     RecordClock,
     /// Makes the sealed copies that are missing. It is all done in the table's turn.
     Seal,
+    /// [Closes](settle) the rollups with traces that hold up a purge. It is all done in the table's turn.
+    Close,
     /// Removes the inputs, which have expired.
     Expire,
     /// Gives the inputs' rows to the sidecars that lack them.
@@ -138,7 +140,7 @@ impl Job {
             )
         };
         let outputs = match self.work {
-            Work::RecordClock | Work::Seal => return Ok(edits),
+            Work::RecordClock | Work::Seal | Work::Close => return Ok(edits),
             Work::Cover => {
                 self.feed_sidecars(None, &mut edits)?;
                 edits.extend(self.inputs.iter().map(|entry| covered(entry)));
@@ -166,7 +168,7 @@ impl Job {
                 let inputs: Vec<_> = self.inputs.iter().map(|entry| &**entry).collect();
                 edits.extend(seal::on_purge(&self.engine.producer(), &self.table, &inputs, complete_from)?);
             } else {
-                let parts = self.table.schema.rollup_parts();
+                let parts = self.table.schema.rollup_parts().filter(|part| !part.has_traces());
                 edits.extend(parts.map(|part| seal::give_up(&self.table, part.id, complete_from)));
             }
         }
@@ -265,6 +267,9 @@ impl Job {
         if matches!(self.work, Work::Seal) {
             return engine.make_sealed_copies(&engine.producer(), self.table.id, now).map(|()| Some(Vec::new()));
         }
+        if matches!(self.work, Work::Close) {
+            return engine.close_series(self.table.id, now).map(|()| Some(Vec::new()));
+        }
         if overtaken == Overtaken::Redo && self.catch_up_with_deletes() {
             edits.clear();
             edits = self.edits()?;
@@ -285,6 +290,12 @@ impl Job {
             });
         }
         writer.commit_as(&edits, leads_to_room)?;
+        drop(writer);
+        let is_tangled =
+            |edit: &Edit| matches!(edit, Edit::Put(_, source, entry) if settle::has_tangles(table, *source, entry));
+        if edits.iter().any(is_tangled) {
+            edits.extend(engine.untangle(self.table.id)?);
+        }
         Ok(Some(edits.iter().filter_map(Edit::entry).map(|entry| entry.id).collect()))
     }
 

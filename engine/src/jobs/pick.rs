@@ -13,10 +13,10 @@ use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::horizon::raw_slack;
 use crate::options::Options;
-use crate::seal;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableId, TableState};
 use crate::timestamp::micros_of;
+use crate::{seal, settle};
 
 /// After this long without a commit, the segments that no merge has taken are rolled up by themselves.
 const QUIET: Duration = Duration::from_secs(1);
@@ -92,7 +92,10 @@ impl<'a> View<'a> {
         is_free: impl Fn(SegmentId) -> bool,
     ) -> Self {
         let purge_time = table.purge_time(source, now);
-        let horizon = table.horizon(source, purge_time);
+        let mut horizon = table.horizon(source, purge_time);
+        if source == SourceId::Raw {
+            horizon = horizon.min(table.series_need_raw_from());
+        }
         let is_rollup = table.schema.part_of(source).is_some();
         let overdue = match table.retention(source) {
             None => i64::MIN,
@@ -200,6 +203,8 @@ pub(super) fn next(engine: &Arc<Engine>, board: &Arc<Board>, asker: Asker, now: 
             None
         } else if is_clock_stale(view.table, now) {
             Some((Work::RecordClock, Vec::new()))
+        } else if settle::due(view.table, now).next().is_some() {
+            Some((Work::Close, Vec::new()))
         } else {
             seal::missing(view.table).next().map(|_| (Work::Seal, Vec::new()))
         }

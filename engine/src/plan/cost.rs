@@ -101,7 +101,7 @@ fn row_cost(
         Feed::States(columns) if feed.state.is_sketch() => {
             PER_STORED_SKETCH
                 + PER_SKETCH_BYTE
-                    * columns[0]
+                    * columns[feed.state.layouts().len() - 1]
                         .as_column()
                         .and_then(|blobs| segment.stats(blobs))
                         .map_or(0.0, |stats| stats.bytes() as f64 / rows)

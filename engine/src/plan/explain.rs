@@ -67,7 +67,17 @@ fn state_in_words(schema: &Schema, need: &Need) -> String {
     let tested: Vec<_> = tested.into_iter().map(|column| format!("{:?}", schema.name_of(column))).collect();
     let filter =
         if tested.is_empty() { String::new() } else { format!(" with that condition on {}", tested.join(", ")) };
-    need.state.describe(&need.input.as_ref().map_or("*".into(), ToString::to_string)) + &filter
+    let input = match &need.input {
+        Some(input) => input.to_string(),
+        None => {
+            let mut read = Vec::new();
+            need.inputs.iter().for_each(|input| input.list_columns(&mut read));
+            let names =
+                read.into_iter().filter(|&column| column != schema.time).map(|column| schema.name_of(column).into());
+            names.reduce(|list: String, name| format!("{list}, {name}")).unwrap_or_else(|| "*".into())
+        }
+    };
+    need.state.describe(&input) + &filter
 }
 
 fn why(table: &TableState, demand: &Demand, place: usize, refusal: Refusal) -> Why {

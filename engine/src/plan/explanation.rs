@@ -27,6 +27,19 @@ pub struct Explanation {
     pub reads: Vec<Reads>,
 }
 
+impl Explanation {
+    /// Takes in that of another pass which the same query makes.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        for step in other.steps {
+            if !self.steps.iter().any(|known| known.name == step.name && known.times == step.times) {
+                self.steps.push(step);
+            }
+        }
+        self.unused = other.unused;
+        self.fails_after_expiry = self.fails_after_expiry.take().or(other.fails_after_expiry);
+    }
+}
+
 /// A rollup that does not exist, and would serve a query.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

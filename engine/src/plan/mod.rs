@@ -103,7 +103,29 @@ struct Planner<'a> {
     wanted: Spans<i64>,
 }
 
+impl Demand {
+    /// The same for the rows at these `times` that pass `others`.
+    pub fn during(&self, table: &TableState, others: &Predicate, times: Spans<i64>) -> Self {
+        Self { predicate: Predicate::all([others.clone(), table.during(times)]), ..self.clone() }
+    }
+
+    /// The times from which the raw rows, and each source that can serve it, are complete, ascending.
+    pub fn horizons(&self, table: &TableState, now: i64) -> Vec<i64> {
+        let admitted =
+            (0..table.schema.derived.len()).filter_map(|place| checks::admit(&table.schema, place, self).ok());
+        let mut horizons: Vec<_> = admitted.map(|source| source.horizon(table, now)).collect();
+        horizons.push(table.horizon(SourceId::Raw, now));
+        horizons.sort_unstable();
+        horizons
+    }
+}
+
 impl Route {
+    /// Reads every raw row that is still there at these `times`, expired or not.
+    pub fn of_raw_rows(times: Spans<i64>) -> Self {
+        Self { pieces: Vec::new(), raw: times, refused: Vec::new() }
+    }
+
     /// Fails if part of the range can be served by nothing that is kept.
     pub fn plan(table: &TableState, demand: &Demand, now: i64) -> Result<Self> {
         let planner = Planner::new(table, demand, now);

@@ -4,8 +4,8 @@ use furldb_codecs::expression::{Operation, Scalar, Typed};
 use furldb_codecs::filter::Predicate;
 use furldb_codecs::number::{MOST_DIGITS, Operator};
 use furldb_codecs::{ColumnType, Expression};
-use furldb_merge::State;
 use furldb_merge::fold::{Feed, StateFeed};
+use furldb_merge::{State, Trace};
 
 use super::times::TimeUse;
 use crate::catalog::{Derived, HeldState, Need, RollupPart, Schema, SidecarId};
@@ -54,6 +54,24 @@ fn repeated(each: Typed, count: Typed) -> Option<Typed> {
     Typed::call(Operation::Coalesce, vec![Typed::any(product.expression.or_null(), product.of), infinite]).ok()
 }
 
+/// The inputs that give `need` from a state which holds more: an end of a trace, or some fields of a row.
+fn taken_from(held: &HeldState, need: &Need) -> Option<Vec<Expression>> {
+    let columns = |first: usize| Vec::from_iter(held.columns[first..first + 2].iter().map(|&column| column.into()));
+    match (held.need.state, need.state) {
+        (State::Trace(_), State::First(_)) if held.need.inputs == need.inputs => Some(columns(Trace::FIRST)),
+        (State::Trace(_), State::Last(_)) if held.need.inputs == need.inputs => Some(columns(Trace::LAST)),
+        (State::TiedRows(kept), State::Row(wanted)) if kept == wanted => {
+            let mut places = Vec::new();
+            for field in &need.inputs[1..] {
+                let place = held.need.inputs[1..].iter().position(|kept| kept == field)?;
+                places.extend((place as u16).to_le_bytes());
+            }
+            Some([columns(0), vec![Typed::literal(&places.into()).ok()?.expression]].concat())
+        }
+        _ => None,
+    }
+}
+
 impl Supplier<'_> {
     pub fn supply(self, need: &Need) -> Option<Supply> {
         let parts = || self.rollup.as_rollup().into_iter().flat_map(|rollup| rollup.parts());
@@ -72,8 +90,19 @@ impl Supplier<'_> {
                 if of == ColumnType::Float64 { vec![total] } else { total.halves().into_iter().rev().collect() };
             Some(from_part(part, Feed::States(columns.into_iter().map(|it| it.expression).collect()), Predicate::TRUE))
         };
+        let as_part_of_another = |part: RollupPart| {
+            let feed_of = |held: &HeldState| {
+                let inputs = taken_from(held, need)?;
+                let rows = self.own_predicate(&remainder(&need.filter, &held.need.filter)?)?;
+                Some(from_part(part, Feed::States(inputs), held.rows_where(rows)))
+            };
+            part.states.iter().find_map(feed_of)
+        };
         let best_held = parts().filter_map(as_held).min_by_key(|supply| self.may_cut_buckets(&supply.feed.filter));
-        best_held.or_else(|| self.by_dimensions(need)).or_else(|| parts().find_map(as_total))
+        best_held
+            .or_else(|| parts().find_map(as_part_of_another))
+            .or_else(|| self.by_dimensions(need))
+            .or_else(|| parts().find_map(as_total))
     }
 
     /// A state for which each row counts once, however many events it stands for.

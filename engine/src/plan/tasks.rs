@@ -8,7 +8,7 @@ use furldb_merge::fold::{Feed, GroupKey, StateFeed};
 
 use super::checks::SidecarRead;
 use super::{Demand, Piece, Route};
-use crate::catalog::Need;
+use crate::catalog::{Need, Timing};
 use crate::error::Result;
 use crate::storage::manifest::{Entry, TableState};
 
@@ -22,6 +22,8 @@ pub(crate) struct Task {
     /// The query's, as this segment gives them.
     pub keys: Arc<[GroupKey]>,
     pub feeds: Arc<[StateFeed]>,
+    /// What the time of one of its rows stands for.
+    pub timing: Timing,
     /// Its source's place in [`Tasks::sources`].
     pub source: usize,
 }
@@ -47,6 +49,11 @@ impl Task {
     pub fn key_column(&self, key: usize) -> Result<Option<furldb_codecs::ColumnId>> {
         let value = &self.keys[key].value;
         value.as_column().map_or_else(|| Ok(self.rows()?.segment.column_of(value)?), |column| Ok(Some(column)))
+    }
+
+    /// The same for just those of its rows that pass `predicate`.
+    pub fn narrowed(&self, predicate: Predicate) -> Self {
+        Self { predicate: Predicate::all([(*self.predicate).clone(), predicate]).into(), ..self.clone() }
     }
 
     pub fn row_count(&self) -> usize {
@@ -95,6 +102,7 @@ impl Route {
                         predicate: predicate.clone(),
                         keys: source.keys.clone(),
                         feeds: read.feeds.clone(),
+                        timing: derived.timing().clone(),
                         source: tasks.sources.len(),
                     });
                 }
@@ -109,6 +117,7 @@ impl Route {
             predicate,
             keys: keys.clone(),
             feeds,
+            timing: Timing::Instant,
             source: 0,
         };
         // Neighbouring segments mostly serve the same times, and share their predicate.

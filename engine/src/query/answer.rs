@@ -33,7 +33,13 @@ impl Origin {
     }
 
     pub fn explain(&self, reads: Vec<Reads>) -> Explanation {
-        Explanation { reads, ..self.route.explain(&self.table, &self.bound.demand, self.now) }
+        let mut explanation = Explanation { reads, ..self.route.explain(&self.table, &self.bound.demand, self.now) };
+        for demand in self.bound.series_demands(&self.table.schema) {
+            if let Ok(route) = Route::plan(&self.table, &demand, self.now) {
+                explanation.absorb(route.explain(&self.table, &demand, self.now));
+            }
+        }
+        explanation
     }
 }
 

@@ -2,16 +2,19 @@
 
 use std::ops::Range;
 
-use furldb_codecs::ColumnType;
 use furldb_codecs::calendar::Buckets;
 use furldb_codecs::expression::Typed;
 use furldb_codecs::filter::{Predicate, Spans};
+use furldb_codecs::{ColumnId, ColumnType};
 use furldb_merge::fold::GroupKey;
-use furldb_merge::{Direction, Reading};
+use furldb_merge::{Direction, Edge, Reading, State};
 
 use super::Query;
 use super::builder::Group;
+use super::fill::Filling;
+use super::series::SeriesMetric;
 use crate::catalog::{BoundMetric, Need, Schema, shown_type};
+use crate::define::metric::Function;
 use crate::define::{Expr, col};
 use crate::error::{Result, invalid};
 use crate::limits;
@@ -30,6 +33,10 @@ pub(super) enum Output {
     SumOfOnes(usize),
     /// It counts the distinct values of the key at this place; with a need, only those for which that counted a row.
     Distinct(usize, Option<usize>),
+    /// It is the field at this place of the row that is the first need.
+    Field(usize),
+    /// It is the [series total](Bound::series) at this place, in the form that its function has.
+    Series(usize),
 }
 
 impl Output {
@@ -56,6 +63,37 @@ pub(super) struct Bound {
     pub order: Vec<(usize, Direction)>,
     pub limit: usize,
     pub times: Range<i64>,
+    /// For the latest or earliest rows, what is kept of each.
+    pub fields: Vec<Typed>,
+    pub series: Vec<SeriesMetric>,
+    pub filling: Option<Filling>,
+}
+
+/// A predicate, taken apart.
+pub(super) struct Times {
+    /// What those of its conditions allow that test nothing but the time.
+    pub spans: Spans<i64>,
+    pub others: Predicate,
+}
+
+impl Times {
+    pub fn of(predicate: &Predicate, time: ColumnId) -> Self {
+        let mut spans = predicate.possible_codes(time);
+        let mut others = Vec::new();
+        for condition in predicate.conjuncts() {
+            match condition.as_codes_of(time) {
+                Some(times) => spans = spans.and(&times),
+                None => others.push(condition.clone()),
+            }
+        }
+        Self { spans, others: Predicate::all(others) }
+    }
+
+    /// From the first of its times to the last.
+    pub fn range(&self) -> Range<i64> {
+        let hull = self.spans.ranges().reduce(|(first, _), (_, last)| (first, last));
+        hull.map_or(0..0, |(first, last)| first..last.saturating_add(1))
+    }
 }
 
 /// The place of `item` in `list`, where it is added unless it is there.
@@ -66,11 +104,21 @@ fn place_in<T>(list: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> 
     })
 }
 
+/// Only a key that is known for buckets of the time can be served by those of a rollup, or widened to.
+fn key_of(schema: &Schema, value: &Typed) -> GroupKey {
+    match value.expression.as_bucket() {
+        Some((times, buckets)) if *times == schema.time => {
+            GroupKey { value: times.clone(), buckets: Some(buckets.clone()) }
+        }
+        _ => GroupKey::of(value.expression.clone()),
+    }
+}
+
 impl Bound {
     pub fn new(schema: &Schema, query: &Query) -> Result<Self> {
-        let is_listing = query.groups.is_empty() && query.metrics.is_empty();
+        let is_aggregate = !query.groups.is_empty() || !query.metrics.is_empty();
         let predicate = schema.bind_filter(query.filter.as_ref())?;
-        let (in_full, routing) = (query.in_full || !is_listing, query.routing.clone());
+        let (in_full, routing) = (query.in_full || is_aggregate, query.routing.clone());
         let demand = Demand { predicate, keys: Vec::new(), needs: Vec::new(), listed: None, in_full, routing };
         let mut bound = Self {
             demand,
@@ -81,17 +129,24 @@ impl Bound {
             order: Vec::new(),
             limit: query.limit,
             times: query.times.clone(),
+            fields: Vec::new(),
+            series: Vec::new(),
+            filling: None,
         };
         if let Routing::Only(name) = &query.routing
             && schema.derived.iter().all(|derived| derived.name() != name)
         {
             return Err(schema.no_sidecar(name));
         }
-        match &query.columns {
-            Some(_) if !is_listing => invalid!("a query either selects columns or has groups and metrics, not both"),
-            Some(values) => bound.list(schema, values.iter().cloned())?,
-            None if is_listing => bound.list(schema, schema.def().columns.iter().map(|column| col(&column.name)))?,
-            None => bound.aggregate(schema, query)?,
+        let listed =
+            || query.columns.clone().unwrap_or_else(|| schema.def().columns.iter().map(|it| col(&it.name)).collect());
+        match &query.edge {
+            _ if is_aggregate && (query.columns.is_some() || query.edge.is_some()) => {
+                invalid!("a query either lists rows or has groups and metrics, not both")
+            }
+            _ if is_aggregate => bound.aggregate(schema, query)?,
+            Some((_, keys)) => bound.rows_by(schema, keys, &listed())?,
+            None => bound.list(schema, listed())?,
         }
         bound.shown = bound.outputs.len();
         for (value, direction) in &query.order {
@@ -101,14 +156,37 @@ impl Bound {
             }
             bound.order.push((place, *direction));
         }
+        if let Some((edge, _)) = query.edge {
+            bound.need_rows(schema, edge);
+        }
         if query.widen && !bound.times.is_empty() {
             bound.widen(schema);
         }
         if bound.times != (i64::MIN..i64::MAX) {
+            schema.require_time("a time range")?;
             let times = Predicate::codes(schema.time, Spans::range(bound.times.start, bound.times.end));
             bound.demand.predicate = Predicate::all([bound.demand.predicate, times]);
         }
+        if !query.fills.is_empty() || !bound.series.is_empty() {
+            let times = Times::of(&bound.demand.predicate, schema.time).range();
+            bound.filling = Filling::new(query, &bound, times.clone())?;
+            bound.check_series(schema, times)?;
+        }
         Ok(bound)
+    }
+
+    /// Whether its groups can be finished only all together.
+    pub fn needs_all_groups(&self) -> bool {
+        self.filling.is_some() || !self.series.is_empty()
+    }
+
+    /// The place of its one key that is a bucket of the time, and those buckets. `what` needs them.
+    pub fn only_bucket(&self, what: &str) -> Result<(usize, &Buckets)> {
+        let keys = self.demand.keys[..self.groups].iter().enumerate();
+        match &Vec::from_iter(keys.filter_map(|(place, key)| Some((place, key.buckets.as_ref()?))))[..] {
+            &[only] => Ok(only),
+            _ => invalid!("{what} needs a query that is grouped by one bucket of the time"),
+        }
     }
 
     fn place_to_order_by(&mut self, schema: &Schema, query: &Query, value: &Expr) -> Result<usize> {
@@ -129,6 +207,10 @@ impl Bound {
             Some(place) => Ok(place),
             None if self.demand.listed.is_some() && (!is_name || schema.column(&name).is_ok()) => {
                 self.list(schema, [value.clone()])?;
+                Ok(self.outputs.len() - 1)
+            }
+            None if query.edge.is_some() && (!is_name || schema.column(&name).is_ok()) => {
+                self.show_of_row(schema, value)?;
                 Ok(self.outputs.len() - 1)
             }
             None => invalid!("cannot order by {name:?}: the result's columns are {:?}", self.names()),
@@ -169,20 +251,12 @@ impl Bound {
         if query.metrics.len() > limits::METRICS || query.groups.len() > limits::COLUMNS {
             invalid!("a query has at most {} metrics and {} groups", limits::METRICS, limits::COLUMNS);
         }
-        // Only a key that is known for buckets of the time can be served by those of a rollup, or widened to.
-        let place_value = |bound: &mut Self, typed: Typed| {
-            let key = match typed.expression.as_bucket() {
-                Some((times, buckets)) if *times == schema.time => {
-                    GroupKey { value: times.clone(), buckets: Some(buckets.clone()) }
-                }
-                _ => GroupKey::of(typed.expression),
-            };
-            bound.place_key(key, typed.of)
-        };
+        let place_value = |bound: &mut Self, typed: Typed| bound.place_key(key_of(schema, &typed), typed.of);
         for group in &query.groups {
             match group {
                 Group::Value(value) => self.show(schema, value, place_value)?,
                 Group::Bucket { grain, zone, name } => {
+                    schema.require_time("a bucket")?;
                     let key =
                         GroupKey { value: schema.time.into(), buckets: Some(Buckets::new(*grain, zone.as_deref())?) };
                     let output = Output::Column(self.place_key(key, ColumnType::Timestamp), ColumnType::Timestamp);
@@ -192,6 +266,13 @@ impl Bound {
         }
         self.groups = self.demand.keys.len();
         for metric in &query.metrics {
+            if let Function::Row(_) = metric.function {
+                invalid!("{metric} is for a rollup to keep; a query asks for such rows with latest_by or earliest_by");
+            }
+            if metric.function.follows_series() {
+                self.add_series(schema, metric)?;
+                continue;
+            }
             let BoundMetric { states, reading, counted, sums_ones } = schema.bind_metric(metric)?;
             let place = |state| Ok(place_in(&mut self.demand.needs, schema.bind_state(state)?, Need::is_same_as));
             let needs = states.iter().map(place).collect::<Result<Vec<_>>>()?;
@@ -203,6 +284,50 @@ impl Bound {
             self.outputs.push((metric.name(), output));
         }
         Ok(())
+    }
+
+    /// Binds a query for the latest or earliest row of each key.
+    fn rows_by(&mut self, schema: &Schema, keys: &[Expr], listed: &[Expr]) -> Result<()> {
+        schema.require_time("the latest or earliest row")?;
+        if keys.len().max(listed.len()) > limits::COLUMNS {
+            invalid!("a query has at most {} keys, and as many columns", limits::COLUMNS);
+        }
+        for key in keys {
+            self.show(schema, key, |bound, typed| bound.place_key(key_of(schema, &typed), typed.of))?;
+        }
+        self.outputs.clear();
+        self.groups = self.demand.keys.len();
+        listed.iter().try_for_each(|value| self.show_of_row(schema, value))
+    }
+
+    fn show_of_row(&mut self, schema: &Schema, value: &Expr) -> Result<()> {
+        let mut typed = schema.bind_expr(value)?;
+        let key = key_of(schema, &typed);
+        typed.of = shown_type(value, &typed);
+        let output = match self.demand.keys.iter().position(|other| *other == key) {
+            Some(place) => Output::Column(place, typed.of),
+            None if typed.expression == schema.time => Output::Metric(vec![0], Reading::Value),
+            // Which other rows it is computed for depends on how they are stored.
+            None if typed.bounds.fallible || typed.bounds.is_wide() => {
+                invalid!(
+                    "{value} can fail or pass 18 digits, so it cannot be had of the latest rows; select its columns"
+                )
+            }
+            None => Output::Field(place_in(&mut self.fields, typed, |one, other| {
+                one.expression == other.expression && one.of == other.of
+            })),
+        };
+        self.outputs.push((value.name(), output));
+        Ok(())
+    }
+
+    /// Like a listing, it does without the rows that have expired, unless a rollup keeps them for it.
+    fn need_rows(&mut self, schema: &Schema, edge: Edge) {
+        let fields = self.fields.iter().map(|field| field.expression.clone());
+        self.demand.needs.push(Need::of(State::Row(edge), [schema.time.into()].into_iter().chain(fields).collect()));
+        let unrouted = Demand { routing: Routing::Cheapest, ..self.demand.clone() };
+        self.demand.in_full |=
+            (0..schema.rollups().count()).any(|place| checks::admit(schema, place, &unrouted).is_ok());
     }
 
     fn widen(&mut self, schema: &Schema) {

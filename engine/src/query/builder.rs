@@ -4,9 +4,10 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::time::{Duration, Instant};
 
 use furldb_codecs::calendar::Grain;
-use furldb_merge::Direction;
+use furldb_merge::{Direction, Edge};
 use serde::{Deserialize, Serialize};
 
+use super::Fill;
 use crate::control::{Cancel, Control, Memory};
 use crate::define::{Expr, Filter, Metric};
 use crate::limits;
@@ -43,6 +44,11 @@ pub struct Query {
     pub(super) groups: Vec<Group>,
     pub(super) metrics: Vec<Metric>,
     pub(super) columns: Option<Vec<Expr>>,
+    /// The keys of a query for the latest or earliest row of each.
+    pub(super) edge: Option<(Edge, Vec<Expr>)>,
+    /// How gaps are filled: in the column with this name, or in all others.
+    pub(super) fills: Vec<(Option<String>, Fill)>,
+    pub(super) looks_back: bool,
     pub(super) order: Vec<(Expr, Direction)>,
     pub(super) limit: usize,
     pub(super) routing: Routing,
@@ -73,6 +79,9 @@ impl Query {
             groups: Vec::new(),
             metrics: Vec::new(),
             columns: None,
+            edge: None,
+            fills: Vec::new(),
+            looks_back: false,
             order: Vec::new(),
             limit: usize::MAX,
             routing: Routing::default(),
@@ -152,6 +161,39 @@ impl Query {
     /// Lists only these columns or [expressions](Expr), in this order.
     pub fn select<E: Into<Expr>>(self, columns: impl IntoIterator<Item = E>) -> Self {
         Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Lists only the latest row of each combination of these columns or [expressions](Expr), in their order. Of rows with
+    /// the same time it takes the greatest, by the [selected](Self::select) columns in turn, with NULL as the least.
+    ///
+    /// The newest rows are read first, and older ones only for keys that are still missing. A rollup that keeps the
+    /// [latest row](Metric::latest_row) serves it too, and so has keys whose raw rows have all expired.
+    pub fn latest_by<E: Into<Expr>>(self, keys: impl IntoIterator<Item = E>) -> Self {
+        Self { edge: Some((Edge::Latest, keys.into_iter().map(Into::into).collect())), ..self }
+    }
+
+    /// As [`Self::latest_by`], for the earliest row.
+    pub fn earliest_by<E: Into<Expr>>(self, keys: impl IntoIterator<Item = E>) -> Self {
+        Self { edge: Some((Edge::Earliest, keys.into_iter().map(Into::into).collect())), ..self }
+    }
+
+    /// Gives each group a row for every bucket of the time range, and fills the metrics of those that it lacks. The query
+    /// needs one bucket, and a start and an end. It fails past [`limits::FILLED_ROWS`].
+    pub fn fill(mut self, fill: Fill) -> Self {
+        self.fills.push((None, fill));
+        self
+    }
+
+    /// As [`Self::fill`], for the metric with this name. Others are filled as that says, or with NULL.
+    pub fn fill_column(mut self, name: impl Into<String>, fill: Fill) -> Self {
+        self.fills.push((Some(name.into()), fill));
+        self
+    }
+
+    /// Also reads each group's last bucket before the time range, which then starts at a whole bucket. [Fills](Self::fill)
+    /// start from that bucket, even for a group with no row in the range. Without a fill, it is a row of the result.
+    pub fn look_back(self) -> Self {
+        Self { looks_back: true, ..self }
     }
 
     /// Sorts by a column of the result, least first and nulls last, after any order given before. A listing can also be

@@ -1,5 +1,6 @@
 //! Folds the partials of several databases into one result.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -33,6 +34,8 @@ pub struct Combiner {
     spilled: Option<(Sorter, Arc<Room>)>,
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
+    /// A hash of each series that a database has said it has.
+    series: HashSet<[u8; 8]>,
 }
 
 impl Combiner {
@@ -40,7 +43,16 @@ impl Combiner {
         let control = split.query.control();
         let folded = Frame::empty(split.layouts.len());
         let held = control.memory.reserve();
-        Self { split, control, folded, held, spilled: None, waiting: Vec::new(), waiting_bytes: 0 }
+        Self {
+            split,
+            control,
+            folded,
+            held,
+            spilled: None,
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            series: HashSet::new(),
+        }
     }
 
     /// Takes a batch of a partial.
@@ -49,6 +61,14 @@ impl Combiner {
         let types = expected.fields().iter().map(|field| field.data_type());
         if !batch.columns().iter().map(|array| array.data_type()).eq(types) {
             invalid!("a batch is not a partial of this query: it has the columns {}", batch.schema());
+        }
+        let censuses = batch.columns().get(self.split.layouts.len()).map(|censuses| censuses.as_binary::<i32>());
+        let mut hashes = censuses.into_iter().flatten().flatten().flat_map(|census| census.as_chunks().0);
+        if !hashes.all(|&hash| self.series.insert(hash)) {
+            invalid!(
+                "a series has samples in more than one database, so its steps cannot be worked out; keep all rows of a \
+                 series in one"
+            );
         }
         let bytes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0));
         self.waiting_bytes += bytes.sum::<usize>();
@@ -98,6 +118,9 @@ impl Combiner {
     }
 
     fn spill(&mut self) -> Result<()> {
+        if self.split.bound.needs_all_groups() {
+            return Err(Error::OutOfMemory(self.control.memory.limit()));
+        }
         self.held.resize(self.heap_bytes());
         let room = self.split.bound.room_to_spill(&self.control);
         let mut sorter = self.split.bound.partial_sorter(&room);
@@ -133,8 +156,12 @@ impl Combiner {
             return Ok(Frame::empty(self.split.layouts.len()));
         }
         let columns = self.split.layouts.iter().enumerate().map(|(at, &layout)| column(batches, at, layout));
-        let arrived = Frame { columns: columns.collect(), rows };
+        let mut arrived = Frame { columns: columns.collect(), rows };
         let bound = &self.split.bound;
+        if !bound.series.is_empty() {
+            let censuses = column(batches, self.split.layouts.len(), Layout::Blobs);
+            arrived = arrived.filter(|row| censuses.get(row).is_none());
+        }
         regroup(&arrived, &Vec::from_iter(0..bound.demand.keys.len()), &bound.placed_states(), &[]).map_err(malformed)
     }
 }

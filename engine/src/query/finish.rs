@@ -3,7 +3,7 @@
 use arrow_array::RecordBatch;
 use furldb_codecs::{Column, ColumnType};
 use furldb_merge::fold::{combine, join_disjoint};
-use furldb_merge::{Finished, Frame, Reading, State};
+use furldb_merge::{Finished, Frame, Reading, State, fields_of_rows};
 
 use super::batches::Columns;
 use super::bind::{Bound, Output};
@@ -29,7 +29,7 @@ impl Bound {
     pub fn narrow(&self, piece: Frame) -> Result<Frame> {
         if self.counts_add_up() {
             self.count_distinct(piece)
-        } else if piece.rows > self.limit && self.counted().is_empty() {
+        } else if piece.rows > self.limit && self.counted().is_empty() && !self.needs_all_groups() {
             Ok(piece.take(&self.ranked(&piece, &self.read(&piece)?)?))
         } else {
             Ok(piece)
@@ -54,6 +54,14 @@ impl Bound {
         let starts = self.starts(self.groups);
         let end_of_states = starts[self.demand.needs.len()];
         let mut distinct_counts = partial.columns[end_of_states..].iter();
+        let mut fields = Vec::new();
+        if !self.fields.is_empty() {
+            let types: Vec<_> = self.fields.iter().map(|field| field.of).collect();
+            fields = fields_of_rows(&partial.columns[starts[0] + 1], &types)?;
+        }
+        let of_needs = |needs: &[usize]| {
+            Vec::from_iter(needs.iter().flat_map(|&need| &partial.columns[starts[need]..starts[need + 1]]))
+        };
         let read = |(name, output): &(String, Output)| {
             let finished = match output {
                 Output::Column(at, of) => Ok(Finished::Plain(*of, partial.columns[*at].clone())),
@@ -62,10 +70,9 @@ impl Bound {
                 }
                 Output::SumOfOnes(need) => State::Count.finish(Reading::Value, &[&partial.columns[starts[*need]]]),
                 Output::Distinct(..) => State::Count.finish(Reading::Value, &Vec::from_iter(distinct_counts.next())),
-                Output::Metric(needs, reading) => {
-                    let columns = needs.iter().flat_map(|&need| &partial.columns[starts[need]..starts[need + 1]]);
-                    self.demand.needs[needs[0]].state.finish(*reading, &columns.collect::<Vec<_>>())
-                }
+                Output::Metric(needs, reading) => self.demand.needs[needs[0]].state.finish(*reading, &of_needs(needs)),
+                Output::Field(place) => Ok(Finished::Plain(self.fields[*place].of, fields[*place].clone())),
+                Output::Series(place) => self.series[*place].read(partial, &of_needs(&self.series[*place].needs)),
             };
             finished.map_err(|error| match error {
                 furldb_codecs::Error::Invalid(what) => Error::Invalid(format!("{name}: {what}")),
@@ -77,6 +84,7 @@ impl Bound {
 
     /// An aggregate's result. Distinct values have been [counted](Self::count_distinct).
     fn finish(&self, mut partial: Frame) -> Result<Columns> {
+        partial = self.without_groups_of_no_rows(partial);
         let is_total_of_nothing = self.groups == 0 && partial.rows == 0;
         if is_total_of_nothing {
             partial = Frame { columns: vec![Column::of_nulls(1); partial.columns.len()], rows: 1 };
@@ -87,7 +95,11 @@ impl Bound {
                 *column = Finished::Plain(ColumnType::Int64, Column::of_nulls(1));
             }
         }
+        if let Some(filling) = &self.filling {
+            (partial, columns) = filling.apply(self, &partial, &columns)?;
+        }
         let rows = self.ranked(&partial, &columns)?;
+        columns.truncate(self.shown);
         let is_as_it_was = rows.len() == partial.rows && rows.is_sorted();
         if !is_as_it_was {
             columns = columns.iter().map(|column| column.take(&rows)).collect();

@@ -3,22 +3,21 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use furldb_merge::Frame;
 use furldb_merge::fold::join_disjoint;
+use furldb_merge::{Edge, Frame, State};
 
 use super::answer::Origin;
 use super::batches::{Batches, Columns};
 use super::bind::Bound;
+use super::runner::Runner;
+use super::series::Reach;
 use super::spilled::Frames;
-use super::{Query, Snapshot};
+use super::{ASCENDING, Query, Snapshot};
 use crate::control::{Control, Reads, WORKING_BYTES};
 use crate::error::{Error, Result};
-use crate::execute::{self, Aggregate, Narrow, SortedListing};
-use crate::plan::Tasks;
+use crate::execute::{self, Aggregate, Goal, Narrow, SortedListing};
+use crate::plan::{Demand, Tasks};
 use crate::spill::{Room, compact};
-
-/// The most memory for one thread's dense array of groups.
-const DENSE_BYTES: usize = 16 << 20;
 
 /// The rows of a sorted listing or the groups of an aggregate.
 pub(super) enum Gathered {
@@ -28,10 +27,8 @@ pub(super) enum Gathered {
 
 /// One run of a query.
 pub(super) struct Gathering<'a> {
-    snapshot: &'a Snapshot,
     origin: &'a Origin,
-    query: &'a Query,
-    pub control: Control,
+    pub runner: Runner<'a>,
 }
 
 type Found = (Gathered, Vec<Reads>);
@@ -47,12 +44,12 @@ fn or_spill(in_memory: Result<(Frame, Vec<Reads>)>, on_disk: impl FnOnce() -> Re
 
 impl<'a> Gathering<'a> {
     pub fn new(snapshot: &'a Snapshot, origin: &'a Origin, query: &'a Query) -> Self {
-        Self { snapshot, origin, query, control: query.control() }
+        Self { origin, runner: Runner::new(snapshot, &origin.table, query) }
     }
 
     /// The rows or groups of the result.
     pub fn result(&self) -> Result<Found> {
-        let _span = tracing::debug_span!("query", table = self.query.table).entered();
+        let _span = tracing::debug_span!("query", table = self.origin.table.schema.def().name).entered();
         let bound = &self.origin.bound;
         if let Some(columns) = &bound.demand.listed {
             return self.rows(|| {
@@ -60,47 +57,86 @@ impl<'a> Gathering<'a> {
                     columns.clone(),
                     bound.row_order(),
                     bound.limit,
-                    self.query.use_indexes,
-                    self.thread_bytes(),
+                    self.runner.use_indexes,
+                    self.runner.thread_bytes,
                 )
             });
         }
-        or_spill(self.fold(&|piece| bound.narrow(piece), Bound::join), || {
-            let room = bound.room_to_spill(&self.control);
+        let in_memory = self.fold(&|piece| bound.narrow(piece), Bound::join);
+        if bound.needs_all_groups() {
+            return self.with_series(in_memory?, Reach::OwnGroups);
+        }
+        or_spill(in_memory, || {
+            let room = bound.room_to_spill(&self.runner.control);
             let mut sorter = bound.partial_sorter(&room);
-            let reads = self.aggregate().spill(self.tasks()?, &self.control, &mut sorter)?;
+            let reads = self.aggregate().spill(self.tasks()?, &self.runner.control, &mut sorter)?;
             Ok((Gathered::OnDisk(bound.sorted_groups(sorter, &room)?), reads))
         })
     }
 
     /// The partial of an aggregate, with all its keys.
     pub fn partial(&self) -> Result<Found> {
-        let _span = tracing::debug_span!("query", table = self.query.table).entered();
+        let _span = tracing::debug_span!("query", table = self.origin.table.schema.def().name).entered();
         let join = |bound: &Bound, pieces| Ok(join_disjoint(pieces, bound.demand.keys.len(), &bound.states())?);
-        or_spill(self.fold(&Ok, join), || {
+        let in_memory = self.fold(&Ok, join);
+        if self.origin.bound.needs_all_groups() {
+            return self.with_series(in_memory?, Reach::AllBuckets);
+        }
+        or_spill(in_memory, || {
             let bound = &self.origin.bound;
-            let mut sorter = bound.partial_sorter(&Room::new(&self.control, 1));
-            let reads = self.aggregate().spill(self.tasks()?, &self.control, &mut sorter)?;
+            let mut sorter = bound.partial_sorter(&Room::new(&self.runner.control, 1));
+            let reads = self.aggregate().spill(self.tasks()?, &self.runner.control, &mut sorter)?;
             Ok((Gathered::OnDisk(Box::new(sorter.finish()?)), reads))
         })
+    }
+
+    fn with_series(&self, (mut partial, reads): (Frame, Vec<Reads>), reach: Reach) -> Result<Found> {
+        self.runner.note(reads);
+        if !self.origin.bound.series.is_empty() {
+            partial = self.runner.add_series_totals(&self.origin.bound, partial, reach)?;
+        }
+        Ok((Gathered::InMemory(partial), self.runner.reads()))
+    }
+
+    /// What lets the aggregate stop early, if it is decided at one edge of time.
+    fn goal(&self) -> Option<(Edge, Goal)> {
+        let bound = &self.origin.bound;
+        let Demand { keys, needs, .. } = &bound.demand;
+        let time = self.origin.table.schema.time;
+        if !bound.counted().is_empty() || !bound.series.is_empty() {
+            return None;
+        }
+        let (first, direction) =
+            bound.order.first().map_or((None, ASCENDING), |&(at, way)| (bound.outputs[at].1.places().pop(), way));
+        if let Some(key) =
+            first.filter(|&key| keys[key].buckets.is_some() && bound.limit < usize::MAX && bound.filling.is_none())
+        {
+            let edge = if direction.descending { Edge::Latest } else { Edge::Earliest };
+            return Some((edge, Goal::Groups { key, count: bound.limit }));
+        }
+        let edge = needs.first()?.edge(time)?;
+        // Leaving out combinations of several keys skips no block. It pays only where it spares whole rows.
+        let pays = keys.len() <= 1 || matches!(needs[0].state, State::Row(_));
+        let is_decided = needs.iter().all(|need| need.edge(time) == Some(edge));
+        (pays && is_decided).then(|| (edge, Goal::EachKey { key_types: bound.key_types.clone(), sought: None }))
     }
 
     fn rows(&self, listing: impl Fn() -> SortedListing) -> Result<Found> {
         let first = listing();
         let mut tasks = self.tasks()?;
         first.arrange(&mut tasks.list);
-        or_spill(execute::run(&self.snapshot.engine.pool, first, tasks, self.control.clone()), || {
+        or_spill(execute::run(self.runner.pool, first, tasks, self.runner.control.clone()), || {
             let bound = &self.origin.bound;
-            let mut sorter = bound.row_sorter(&bound.room_to_spill(&self.control));
-            let reads = listing().spill(self.tasks()?, &self.control, &mut sorter)?;
+            let mut sorter = bound.row_sorter(&bound.room_to_spill(&self.runner.control));
+            let reads = listing().spill(self.tasks()?, &self.runner.control, &mut sorter)?;
             Ok((Gathered::OnDisk(Box::new(sorter.finish()?)), reads))
         })
     }
 
     /// Folds in memory, into pieces that go through `narrow` and then together through `join`.
     fn fold(&self, narrow: Narrow, join: fn(&Bound, Vec<Frame>) -> Result<Frame>) -> Result<(Frame, Vec<Reads>)> {
-        let control = &self.control;
-        let (mut pieces, reads) = self.aggregate().run(&self.snapshot.engine.pool, self.tasks()?, control, narrow)?;
+        let control = &self.runner.control;
+        let (mut pieces, reads) = self.runner.fold(&self.origin.bound.demand, self.tasks()?, self.goal(), narrow)?;
         let _room = control.room_to_join(&mut pieces)?;
         let bound = self.origin.bound.clone();
         let rows = pieces.iter().map(|piece| piece.rows).sum();
@@ -112,13 +148,7 @@ impl<'a> Gathering<'a> {
     }
 
     fn aggregate(&self) -> Aggregate {
-        let bound = &self.origin.bound;
-        Aggregate::new(bound.demand.keys.clone(), bound.states(), self.query.use_indexes, self.thread_bytes())
-    }
-
-    /// The most memory for one thread's dense array of groups, and for the texts of each expression that it computes.
-    fn thread_bytes(&self) -> usize {
-        DENSE_BYTES.min(self.query.memory_limit / 2 / WORKING_BYTES / self.snapshot.engine.options.threads)
+        self.runner.aggregate(&self.origin.bound.demand)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The order of a result. Ties are broken by the other keys or listed columns, so that it is the same on every run.
 
 use furldb_codecs::{Column, ColumnType};
-use furldb_merge::{Direction, Finished, Frame, sorted_rows};
+use furldb_merge::{Direction, Finished, Frame, Reading, sorted_rows};
 
 use super::ASCENDING;
 use super::bind::{Bound, Output};
@@ -33,7 +33,7 @@ impl Bound {
     }
 
     fn reads_sketch(&self, output: &Output) -> bool {
-        matches!(output, Output::Metric(needs, _) if self.demand.needs[needs[0]].state.is_sketch())
+        matches!(output, Output::Metric(needs, Reading::Value | Reading::Image) if self.demand.needs[needs[0]].state.is_sketch())
     }
 
     /// The columns of the result that it is sorted by, and then those that break ties.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use furldb_codecs::{ColumnId, ColumnType, Layout};
+use furldb_codecs::{Column, ColumnId, ColumnType, Layout, Strings};
 use furldb_merge::{Direction, Finished, Frame, State};
 
 use super::batches::Columns;
@@ -75,7 +75,10 @@ impl SplitQuery {
         let result_schema = bound.empty_batch()?.schema();
         let partial_schema = match bound.demand.listed {
             Some(_) => result_schema.clone(),
-            None => columns_of(Frame::empty(layouts.len()), &layouts).into_batch(&names(&layouts))?.schema(),
+            None => {
+                let sent = sent_layouts(&layouts, &bound);
+                columns_of(Frame::empty(sent.len()), &sent).into_batch(&names(&sent))?.schema()
+            }
         };
         Ok(Self { query, bound: Arc::new(bound), schema: Arc::new(schema), layouts, partial_schema, result_schema })
     }
@@ -103,7 +106,8 @@ impl SplitQuery {
     /// For an aggregate, how many of the first columns of a partial tell its groups apart. Rows that differ in them may
     /// go to different [combiners](Self::combiner). `None` for a listing, whose parts are rows of the result.
     pub fn group_columns(&self) -> Option<usize> {
-        self.bound.demand.listed.is_none().then_some(self.bound.groups)
+        let groups = if self.bound.needs_all_groups() { 0 } else { self.bound.groups };
+        self.bound.demand.listed.is_none().then_some(groups)
     }
 
     /// The columns of the result that it is sorted by, with those that break ties; none if its order is not fixed.
@@ -129,8 +133,12 @@ impl SplitQuery {
     /// count serves for its values and for the rows.
     fn arrange(&self, own: &Bound, partial: Frame) -> Frame {
         let mut places = vec![0; self.bound.demand.needs.len()];
-        for ((_, agreed), (_, own)) in self.bound.outputs.iter().zip(&own.outputs) {
-            agreed.needs().iter().zip(own.needs()).for_each(|(&agreed, &own)| places[agreed] = own);
+        for ((_, agreed_output), (_, own_output)) in self.bound.outputs.iter().zip(&own.outputs) {
+            agreed_output
+                .needs(&self.bound)
+                .iter()
+                .zip(own_output.needs(own))
+                .for_each(|(&agreed, &own)| places[agreed] = own);
         }
         let keys = own.demand.keys.len();
         let starts = own.starts(keys);
@@ -140,14 +148,30 @@ impl SplitQuery {
 }
 
 impl Output {
-    fn needs(&self) -> &[usize] {
+    fn needs<'a>(&'a self, bound: &'a Bound) -> &'a [usize] {
         match self {
             Self::Column(..) | Self::Halves { .. } => &[],
+            Self::Field(_) => &[0],
+            Self::Series(place) => &bound.series[*place].needs,
             Self::SumOfOnes(need) => std::slice::from_ref(need),
             Self::Metric(needs, _) => needs,
             Self::Distinct(_, need) => need.as_slice(),
         }
     }
+}
+
+/// A query that follows series also sends its [census](super::runner::Runner::series_census), in a column and a row of its own.
+fn sent_layouts(layouts: &[Layout], bound: &Bound) -> Vec<Layout> {
+    layouts.iter().copied().chain((!bound.series.is_empty()).then_some(Layout::Blobs)).collect()
+}
+
+fn with_census(mut partial: Frame, census: &[u8]) -> Frame {
+    let mut column = Column::of_nulls(partial.rows).with_words(Some(Strings::from_iter([census]).into()));
+    column.push(Some(0));
+    partial.columns.iter_mut().for_each(|column| column.push(None));
+    partial.columns.push(column);
+    partial.rows += 1;
+    partial
 }
 
 fn names(layouts: &[Layout]) -> Vec<String> {
@@ -207,8 +231,10 @@ impl Snapshot {
     pub fn partial(&self, split: &SplitQuery) -> Result<RowStream> {
         let mut query = split.query.clone();
         let table = widened(self.manifest.table(&query.table)?, split.table())?;
-        if split.bound.demand.listed.is_some() {
+        if split.bound.demand.listed.is_some() || query.edge.is_some() {
             query.columns.get_or_insert_with(|| split.table().columns.iter().map(|column| col(&column.name)).collect());
+        }
+        if split.bound.demand.listed.is_some() {
             return self.stream_planned(self.plan_on(&table, &query)?, &query);
         }
         let origin = self.plan_on(&table, &query)?;
@@ -217,8 +243,15 @@ impl Snapshot {
         let agreed = Arc::new(split.clone());
         let own = origin.bound.clone();
         let empty = Frame::empty(own.demand.keys.len() + own.states().iter().flat_map(State::layouts).count());
-        let finish = move |partial| Ok(columns_of(agreed.arrange(&own, partial), &agreed.layouts));
-        let batches = partial.into_batches(names(&split.layouts), empty, gathering.control, finish);
+        let census = (!own.series.is_empty()).then(|| gathering.runner.series_census(&own)).transpose()?;
+        let layouts = sent_layouts(&split.layouts, &split.bound);
+        let names = names(&layouts);
+        let finish = move |partial| {
+            let partial =
+                census.iter().fold(agreed.arrange(&own, partial), |partial, census| with_census(partial, census));
+            Ok(columns_of(partial, &layouts))
+        };
+        let batches = partial.into_batches(names, empty, gathering.runner.control, finish);
         RowStream::gathered(batches, reads, &origin)
     }
 }

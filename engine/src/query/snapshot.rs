@@ -8,6 +8,7 @@ use arrow_schema::SchemaRef;
 use super::answer::Origin;
 use super::bind::Bound;
 use super::gather::Gathering;
+use super::runner::Runner;
 use super::suggestion::suggest;
 use super::{Answer, Query, RowStream};
 use crate::catalog::{Derived, SourceId};
@@ -99,7 +100,10 @@ impl Snapshot {
     }
 
     pub(super) fn plan_on(&self, table: &Arc<TableState>, query: &Query) -> Result<Origin> {
-        let bound = Bound::new(&table.schema, query)?;
+        let mut bound = Bound::new(&table.schema, &*self.resolved(query)?)?;
+        if query.looks_back {
+            bound.demand = Runner::new(self, table, query).looking_back(&bound)?;
+        }
         let route = Route::plan(table, &bound.demand, self.now)?;
         Ok(Origin { table: table.clone(), bound: bound.into(), route: route.into(), now: self.now })
     }
@@ -110,7 +114,7 @@ impl Snapshot {
         let tables = self.manifest.tables.values().map(|table| &table.schema);
         let names =
             tables.flat_map(|schema| schema.derived.iter().map(Derived::name).chain([schema.def().name.as_str()]));
-        let suggestion = suggest(&origin.table, query, &origin.bound, &names.collect::<Vec<_>>())?;
+        let suggestion = suggest(&origin.table, &*self.resolved(query)?, &origin.bound, &names.collect::<Vec<_>>())?;
         Ok(Explanation { suggestion, ..origin.explain(Vec::new()) })
     }
 
@@ -122,7 +126,7 @@ impl Snapshot {
 
     /// The schema that the result of `query` has. This checks the query's names and types, and reads nothing.
     pub fn result_schema(&self, query: &Query) -> Result<SchemaRef> {
-        Ok(Bound::new(&self.manifest.table(&query.table)?.schema, query)?.empty_batch()?.schema())
+        Ok(Bound::new(&self.manifest.table(&query.table)?.schema, &*self.resolved(query)?)?.empty_batch()?.schema())
     }
 
     /// Runs a query and returns its whole result, which must fit in [its memory](Query::memory_limit).
@@ -133,7 +137,7 @@ impl Snapshot {
         }
         let gathering = Gathering::new(self, &origin, query);
         let (gathered, reads) = gathering.result()?;
-        Ok(Answer::new(vec![gathered.into_batch(&origin.bound, &gathering.control)?], reads, &origin))
+        Ok(Answer::new(vec![gathered.into_batch(&origin.bound, &gathering.runner.control)?], reads, &origin))
     }
 
     /// Runs a query and returns its result in batches, within [its memory](Query::memory_limit) whatever its size. A
@@ -149,7 +153,7 @@ impl Snapshot {
         } else {
             let gathering = Gathering::new(self, &origin, query);
             let (gathered, reads) = gathering.result()?;
-            RowStream::gathered(gathered.into_result_batches(&origin.bound, gathering.control), reads, &origin)
+            RowStream::gathered(gathered.into_result_batches(&origin.bound, gathering.runner.control), reads, &origin)
         }
     }
 }

@@ -47,7 +47,11 @@ pub(super) fn suggest(table: &TableState, query: &Query, bound: &Bound, taken: &
     let can_serve = |schema: &Schema, place: usize| {
         schema.derived[place].as_rollup().is_some() && checks::admit(schema, place, &demand).is_ok()
     };
-    if demand.listed.is_some() || (0..schema.derived.len()).any(|place| can_serve(schema, place)) {
+    if schema.def().is_lookup()
+        || demand.listed.is_some()
+        || query.edge.is_some()
+        || (0..schema.derived.len()).any(|place| can_serve(schema, place))
+    {
         return Ok(None);
     }
     let mut design = Design { table, dimensions: Vec::new(), steps: Vec::new(), cuts: Vec::new(), filters: Vec::new() };

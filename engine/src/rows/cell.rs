@@ -4,7 +4,10 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, RecordBatch, downcast_dictionary_array};
 use arrow_schema::{DataType, TimeUnit};
-use furldb_codecs::Value;
+use furldb_codecs::{Column, ColumnType, Value};
+use furldb_merge::Finished;
+
+use crate::error::Result;
 
 const DAY_MICROS: i64 = 86_400_000_000;
 
@@ -35,7 +38,7 @@ fn decimal(units: i128, scale: i8) -> Option<Value> {
 }
 
 /// The value at `row`; `None` if it is of a type that furl does not hold.
-pub(super) fn value_at(array: &dyn Array, row: usize) -> Option<Value> {
+pub(crate) fn value_at(array: &dyn Array, row: usize) -> Option<Value> {
     macro_rules! at {
         ($type:ty) => {
             array.as_primitive::<$type>().value(row)
@@ -80,4 +83,11 @@ pub(super) fn value_at(array: &dyn Array, row: usize) -> Option<Value> {
 /// One row of a batch that furl made.
 pub(crate) fn values_at(batch: &RecordBatch, row: usize) -> Vec<Value> {
     batch.columns().iter().map(|column| value_at(column, row).unwrap_or(Value::Null)).collect()
+}
+
+/// The first value of a column of type `of`.
+pub(crate) fn value_of(of: ColumnType, column: Column) -> Result<Value> {
+    let rows = column.rows();
+    let batch = super::export::batch([("", Finished::Plain(of, column))].into_iter(), rows)?;
+    Ok(value_at(batch.column(0), 0).unwrap_or(Value::Null))
 }

@@ -19,6 +19,8 @@ pub(crate) enum Reason {
     Unchecked { safe_from: i64 },
     /// The same for a row of the present, since a clock that was ahead has purged those of the last window.
     UncheckedAhead { safe_from: i64 },
+    /// A rollup follows its series, whose raw rows before `until` are gone.
+    Unplaced { until: i64 },
     /// A clock that was ahead has purged up to `until`.
     PurgedAhead { until: i64, way_out: WayOut },
     /// A shorter retention has purged up to `until`.
@@ -56,6 +58,7 @@ impl ClosedTimes {
                 if safe_from > now { Reason::UncheckedAhead { safe_from } } else { Reason::Unchecked { safe_from } };
             closed.push((unchecked.clone(), reason));
         }
+        closed.push((table.unplaced_times(now), Reason::Unplaced { until: table.series_closed_before() }));
         closed.retain(|(times, _)| !times.is_empty());
         Self(closed)
     }
@@ -71,6 +74,14 @@ impl ClosedTimes {
 }
 
 impl TableState {
+    /// The times of rows that something would keep, and that could no longer be placed in their series.
+    pub(crate) fn unplaced_times(&self, now: i64) -> Spans<i64> {
+        match self.series_closed_before() {
+            i64::MIN => Spans::constant(false),
+            closed => Spans::range(self.too_old_before(now), closed),
+        }
+    }
+
     /// The times of rows that a rollup would count, and that could repeat the event key of a row that has been purged.
     pub(crate) fn unchecked_times(&self, now: i64) -> Spans<i64> {
         let purged_before = self.purged_before();
@@ -101,6 +112,12 @@ impl fmt::Display for Reason {
                 "may repeat an event whose raw row was purged by a later clock; the table takes rows dated from {} on, \
                  so write earlier ones to a new table",
                 time(safe_from)
+            ),
+            Self::Unplaced { until } => write!(
+                f,
+                "cannot be placed in its series, because the raw rows around it have expired; leave out rows from before {}, \
+                 or load old rows before giving the table a retention",
+                time(until)
             ),
             Self::PurgedAhead { until, ref way_out } => {
                 write!(f, "is before {}, up to which the table was purged by a later clock; {way_out}", time(until))

@@ -9,5 +9,5 @@ pub(crate) mod json;
 pub(crate) mod rules;
 pub(crate) mod serialize;
 
-pub(crate) use cell::values_at;
+pub(crate) use cell::{value_at, value_of, values_at};
 pub use deserialize::rows_of;

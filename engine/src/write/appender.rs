@@ -213,21 +213,25 @@ impl Appender {
     /// The table as it is now, and the clock.
     fn find(&self, table: &str) -> Result<(Arc<TableState>, i64)> {
         let engine = self.shared.intake.writable()?;
-        Ok((engine.store.current().table(table)?.clone(), engine.options.now()))
+        let state = engine.store.current().table(table)?.clone();
+        if !state.schema.def().primary_key.is_empty() {
+            invalid!("table {table:?} has a primary key, which only a commit can check; write to it in a transaction");
+        }
+        Ok((state, engine.options.now()))
     }
 
     /// As [`Transaction::append`].
     pub fn append(&self, table: impl AsRef<str>, batch: &RecordBatch) -> Result<()> {
+        let (table, now) = self.find(table.as_ref())?;
         if batch.num_rows() > SLICE_ROWS {
             // It may have to spill on its way in.
             let mut own = Transaction::new(self.shared.intake.clone());
-            own.append(&table, batch)?;
-            return self.shared.add(table.as_ref(), |open| {
+            own.append(&table.schema.def().name, batch)?;
+            return self.shared.add(&table.schema.def().name, |open| {
                 open.absorb(own);
                 Ok(())
             });
         }
-        let (table, now) = self.find(table.as_ref())?;
         self.shared.add(&table.schema.def().name, |open| {
             let at = open.pending_for(&table, now)?;
             let pending = &mut open.request.tables[at];

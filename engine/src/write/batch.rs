@@ -53,10 +53,23 @@ struct Share {
     row_owners: Vec<usize>,
 }
 
+impl Share {
+    fn earliest(&self) -> i64 {
+        let buffered = self.schema.shape.order.last().and_then(|&time| self.buffer.columns[time].values.bounds());
+        let flushed = self.flushed.iter().map(|(_, flushed)| flushed.raw.times);
+        flushed.chain(buffered).map(|(earliest, _)| earliest).min().unwrap_or(i64::MAX)
+    }
+}
+
 impl<'a> Batch<'a> {
     pub fn new(engine: &'a Engine, now: i64) -> Self {
         let manifest = (*engine.store.current()).clone();
         Self { engine, now, manifest, shares: Vec::new(), record: Record::default() }
+    }
+
+    /// The state that it edits.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 
     /// Takes a commit into the group, unless it is a repeat or is refused. An error spoils the whole batch.
@@ -141,11 +154,13 @@ impl<'a> Batch<'a> {
                     self.apply(edit)?;
                 }
             }
-            let sieve = Sieve::of(&share.schema, &self.manifest.tables[&share.table], share.horizon, self.now)?;
+            let sieve = Sieve::of(&share.schema, &self.manifest.tables[&share.table], share.horizon, self.now, || {
+                share.earliest()
+            })?;
             for (owner, mut flushed) in share.flushed {
                 if let Some(sieve) = &sieve {
                     let sifted = sieve.sift_segment(&flushed.raw, &self.manifest.tables[&share.table])?;
-                    flushed.raw = flushed.raw.without(sifted.rows.clone());
+                    flushed.remove(sifted.rows.clone());
                     self.report(sieve, sifted, |_| owner)?;
                 }
                 self.put(share.table, flushed)?;

@@ -15,8 +15,9 @@ use super::outcome::Commit;
 use super::queue::{Lead, Queue};
 use super::request::Request;
 use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid};
 use crate::storage::Writer;
+use crate::storage::manifest::Manifest;
 
 /// A commit that has been made or refused, and what it was made from.
 pub(super) struct Ended {
@@ -113,12 +114,39 @@ impl Commits {
             batch.add(&queued.request, &queued.deletes)?;
         }
         let record = batch.finish()?;
+        for (queued, report) in commits.iter().zip(&record.reports) {
+            if let Ok(report) = report {
+                check_correction(&queued.request, report.commit)?;
+            }
+        }
         if !record.edits.is_empty() {
             writer.commit(&record.edits)?;
         }
         self.raw_bytes.fetch_add(record.raw_bytes, Relaxed);
         Ok(record.reports)
     }
+}
+
+/// A row that is corrected must not be deleted and then left out.
+fn check_correction(request: &Request, commit: Commit) -> Result<()> {
+    if request.corrects() && !commit.repeat && commit.stored() < commit.rows {
+        invalid!("the correction would have {}; nothing was changed", commit.omissions().join(" and "));
+    }
+    Ok(())
+}
+
+/// The database as it would be if `request` were committed now.
+pub(super) fn preview(engine: &Engine, request: &Request, now: i64) -> Result<Manifest> {
+    let (deletes, _turn) = delete::plan(engine, request, now)?;
+    let mut batch = Batch::new(engine, now);
+    let mut manifest = batch.manifest().clone();
+    batch.add(request, &Ok(deletes))?;
+    let record = batch.finish()?;
+    for report in record.reports {
+        check_correction(request, report?.commit)?;
+    }
+    record.edits.iter().try_for_each(|edit| manifest.apply(edit))?;
+    Ok(manifest)
 }
 
 fn fail_all(commits: &[Queued], error: &Error) -> Vec<Result<Report>> {

@@ -34,7 +34,7 @@ struct Footprint {
 
 impl Footprint {
     fn of(transaction: &Transaction) -> Self {
-        let deleted: Vec<_> = transaction.request.deleted_tables().collect();
+        let deleted: Vec<_> = transaction.request.deleted_tables().chain(transaction.request.keyed_tables()).collect();
         let mut tables: Vec<_> = transaction.request.tables.iter().map(|pending| pending.table).collect();
         tables.extend(&deleted);
         tables.sort_unstable();

@@ -4,6 +4,7 @@
 //! row. The stored rows that pass it are then compared exactly.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use furldb_codecs::filter::{Predicate, Spans, Values};
 use furldb_codecs::{Column, ColumnId, ColumnType, Layout, LiveRows, ScanPlan, Scanner, Strings, Value};
@@ -12,6 +13,7 @@ use roaring::RoaringBitmap;
 
 use super::{DropReason, DroppedRow};
 use crate::catalog::Schema;
+use crate::define::EventKey;
 use crate::error::Result;
 use crate::storage::manifest::{Entry, TableState};
 use crate::timestamp::{Timestamp, micros_of};
@@ -27,7 +29,7 @@ pub(super) struct Sieve {
     window: i64,
     /// Rows before this time are counted as too old already.
     horizon: i64,
-    /// The times of rows that could repeat one that has been purged.
+    /// The times of rows that could repeat one that has been purged, or belong among such in their series.
     unchecked: Spans<i64>,
 }
 
@@ -43,9 +45,22 @@ pub(super) struct Sifted {
 }
 
 impl Sieve {
-    /// The sieve for rows that were made for `schema`, and are committed to `table`.
-    pub fn of(schema: &Arc<Schema>, table: &TableState, horizon: i64, now: i64) -> Result<Option<Self>> {
-        let Some(key) = &schema.def().event_key else { return Ok(None) };
+    /// The sieve for rows that were made for `schema`, and are committed to `table`. The `earliest` of them may lie where
+    /// the table has been [closed](crate::settle) since they were appended.
+    pub fn of(
+        schema: &Arc<Schema>,
+        table: &TableState,
+        horizon: i64,
+        now: i64,
+        earliest: impl Fn() -> i64,
+    ) -> Result<Option<Self>> {
+        let unplaced = table.unplaced_times(now);
+        let no_key = EventKey { columns: Vec::new(), window: Duration::ZERO };
+        let key = match &schema.def().event_key {
+            Some(key) => key,
+            None if !unplaced.is_empty() && earliest() < table.series_closed_before() => &no_key,
+            None => return Ok(None),
+        };
         let column = |name: &String| {
             schema.position(name).map(|at| (at, schema.shape.columns[at].id, schema.shape.columns[at].layout))
         };
@@ -54,7 +69,7 @@ impl Sieve {
             columns: key.columns.iter().chain([&schema.def().time]).map(column).collect::<Result<_>>()?,
             window: micros_of(key.window),
             horizon,
-            unchecked: table.unchecked_times(now),
+            unchecked: table.unchecked_times(now).or(&unplaced),
         }))
     }
 
@@ -112,19 +127,8 @@ impl Sieve {
     }
 
     fn events(&self, rows: LiveRows, predicate: &Predicate) -> Result<Frame> {
-        let mut plan = ScanPlan::new(rows, predicate, true)?;
-        let blocks = plan.blocks();
-        if blocks.is_empty() {
-            return Ok(Frame::default());
-        }
-        let collector =
-            Collector::new(&mut plan, &self.columns.iter().map(|&(_, id, _)| id.into()).collect::<Vec<_>>())?;
-        let (mut events, mut scanner) = (collector.empty(), Scanner::default());
-        for block in blocks {
-            let rows = scanner.read(&plan, block)?;
-            collector.push(scanner.lanes(), rows, &mut events);
-        }
-        Ok(events)
+        let columns: Vec<_> = self.columns.iter().map(|&(_, id, _)| id.into()).collect();
+        Ok(Collector::read_all(&mut ScanPlan::new(rows, predicate, true)?, &columns, &mut Scanner::default())?)
     }
 
     /// Those of the `new` events that repeat a row of `table` or an earlier one of themselves that stays, and those that
@@ -145,7 +149,7 @@ impl Sieve {
             });
         }
         let predicate = Predicate::all(conditions);
-        for entry in table.raw().iter().filter(|entry| entry.touches(&times)) {
+        for entry in table.raw().iter().filter(|entry| keys > 0 && entry.touches(&times)) {
             let stored = self.events(entry.rows()?, &predicate)?;
             if stored.rows > 0 {
                 self.mark_stored(&Frame::concat(vec![new.clone(), stored], keys + 1)?, &mut is_repeat);
@@ -191,7 +195,8 @@ impl Sieve {
 
     fn is_same_event(&self, events: &Frame, left: usize, right: usize) -> bool {
         events.columns.split_last().is_some_and(|(times, keys)| {
-            keys.iter().all(|key| key.get(left).is_some() && key.get(left) == key.get(right))
+            !keys.is_empty()
+                && keys.iter().all(|key| key.get(left).is_some() && key.get(left) == key.get(right))
                 && times.codes[left].abs_diff(times.codes[right]) <= self.window as u64
         })
     }

@@ -15,7 +15,7 @@ pub struct Commit {
     pub in_doubt: u64,
     /// Those that are not too old, and were dropped as repeats of an [event key](crate::TableDef::event_key).
     pub duplicates: u64,
-    /// Those that were dropped because the rows that they might repeat were purged between their append and the commit.
+    /// Those that were dropped because the rows that they might repeat, or lie among in their series, were purged between their append and the commit.
     pub unchecked: u64,
     /// The raw rows that it deleted, not counting those that had expired.
     pub deleted: u64,
@@ -34,7 +34,7 @@ impl Commit {
         let kinds = [
             (self.too_old, "older than anything the table keeps"),
             (self.duplicates, "with a repeated event key"),
-            (self.unchecked, "too old to be checked against the event key"),
+            (self.unchecked, "too old to be checked against the event key or placed in a series"),
         ];
         let present = kinds.into_iter().filter(|&(rows, _)| rows > 0);
         let mut lines: Vec<_> =

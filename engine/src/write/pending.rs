@@ -7,7 +7,9 @@ use furldb_codecs::filter::Predicate;
 use furldb_codecs::json::Json;
 use furldb_codecs::{ColumnId, Value};
 use furldb_merge::Buffer;
+use roaring::RoaringBitmap;
 
+use super::primary_key::Arrival;
 use crate::catalog::{Schema, SidecarId};
 use crate::error::{Rejection, Result, invalid};
 use crate::limits;
@@ -47,6 +49,8 @@ pub(super) struct Pending {
     pub rows: u64,
     pub too_old: u64,
     pub in_doubt: u64,
+    /// Whether the rows that it takes now replace those with the same primary key.
+    pub upserts: bool,
 }
 
 pub(super) fn check_accepts_rows(table: &TableState) -> Result<()> {
@@ -76,6 +80,7 @@ impl Pending {
             rows: 0,
             too_old: 0,
             in_doubt: 0,
+            upserts: false,
         }
     }
 
@@ -167,6 +172,9 @@ impl Pending {
 
     fn count_last(&mut self, rows: usize) {
         self.rows += rows as u64;
+        if let Some(arrivals) = self.buffer.columns.get_mut(self.schema.def().columns.len()) {
+            arrivals.values.codes.extend(Arrival::next(rows, self.upserts));
+        }
         if let Some(&time) = self.schema.shape.order.last().filter(|_| self.seen_from > i64::MIN) {
             let times = &self.buffer.columns[time].values.codes;
             let before = |end: i64| times[times.len() - rows..].iter().filter(|&&time| time < end).count() as u64;
@@ -209,6 +217,14 @@ impl Pending {
 }
 
 impl Flushed {
+    /// Leaves out some rows. A job then rolls up the others.
+    pub fn remove(&mut self, rows: RoaringBitmap) {
+        if !rows.is_empty() {
+            self.raw = Entry { covered_by: Vec::new(), ..self.raw.without(rows) };
+            self.derived.clear();
+        }
+    }
+
     fn roll_up(&mut self, producer: &Producer, schema: &Schema) -> Result<()> {
         for sidecar in schema.sidecars() {
             let entries = producer.derive(schema, sidecar, &[&self.raw], &Predicate::TRUE)?;

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::DroppedRows;
+use super::deletion::{Deletion, Purpose};
 use super::pending::Pending;
 use crate::control::Cancel;
-use crate::define::Filter;
 use crate::storage::manifest::{TableId, TableState};
 
 /// The contents of a transaction. A commit only reads it, so one that fails can be tried again.
@@ -16,7 +16,7 @@ pub(crate) struct Request {
     pub(super) created: Vec<Arc<TableState>>,
     /// A table may have several, of which the last takes new rows.
     pub(super) tables: Vec<Pending>,
-    pub(super) deletes: Vec<(TableId, Filter)>,
+    pub(super) deletes: Vec<Deletion>,
     pub(super) positions: Vec<(String, Range<u64>)>,
     pub(super) watchers: Vec<DroppedRows>,
     pub(super) cancel: Option<Cancel>,
@@ -33,8 +33,18 @@ impl Request {
         self.tables.iter().map(Pending::bytes).sum()
     }
 
+    /// The tables with a primary key that it has rows for.
+    pub(super) fn keyed_tables(&self) -> impl Iterator<Item = TableId> {
+        self.tables.iter().filter(|pending| !pending.schema.def().primary_key.is_empty()).map(|pending| pending.table)
+    }
+
+    /// Whether it replaces rows that were read, so that none of its own may be left out.
+    pub(super) fn corrects(&self) -> bool {
+        self.deletes.iter().any(|deletion| matches!(deletion.purpose, Purpose::Correct(_)))
+    }
+
     pub(super) fn deleted_tables(&self) -> impl Iterator<Item = TableId> {
-        self.deletes.iter().map(|&(table, _)| table)
+        self.deletes.iter().map(|deletion| deletion.table)
     }
 
     /// Takes over all that `other` holds.

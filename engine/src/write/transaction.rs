@@ -16,7 +16,7 @@ use super::request::Request;
 use super::{Commit, DroppedRows};
 use crate::catalog::{Schema, check_name};
 use crate::control::Cancel;
-use crate::define::{Filter, TableDef};
+use crate::define::TableDef;
 use crate::error::{Error, Rejection, Result, invalid};
 use crate::rows::import::Incoming;
 use crate::rows::serialize::row_values;
@@ -39,6 +39,10 @@ pub struct Transaction {
     values: Vec<Value>,
     /// Set while it holds more than it may, because a spill has failed. It then takes no rows until one succeeds.
     is_overdrawn: bool,
+    /// Set for the length of an upsert.
+    pub(super) upserts: bool,
+    /// Whether deletes take its own earlier rows too.
+    pub(super) is_sequential: bool,
     /// Last, so that the files of what is discarded go while the database is still locked.
     pub(super) intake: Arc<Intake>,
 }
@@ -56,11 +60,29 @@ impl fmt::Debug for Transaction {
 impl Transaction {
     pub(crate) fn new(intake: Arc<Intake>) -> Self {
         let lease = intake.budget.lease();
-        Self { request: Request::default(), lease, values: Vec::new(), is_overdrawn: false, intake }
+        Self {
+            request: Request::default(),
+            lease,
+            values: Vec::new(),
+            is_overdrawn: false,
+            upserts: false,
+            is_sequential: false,
+            intake,
+        }
     }
 
     /// The place in the request of the rows for the table `name`, once it may take more.
     fn pending(&mut self, name: &str) -> Result<usize> {
+        let at = self.find_pending(name)?;
+        let pending = &mut self.request.tables[at];
+        if self.upserts && pending.schema.def().primary_key.is_empty() {
+            invalid!("table {name:?} has no primary key, so its rows cannot be upserted");
+        }
+        pending.upserts = self.upserts;
+        Ok(at)
+    }
+
+    fn find_pending(&mut self, name: &str) -> Result<usize> {
         if self.is_overdrawn {
             self.spill()?;
         }
@@ -179,7 +201,7 @@ impl Transaction {
     /// Adds a row to the rows `at` this place, whatever the budget says.
     pub(super) fn push_values(&mut self, at: usize, values: &[Value], now: i64) -> Result<()> {
         let pending = &mut self.request.tables[at];
-        let columns = &pending.schema.shape.columns;
+        let columns = &pending.schema.def().columns;
         let name = &pending.schema.def().name;
         if !pending.declared.is_sorted() {
             invalid!(
@@ -236,19 +258,6 @@ impl Transaction {
             .iter_mut()
             .try_for_each(|pending| pending.flush(&self.intake.engine().producer(), false))?;
         self.lease.release();
-        Ok(())
-    }
-
-    /// Deletes the rows that pass `filter` from the table, its rollups and its indexes. It takes the rows that were
-    /// committed before, never this transaction's own, so a delete and an append together replace a range.
-    ///
-    /// Any row that can be listed can be deleted. The commit fails, and changes nothing, if the filter also reaches
-    /// times whose raw rows are gone, in a rollup that cannot drop whole groups for it.
-    pub fn delete(&mut self, table: impl AsRef<str>, filter: Filter) -> Result<()> {
-        let manifest = self.intake.writable()?.store.current();
-        let table = manifest.table(table.as_ref())?;
-        table.schema.bind_filter(Some(&filter))?;
-        self.request.deletes.push((table.id, filter));
         Ok(())
     }
 
@@ -358,6 +367,7 @@ impl Transaction {
             self.intake.runner.wait_for_room(pending.table, deadline)?;
         }
         self.flush(SHARED_ROWS, false)?;
+        self.request.settle_keys(&self.intake.engine().producer())?;
         // The commit would wait too, but in its turn, where it holds up others.
         self.request.tables.iter().try_for_each(Pending::wait_for_sync)
     }

@@ -110,5 +110,5 @@ fn fold_columns(
         sources.iter().zip(&mut lanes).for_each(|((column, _), lane)| column.load(block, lane));
         folder.add(&lanes, (rows - block * BLOCK_ROWS).min(BLOCK_ROWS))?;
     }
-    Ok(folder.take())
+    folder.take()
 }

@@ -166,7 +166,7 @@ impl<'a> Folder<'a> {
     }
 
     /// The partial of all rows so far. The folder starts afresh.
-    pub fn take(&mut self) -> Frame {
+    pub fn take(&mut self) -> Result<Frame> {
         let (groups, mut columns) = self.grouper.take(false);
         for (column, key) in columns.iter_mut().zip(&self.plan.keys) {
             column.words = key.words.clone();
@@ -174,7 +174,9 @@ impl<'a> Folder<'a> {
                 bucketer.starts(&mut column.codes);
             }
         }
-        columns.extend(self.accumulators.iter_mut().flat_map(|accumulator| accumulator.take(&groups)));
-        Frame { columns, rows: groups.len() }
+        for accumulator in &mut self.accumulators {
+            columns.extend(accumulator.take(&groups)?);
+        }
+        Ok(Frame { columns, rows: groups.len() })
     }
 }

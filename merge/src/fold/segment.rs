@@ -27,7 +27,7 @@ impl GroupKey {
 /// Where a state gets its input.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Feed {
-    /// Events: nothing for a count, time and value for first and last, otherwise the value. A decimal that passes 64 bits
+    /// Events: nothing for a count, the value for most, and otherwise as the [`State`] says. A decimal that passes 64 bits
     /// comes as its halves: the low one first for a sum, and the high one for an extreme.
     Rows(Vec<Expression>),
     /// The columns of the same state, as a partial has them.
@@ -73,10 +73,12 @@ impl StateFeed {
     }
 
     fn plan(&self, inputs: Vec<Input>, condition: Option<usize>) -> Result<StatePlan> {
-        if self.feed == Feed::Nothing || inputs.iter().any(|input| input.range.bounds.is_none()) {
+        let stored = matches!(self.feed, Feed::States(_));
+        let mut required = inputs.iter().take(self.state.required_inputs(stored));
+        if self.feed == Feed::Nothing || required.any(|input| input.range.bounds.is_none()) {
             return Ok(StatePlan::unfed(self.state));
         }
-        StatePlan::new(self.state, matches!(self.feed, Feed::States(_)), inputs, condition)
+        StatePlan::new(self.state, stored, inputs, condition)
     }
 }
 

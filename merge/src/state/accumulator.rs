@@ -2,13 +2,14 @@
 
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::{Column, Lane, Layout, Mask, Result};
+use smallvec::SmallVec;
 
 use super::{Cells, Heap, Prepared, State};
 use crate::fold::grouper::Groups;
 use crate::key::KeyRange;
 
-/// The most columns of a state.
-const MOST_INPUTS: usize = 3;
+/// The inputs of most states. Their list needs no allocation.
+const FEW_INPUTS: usize = 8;
 
 /// A lane that feeds a key or a state.
 pub(crate) struct Input {
@@ -26,6 +27,8 @@ pub(crate) struct StatePlan {
     pub(super) stored: bool,
     /// `None` if nothing feeds it.
     pub(super) inputs: Option<Vec<Input>>,
+    /// How many of the first of them a row must have.
+    required: usize,
     /// The lane whose valid rows are the only ones to take.
     condition: Option<usize>,
     pub(super) prepared: Prepared,
@@ -37,11 +40,23 @@ impl StatePlan {
             Some(words) if !stored => state.with_kind(|kind| kind.prepare(words))?,
             _ => Prepared::Nothing,
         };
-        Ok(Self { state, stored, inputs: Some(inputs), condition, prepared })
+        let required = state.required_inputs(stored).min(inputs.len());
+        Ok(Self { state, stored, inputs: Some(inputs), required, condition, prepared })
     }
 
     pub fn unfed(state: State) -> Self {
-        Self { state, stored: true, inputs: None, condition: None, prepared: Prepared::Nothing }
+        Self { state, stored: true, inputs: None, required: 0, condition: None, prepared: Prepared::Nothing }
+    }
+
+    /// A row that is null in one of these feeds nothing.
+    fn required_inputs(&self) -> &[Input] {
+        &self.inputs()[..self.required]
+    }
+
+    /// The bytes of the input at this place, which is a constant.
+    pub(super) fn constant(&self, place: usize) -> Option<&[u8]> {
+        let Words::Listed(constant) = self.inputs().get(place)?.words.as_ref()? else { return None };
+        constant.iter().next()
     }
 
     pub(super) fn inputs(&self) -> &[Input] {
@@ -68,7 +83,7 @@ pub(crate) struct Accumulator<'a> {
 impl<'a> Accumulator<'a> {
     pub fn new(plan: &'a StatePlan) -> Result<Self> {
         let cells = plan.state.with_kind(|kind| kind.cells(plan))?;
-        let may_miss = plan.condition.is_some() || plan.inputs().iter().any(|input| input.range.nullable);
+        let may_miss = plan.condition.is_some() || plan.required_inputs().iter().any(|input| input.range.nullable);
         Ok(Self { plan, cells, slots: 0, seen: may_miss.then(Vec::new) })
     }
 
@@ -82,9 +97,9 @@ impl<'a> Accumulator<'a> {
     ) -> Result<()> {
         let Some(inputs) = &self.plan.inputs else { return Ok(()) };
         self.slots = slots;
-        let limiting = inputs.iter().map(|input| input.lane).chain(self.plan.condition);
+        let limiting = self.plan.required_inputs().iter().map(|input| input.lane).chain(self.plan.condition);
         let valid = limiting.filter_map(|lane| lanes[lane].valid).reduce(|all, valid| all & valid);
-        let (mut groups, mut fed) = (groups, [None; MOST_INPUTS]);
+        let mut groups = groups;
         if let Some(valid) = valid {
             let valid = valid & Mask::first(rows);
             scratch.lanes.resize_with(scratch.lanes.len().max(inputs.len()), Lane::default);
@@ -94,19 +109,15 @@ impl<'a> Accumulator<'a> {
                 .for_each(|(input, lane)| lane.copy_kept(&lanes[input.lane], Some(&valid)));
             groups = restrict(groups, &valid, &mut scratch.runs, &mut scratch.rows);
         }
-        for (at, input) in inputs.iter().enumerate() {
-            fed[at] = Some(if valid.is_some() { &scratch.lanes[at] } else { &lanes[input.lane] });
-        }
         if let Some(seen) = &mut self.seen {
             seen.resize(slots, false);
             groups.for_each_run(|group, _| seen[group] = true);
         }
-        match fed {
-            [Some(first), second, third] => {
-                self.cells.add(&[first, second.unwrap_or(first), third.unwrap_or(first)][..inputs.len()], groups, slots)
-            }
-            _ => self.cells.add(&[], groups, slots),
-        }
+        let fed: SmallVec<[&Lane; FEW_INPUTS]> = match valid {
+            Some(_) => scratch.lanes[..inputs.len()].iter().collect(),
+            None => inputs.iter().map(|input| &lanes[input.lane]).collect(),
+        };
+        self.cells.add(&fed, groups, slots)
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -114,13 +125,13 @@ impl<'a> Accumulator<'a> {
     }
 
     /// The state's columns for these groups. All groups are then forgotten.
-    pub fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+    pub fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
         let layouts = self.plan.state.layouts();
-        let Some(inputs) = &self.plan.inputs else { return vec![Column::of_nulls(groups.len()); layouts.len()] };
-        let mut columns = self.cells.take(groups);
-        for (column, layout) in columns.iter_mut().zip(layouts) {
+        let Some(inputs) = &self.plan.inputs else { return Ok(vec![Column::of_nulls(groups.len()); layouts.len()]) };
+        let mut columns = self.cells.take(groups)?;
+        for (at, (column, layout)) in columns.iter_mut().zip(layouts).enumerate() {
             if layout == Layout::Text {
-                column.words = inputs.last().and_then(|input| input.words.clone());
+                column.words = inputs.get(at).and_then(|input| input.words.clone());
             }
             if let Some(seen) = &self.seen {
                 (0..groups.len()).filter(|&row| !seen[groups[row] as usize]).for_each(|row| column.set_null(row));
@@ -128,7 +139,7 @@ impl<'a> Accumulator<'a> {
         }
         self.seen.iter_mut().for_each(Vec::clear);
         self.slots = 0;
-        columns
+        Ok(columns)
     }
 }
 

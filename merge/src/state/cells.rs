@@ -7,13 +7,13 @@ use crate::fold::grouper::Groups;
 /// Up to this many groups, one pass in vectors for each of them is quicker than adding each row to its own.
 pub(super) const FEW_GROUPS: usize = 8;
 
-/// One state for each group. It never sees a null.
+/// One state for each group. It sees a null only if its kind [takes them](super::Kind::required_inputs).
 pub(super) trait Cells {
     /// Makes room for `slots` groups and adds a block, whose lanes are in the order of the plan's inputs.
     fn add(&mut self, lanes: &[&Lane], groups: Groups, slots: usize) -> Result<()>;
 
     /// The columns of these groups. All groups are then forgotten.
-    fn take(&mut self, groups: &[u32]) -> Vec<Column>;
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>>;
 
     /// The memory in use beyond [`State::group_bytes`](super::State::group_bytes) for each slot.
     fn heap_bytes(&self) -> usize {

@@ -64,7 +64,7 @@ impl Cells for Counts {
         Ok(())
     }
 
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
-        vec![column_of(&std::mem::take(&mut self.cells), groups, |&count| count)]
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
+        Ok(vec![column_of(&std::mem::take(&mut self.cells), groups, |&count| count)])
     }
 }

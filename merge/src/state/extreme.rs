@@ -13,6 +13,8 @@ pub(super) struct Extreme<const GREATEST: bool>(pub Of);
 pub(super) enum Of {
     Value(ColumnType),
     TimeAndValue(ColumnType),
+    /// What is compared first, and the value that goes with it.
+    Pair(ColumnType, ColumnType),
     /// The high and the low half of a decimal.
     Halves {
         scale: u8,
@@ -24,6 +26,8 @@ impl<const GREATEST: bool> Kind for Extreme<GREATEST> {
         let name = match (self.0, GREATEST) {
             (Of::TimeAndValue(_), false) => "first",
             (Of::TimeAndValue(_), true) => "last",
+            (Of::Pair(..), false) => "arg_min",
+            (Of::Pair(..), true) => "arg_max",
             (_, false) => "min",
             (_, true) => "max",
         };
@@ -34,6 +38,7 @@ impl<const GREATEST: bool> Kind for Extreme<GREATEST> {
         match self.0 {
             Of::Value(of) => vec![of.into()],
             Of::TimeAndValue(of) => vec![Layout::Integers, of.into()],
+            Of::Pair(by, of) => vec![by.into(), of.into()],
             Of::Halves { .. } => vec![Layout::Integers; 2],
         }
     }
@@ -49,14 +54,14 @@ impl<const GREATEST: bool> Kind for Extreme<GREATEST> {
     fn cells<'a>(&self, _: &'a StatePlan) -> Result<Box<dyn Cells + 'a>> {
         Ok(match self.0 {
             Of::Value(_) => Box::new(Singles::<GREATEST>::default()),
-            Of::TimeAndValue(_) | Of::Halves { .. } => Box::new(Pairs::<GREATEST>::default()),
+            Of::TimeAndValue(_) | Of::Pair(..) | Of::Halves { .. } => Box::new(Pairs::<GREATEST>::default()),
         })
     }
 
     fn read(&self, _: Reading, columns: &[&Column]) -> Result<Finished> {
         Ok(match self.0 {
             Of::Value(of) => Finished::Plain(of, columns[0].clone()),
-            Of::TimeAndValue(of) => Finished::Plain(of, columns[1].clone()),
+            Of::TimeAndValue(of) | Of::Pair(_, of) => Finished::Plain(of, columns[1].clone()),
             Of::Halves { scale } => Finished::of_halves(scale, columns[0], columns[1]),
         })
     }
@@ -97,8 +102,8 @@ impl<const GREATEST: bool> Cells for Singles<GREATEST> {
         Ok(())
     }
 
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
-        vec![column_of(&std::mem::take(&mut self.cells), groups, |&code| code)]
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
+        Ok(vec![column_of(&std::mem::take(&mut self.cells), groups, |&code| code)])
     }
 }
 
@@ -132,8 +137,8 @@ impl<const GREATEST: bool> Cells for Pairs<GREATEST> {
         Ok(())
     }
 
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
         let cells = std::mem::take(&mut self.cells);
-        vec![column_of(&cells, groups, |cell| cell.0), column_of(&cells, groups, |cell| cell.1)]
+        Ok(vec![column_of(&cells, groups, |cell| cell.0), column_of(&cells, groups, |cell| cell.1)])
     }
 }

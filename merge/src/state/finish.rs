@@ -1,7 +1,8 @@
 //! What can be read from states, and the answers that this gives.
 
 use furldb_codecs::expression::join_halves;
-use furldb_codecs::value::{float_to_code, unsigned_to_code};
+use furldb_codecs::sketch::Rank;
+use furldb_codecs::value::{code_to_unsigned, float_to_code, unsigned_to_code};
 use furldb_codecs::{Column, ColumnType, Error};
 
 /// What to read from a state.
@@ -29,6 +30,10 @@ pub enum Reading {
     MightContain(Option<u64>),
     /// The share of a bloom set's bits that are set.
     Fill,
+    /// The value of this rank among all of a group's.
+    Rank(Rank),
+    /// The number at this share of the way from the least of them to the greatest.
+    Between(f64),
 }
 
 /// The answers for one metric.
@@ -48,7 +53,8 @@ pub enum Finished {
 }
 
 impl Finished {
-    pub(super) fn wide(scale: u8, rows: usize, units: impl Fn(usize) -> Option<i128>) -> Self {
+    /// Decimals with these `units`.
+    pub fn wide(scale: u8, rows: usize, units: impl Fn(usize) -> Option<i128>) -> Self {
         Self::Wide {
             scale,
             high: (0..rows).map(|row| Some((units(row)? >> 64) as i64)).collect(),
@@ -56,13 +62,24 @@ impl Finished {
         }
     }
 
-    pub(super) fn floats(rows: usize, value: impl Fn(usize) -> Option<f64>) -> Self {
+    /// Floats.
+    pub fn floats(rows: usize, value: impl Fn(usize) -> Option<f64>) -> Self {
         Self::Plain(ColumnType::Float64, (0..rows).map(|row| value(row).map(float_to_code)).collect())
     }
 
     /// The decimals that have these [halves](furldb_codecs::expression::Function::High).
     pub fn of_halves(scale: u8, high: &Column, low: &Column) -> Self {
         Self::wide(scale, low.rows(), |row| Some(join_halves(high.get(row)?, low.codes[row])))
+    }
+
+    /// The code of a row, or the units of a decimal.
+    pub fn code(&self, row: usize) -> Option<i128> {
+        match self {
+            Self::Plain(_, column) => column.get(row).map(i128::from),
+            Self::Wide { high, low, .. } => {
+                Some(i128::from(high.get(row)?) << 64 | i128::from(code_to_unsigned(low.codes[row])))
+            }
+        }
     }
 
     /// The columns to sort by.

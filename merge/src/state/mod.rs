@@ -7,14 +7,18 @@ mod accumulator;
 mod bloom;
 mod cells;
 mod count;
+mod distribution;
 mod extreme;
 mod finish;
 mod heap;
+mod histogram;
 mod hll;
 mod moments;
 mod quantiles;
+mod rows;
 mod sketches;
 mod sum;
+mod trace;
 
 use furldb_codecs::dictionary::Words;
 use furldb_codecs::{Column, ColumnType, Layout, Result};
@@ -24,7 +28,9 @@ use self::cells::Cells;
 use self::extreme::{Extreme, Of};
 pub use self::finish::{Finished, Reading};
 pub(crate) use self::heap::Heap;
+pub use self::rows::{Edge, fields_of_rows};
 use self::sketches::Prepared;
+pub use self::trace::{Amount, Measure, Sample, Trace};
 
 /// What is kept of a group's values. Most variants carry the type of those values.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +61,21 @@ pub enum State {
     WideMin(u8),
     /// The greatest such decimal.
     WideMax(u8),
+    /// The least value of the first type, and the least of the second that comes with it. It is fed both.
+    ArgMin(ColumnType, ColumnType),
+    /// The same for the greatest.
+    ArgMax(ColumnType, ColumnType),
+    /// All the values.
+    Values(ColumnType),
+    /// Counts between bounds. It is fed the value, and as constant bytes the bounds, which are little-endian floats.
+    Histogram(ColumnType),
+    /// The time at one edge, and the greatest of the rows that have it. It is fed the time and the fields of the row.
+    /// From a state that has ties, it also takes as constant bytes which fields to keep, as little-endian `u16`s.
+    Row(Edge),
+    /// The same with all the different rows that have that time, so that it can give any choice of fields.
+    TiedRows(Edge),
+    /// A [`Trace`] of the samples of one series. It is fed their time and value.
+    Trace(Measure),
 }
 
 /// All that is particular to one kind of [`State`].
@@ -81,6 +102,11 @@ trait Kind {
         Ok(Prepared::Nothing)
     }
 
+    /// How many of its first inputs an event must have a value in.
+    fn required_inputs(&self) -> usize {
+        usize::MAX
+    }
+
     /// About the memory of an empty one.
     fn group_bytes(&self) -> usize;
 
@@ -101,6 +127,13 @@ impl State {
             Self::Last(of) => ask(&Extreme::<true>(Of::TimeAndValue(of))),
             Self::WideMin(scale) => ask(&Extreme::<false>(Of::Halves { scale })),
             Self::WideMax(scale) => ask(&Extreme::<true>(Of::Halves { scale })),
+            Self::ArgMin(by, of) => ask(&Extreme::<false>(Of::Pair(by, of))),
+            Self::ArgMax(by, of) => ask(&Extreme::<true>(Of::Pair(by, of))),
+            Self::Values(of) => ask(&distribution::Values { of }),
+            Self::Histogram(of) => ask(&histogram::Counts { of }),
+            Self::Row(edge) => ask(&rows::Rows { edge, keeps_ties: false }),
+            Self::TiedRows(edge) => ask(&rows::Rows { edge, keeps_ties: true }),
+            Self::Trace(measure) => ask(&measure),
             Self::Moments(of) => ask(&moments::Moments { of }),
             Self::Hll(of, precision) => ask(&hll::Distinct { of: Some(of), precision }),
             Self::HllUnion(precision) => ask(&hll::Distinct { of: None, precision }),
@@ -133,6 +166,11 @@ impl State {
     /// not fit its type.
     pub fn finish(self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
         self.with_kind(|kind| kind.read(reading, columns))
+    }
+
+    /// How many of its first inputs a row must have a value in, to feed it.
+    pub(crate) fn required_inputs(&self, stored: bool) -> usize {
+        if stored { usize::MAX } else { self.with_kind(|kind| kind.required_inputs()) }
     }
 
     /// About the memory of an empty one.

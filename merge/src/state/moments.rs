@@ -115,12 +115,12 @@ impl Cells for Spreads {
         Ok(())
     }
 
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
         let cells = std::mem::take(&mut self.cells);
-        vec![
+        Ok(vec![
             column_of(&cells, groups, |cell| cell.count),
             column_of(&cells, groups, |cell| float_to_code(cell.mean)),
             column_of(&cells, groups, |cell| float_to_code(cell.squares)),
-        ]
+        ])
     }
 }

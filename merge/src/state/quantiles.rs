@@ -35,8 +35,9 @@ impl Kind for Quantile {
 
     fn read(&self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
         let Reading::Quantile(quantile) = reading else { return Err(reading.not_of("a quantile sketch")) };
+        let mut sketch = Quantiles::new();
         let read = |stored: &[u8]| {
-            let mut sketch = Quantiles::new();
+            sketch.clear();
             sketch.fold(stored)?;
             Ok(sketch.quantile(quantile).map(float_to_code))
         };

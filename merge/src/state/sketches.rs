@@ -1,8 +1,10 @@
 //! What the states that are sketches share.
 
 use furldb_codecs::dictionary::Words;
+use furldb_codecs::expression::Scalar;
 use furldb_codecs::kernels::Kernels;
 use furldb_codecs::sketch::Sketch;
+use furldb_codecs::tuple::ColumnBuilder;
 use furldb_codecs::{Column, Lane, Result, Strings};
 
 use super::{Cells, Heap, StatePlan};
@@ -48,6 +50,24 @@ pub(super) fn read_each(
         Ok(answer)
     };
     (0..column.rows()).map(answer).collect()
+}
+
+/// As [`read_each`], for values that may be texts.
+pub(super) fn read_values(column: &Column, mut read: impl FnMut(&[u8]) -> Result<Scalar<'static>>) -> Result<Column> {
+    let heaps = Heap::of(column);
+    let mut values = ColumnBuilder::default();
+    for row in 0..column.rows() {
+        match column.get(row) {
+            Some(code) => Heap::read(&heaps, code, |stored| read(stored).map(|value| values.push(&value)))?,
+            None => values.push(&Scalar::Null),
+        }
+    }
+    Ok(values.finish())
+}
+
+/// A column with a row for each of `blobs`.
+pub(super) fn column_of_blobs(blobs: Strings) -> Column {
+    Column::from(Vec::from_iter(0..blobs.len() as i64)).with_words(Some(blobs.into()))
 }
 
 /// Sketches to which each event adds the `item` of its code.
@@ -120,13 +140,13 @@ impl<S: Sketch, F: FnMut(&mut S, &[i64]) -> Result<()>> Cells for Sketches<'_, S
         outcome
     }
 
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
         let (mut cells, mut blobs) = (std::mem::take(&mut self.cells), Strings::default());
         for &group in groups {
             blobs.push_with(|bytes| std::mem::replace(&mut cells[group as usize], self.empty.clone()).store(bytes));
         }
         self.heap_bytes = 0;
-        vec![Column::from((0..groups.len() as i64).collect::<Vec<_>>()).with_words(Some(blobs.into()))]
+        Ok(vec![column_of_blobs(blobs)])
     }
 
     fn heap_bytes(&self) -> usize {

@@ -122,12 +122,12 @@ impl Cells for ExactSum {
         Ok(())
     }
 
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
         let cells = std::mem::take(&mut self.cells);
-        vec![
+        Ok(vec![
             column_of(&cells, groups, |&sum| split_halves(sum).1),
             column_of(&cells, groups, |&sum| split_halves(sum).0),
-        ]
+        ])
     }
 }
 
@@ -164,7 +164,7 @@ impl Cells for FloatSum {
         Ok(())
     }
 
-    fn take(&mut self, groups: &[u32]) -> Vec<Column> {
-        vec![column_of(&std::mem::take(&mut self.cells), groups, |&sum| float_to_code(sum))]
+    fn take(&mut self, groups: &[u32]) -> Result<Vec<Column>> {
+        Ok(vec![column_of(&std::mem::take(&mut self.cells), groups, |&sum| float_to_code(sum))])
     }
 }

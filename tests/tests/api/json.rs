@@ -147,6 +147,7 @@ fn a_query_on_one_path_does_not_touch_the_bytes_of_another() {
         let file = std::fs::OpenOptions::new().write(true).open(file).unwrap();
         std::os::unix::fs::FileExt::write_at(&file, b"?", at as u64).unwrap();
     }
+    let scene = scene.reopen();
     let sum = all().metric(Metric::sum(col("attrs").get("n").cast(ColumnType::Int64)));
     assert_eq!(scene.rows(&sum), [(0..30_000).map(scatter).sum::<u64>().to_string()]);
     assert!(scene.query(&all().group_by(col("attrs").get_text("other"))).is_err());

@@ -48,6 +48,10 @@ stored_struct! {
         add_columns: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         other_fields: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        series: Option<Vec<String>>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        primary_key: Vec<String>,
     }
 }
 
@@ -127,6 +131,8 @@ stored_enum! {
         Month,
         Quarter,
         Year,
+        Shifted { span: Duration, offset: Duration },
+        Months { count: u32, first: u32, offset: i64 },
     }
 }
 
@@ -135,6 +141,8 @@ stored_struct! {
         function: Function,
         #[serde(rename = "column")]
         input: Option<Expr>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        others: Vec<Expr>,
         filter: Option<Filter>,
         name: Option<String>,
     }
@@ -155,6 +163,28 @@ stored_enum! {
         Quantile(quantile: f64),
         Hll { precision: Option<u8>, image: bool },
         Bloom { capacity: u64, rate: f64, reading: BloomReading },
+        ArgMin,
+        ArgMax,
+        AnyValue,
+        Histogram(bounds: Vec<f64>),
+        Increase,
+        Rate,
+        TimeWeightedAvg,
+        Row(edge: Edge),
+    }
+}
+
+stored_enum! {
+    Edge for furldb_merge::Edge {
+        Earliest,
+        Latest,
+    }
+}
+
+stored_enum! {
+    Measure for furldb_merge::Measure {
+        Increase(of: ColumnType),
+        Area(of: ColumnType),
     }
 }
 
@@ -215,6 +245,8 @@ stored_struct! {
         state: State,
         #[serde(rename = "column")]
         input: Option<Expr>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        others: Vec<Expr>,
         filter: Option<Filter>,
     }
 }
@@ -234,6 +266,11 @@ stored_enum! {
         Quantiles(of: ColumnType),
         WideMin(scale: u8),
         WideMax(scale: u8),
+        ArgMin(by: ColumnType, of: ColumnType),
+        ArgMax(by: ColumnType, of: ColumnType),
+        Histogram(of: ColumnType),
+        TiedRows(edge: Edge),
+        Trace(measure: Measure),
     }
 }
 

@@ -2,10 +2,9 @@
 
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_merge::fold::GroupKey;
-use roaring::RoaringBitmap;
 
 use super::method::Method;
-use super::selection::{Selection, rows_passing};
+use super::selection::Selection;
 use crate::catalog::{Sidecar, SourceId, whole_buckets};
 use crate::draft::Draft;
 use crate::error::Result;
@@ -24,7 +23,7 @@ pub(super) fn erase(
 ) -> Result<u64> {
     let table = &selection.table;
     let taken = taken_rows(selection);
-    mark(draft, SourceId::Raw, |entry| Ok(selection.rows_of(entry)))?;
+    draft.mark(SourceId::Raw, |entry| Ok(selection.rows_of(entry)))?;
 
     for (sidecar, method) in table.schema.sidecars().zip(methods) {
         let source = sidecar.source();
@@ -37,7 +36,7 @@ pub(super) fn erase(
         };
         let mut remove = |source, others: Predicate| {
             let times = others.possible_codes(table.schema.time);
-            mark(draft, source, |entry| Ok(selection.rows_of(entry) | rows_within(producer, entry, &others, &times)?))
+            draft.mark(source, |entry| Ok(selection.rows_of(entry) | producer.rows_within(entry, &others, &times)?))
         };
         remove(source, Predicate::any([emptied.clone(), stale]))?;
         remove(SourceId::Sealed(sidecar.id), emptied)?;
@@ -50,28 +49,10 @@ pub(super) fn erase(
     count_from(producer, table, &taken, table.horizon(SourceId::Raw, now))
 }
 
-/// Marks as deleted the `rows_of` each segment of a source.
-fn mark(draft: &mut Draft, source: SourceId, rows_of: impl Fn(&Entry) -> Result<RoaringBitmap>) -> Result<()> {
-    let table = draft.table();
-    let mut edits = Vec::new();
-    for entry in &table.source(source).segments {
-        let rows = rows_of(entry)?;
-        if !rows.is_empty() {
-            edits.push(entry.without(rows).into_edit(table.id, source));
-        }
-    }
-    draft.apply(edits)
-}
-
 /// Marks as deleted the rows that a source has at these `times`.
 pub(super) fn mark_times(producer: &Producer, draft: &mut Draft, source: SourceId, times: Spans<i64>) -> Result<()> {
     let predicate = draft.table().during(times.clone());
-    mark(draft, source, |entry| rows_within(producer, entry, &predicate, &times))
-}
-
-/// The rows that pass `predicate`, which only rows of these `times` can. Other segments are not opened.
-fn rows_within(producer: &Producer, entry: &Entry, predicate: &Predicate, times: &Spans<i64>) -> Result<RoaringBitmap> {
-    if entry.touches(times) { rows_passing(producer, entry, predicate) } else { Ok(RoaringBitmap::new()) }
+    draft.mark(source, |entry| producer.rows_within(entry, &predicate, &times))
 }
 
 /// The raw segments that lose rows, each as if it had no others.
@@ -90,7 +71,7 @@ fn taken_rows(selection: &Selection) -> Vec<Entry> {
 fn count_from(producer: &Producer, table: &TableState, raw: &[Entry], start: i64) -> Result<u64> {
     let later = table.during(Spans::starting_at(start));
     let count = |entry: &Entry| {
-        if entry.times.0 >= start { Ok(entry.live_rows()) } else { Ok(rows_passing(producer, entry, &later)?.len()) }
+        if entry.times.0 >= start { Ok(entry.live_rows()) } else { Ok(producer.rows_passing(entry, &later)?.len()) }
     };
     raw.iter().map(count).sum()
 }

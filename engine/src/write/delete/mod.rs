@@ -53,6 +53,7 @@ pub(super) fn plan<'e>(engine: &'e Engine, request: &Request, now: i64) -> Resul
     let mut deletes = Deletes::default();
     for mut selection in select_in_turn(engine, &producer, &claim, request, &tables)? {
         let methods = method::for_each_sidecar(&selection.table, &selection.predicate, now)?;
+        selection.check_purposes(&producer, now)?;
         selection.test_rows(&producer)?;
         let mut draft = Draft::of(&selection.table);
         deletes.rows += erase::erase(&producer, &mut draft, &selection, &methods, now)?;

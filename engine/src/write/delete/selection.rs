@@ -3,24 +3,24 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use furldb_codecs::ScanPlan;
-use furldb_codecs::filter::Predicate;
+use furldb_codecs::filter::{Predicate, Spans};
 use roaring::RoaringBitmap;
 
 use super::method::mixed_times;
-use crate::define::Filter;
-use crate::error::{Error, Result};
+use crate::catalog::SourceId;
+use crate::error::{Error, Result, invalid};
 use crate::produce::Producer;
 use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, Manifest, TableId, TableState};
-
-/// This many blocks are read between two looks at whether to stop.
-const BLOCKS_AT_ONCE: usize = 4;
+use crate::write::deletion::{Deletion, Purpose};
+use crate::write::primary_key::duplicate_of_stored;
 
 pub(super) struct Selection {
     pub table: Arc<TableState>,
     /// Holds for the rows that any of the transaction's filters takes.
     pub predicate: Predicate,
+    /// Each of those, in order.
+    deletes: Vec<(Predicate, Purpose)>,
     /// Whether one of them holds a predicate of the caller's.
     calls_caller: bool,
     /// The rows that pass, of each segment that has been tested. Some may have been deleted by others since.
@@ -29,14 +29,20 @@ pub(super) struct Selection {
 
 impl Selection {
     /// For those of `deletes` that are from the table `id`. No row is tested yet.
-    pub fn new(manifest: &Manifest, id: TableId, deletes: &[(TableId, Filter)]) -> Result<Self> {
+    pub fn new(manifest: &Manifest, id: TableId, deletes: &[Deletion]) -> Result<Self> {
         let dropped = || Error::NotFound("a table to delete from was dropped before the commit".into());
         let table = manifest.tables.get(&id).cloned().ok_or_else(dropped)?;
-        let filters = deletes.iter().filter(|(table, _)| *table == id);
-        let calls_caller = filters.clone().any(|(_, filter)| filter.has_custom_test());
-        let predicates = filters.map(|(_, filter)| table.schema.bind_filter(Some(filter)));
-        let predicate = Predicate::any(predicates.collect::<Result<Vec<_>>>()?);
-        Ok(Self { table, predicate, calls_caller, passed: HashMap::new() })
+        let own = || deletes.iter().filter(|deletion| deletion.table == id);
+        let calls_caller = own().any(|deletion| deletion.rows.calls_caller());
+        let bound = own().map(|deletion| Ok((deletion.rows.bind(&table.schema)?, deletion.purpose)));
+        let deletes = bound.collect::<Result<Vec<_>>>()?;
+        if calls_caller && own().any(|deletion| matches!(deletion.purpose, Purpose::Correct(_) | Purpose::Insert)) {
+            invalid!(
+                "a delete by a caller's predicate cannot be in one commit with a correction, or an insert by primary key"
+            );
+        }
+        let predicate = Predicate::any(deletes.iter().map(|(predicate, _)| predicate.clone()));
+        Ok(Self { table, predicate, deletes, calls_caller, passed: HashMap::new() })
     }
 
     /// Takes over what was found in an `earlier` state of the table, unless its definition has changed.
@@ -77,7 +83,33 @@ impl Selection {
     pub fn test_rows(&mut self, producer: &Producer) -> Result<()> {
         for (predicate, entries) in self.untested() {
             for entry in entries {
-                self.passed.insert(entry.id, rows_passing(producer, &entry, &predicate)?);
+                self.passed.insert(entry.id, producer.rows_passing(&entry, &predicate)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails unless each delete finds what its purpose expects, among the rows that have not expired.
+    pub fn check_purposes(&self, producer: &Producer, now: i64) -> Result<()> {
+        let table = &self.table;
+        let expects = |(_, purpose): &(Predicate, Purpose)| matches!(purpose, Purpose::Correct(_) | Purpose::Insert);
+        let Some(last) = self.deletes.iter().rposition(expects) else { return Ok(()) };
+        let unexpired = table.during(Spans::starting_at(table.horizon(SourceId::Raw, now)));
+        let mut left: Vec<Entry> = table.raw().iter().map(|entry| Entry::clone(entry)).collect();
+        for (predicate, purpose) in &self.deletes[..=last] {
+            let predicate = Predicate::all([predicate.clone(), unexpired.clone()]);
+            let times = predicate.possible_codes(table.schema.time);
+            let mut found = 0;
+            for entry in &mut left {
+                let rows = producer.rows_within(entry, &predicate, &times)?;
+                if *purpose == Purpose::Insert && !rows.is_empty() {
+                    return Err(duplicate_of_stored(&table.schema, entry, &rows)?);
+                }
+                found += rows.len();
+                *entry = entry.without(rows);
+            }
+            if matches!(*purpose, Purpose::Correct(read) if read != found) {
+                return Err(Error::Conflict(table.schema.def().name.clone()));
             }
         }
         Ok(())
@@ -91,16 +123,4 @@ impl Selection {
             (None, _) => RoaringBitmap::new(),
         }
     }
-}
-
-/// The numbers of the live rows of a segment that pass `predicate`.
-pub(super) fn rows_passing(producer: &Producer, entry: &Entry, predicate: &Predicate) -> Result<RoaringBitmap> {
-    let plan = ScanPlan::new(entry.rows()?, predicate, true)?;
-    let mut rows = RoaringBitmap::new();
-    for blocks in plan.blocks().chunks(BLOCKS_AT_ONCE) {
-        producer.check_open()?;
-        rows |= plan.row_numbers_in(blocks)?;
-    }
-    rows.optimize();
-    Ok(rows)
 }

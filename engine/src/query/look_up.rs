@@ -1,0 +1,104 @@
+//! Reads what a query or a delete looks up, from the same snapshot.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use furldb_codecs::expression::Mapping;
+use furldb_codecs::filter::Predicate;
+use furldb_codecs::{ScanPlan, Scanner};
+use furldb_merge::{Collector, Frame};
+
+use super::builder::Group;
+use super::{Query, Snapshot};
+use crate::catalog::shown_type;
+use crate::define::look_up::{Found, LookUp};
+use crate::define::{Expr, Filter, Metric, col};
+use crate::error::{Result, invalid};
+
+impl Query {
+    /// Its expressions, outside its filter and its metrics.
+    fn values_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let groups =
+            self.groups.iter_mut().filter_map(|group| if let Group::Value(value) = group { Some(value) } else { None });
+        let keys = self.edge.iter_mut().flat_map(|(_, keys)| keys);
+        groups.chain(keys).chain(self.columns.iter_mut().flatten()).chain(self.order.iter_mut().map(|(value, _)| value))
+    }
+
+    fn looks_up(&self) -> bool {
+        let keys = self.edge.iter().flat_map(|(_, keys)| keys);
+        let mut values = keys.chain(self.columns.iter().flatten()).chain(self.order.iter().map(|(value, _)| value));
+        values.any(Expr::looks_up)
+            || self.groups.iter().any(|group| matches!(group, Group::Value(value) if value.looks_up()))
+            || self.metrics.iter().any(Metric::looks_up)
+            || self.filter.iter().any(Filter::looks_up)
+    }
+}
+
+impl Snapshot {
+    /// The same query, with its look-ups read.
+    pub(super) fn resolved<'q>(&self, query: &'q Query) -> Result<Cow<'q, Query>> {
+        if !query.looks_up() {
+            return Ok(Cow::Borrowed(query));
+        }
+        let mut query = query.clone();
+        let find = &mut self.finder();
+        query.values_mut().try_for_each(|value| value.resolve(find))?;
+        query.metrics.iter_mut().try_for_each(|metric| metric.resolve(find))?;
+        query.filter.iter_mut().try_for_each(|filter| filter.resolve(find))?;
+        Ok(Cow::Owned(query))
+    }
+
+    /// Reads the look-ups of a filter.
+    pub(crate) fn resolve(&self, filter: &mut Filter) -> Result<()> {
+        filter.resolve(&mut self.finder())
+    }
+
+    /// Look-ups of the same value share their mapping, which makes equal expressions of them.
+    fn finder(&self) -> impl FnMut(&LookUp) -> Result<Found> {
+        let mut known: Vec<(String, Expr, Found)> = Vec::new();
+        move |look_up| {
+            if let Some((.., found)) =
+                known.iter().find(|(table, value, _)| *table == look_up.table && *value == look_up.value)
+            {
+                return Ok(found.clone());
+            }
+            let found = self.find(look_up)?;
+            known.push((look_up.table.clone(), look_up.value.clone(), found.clone()));
+            Ok(found)
+        }
+    }
+
+    fn find(&self, look_up: &LookUp) -> Result<Found> {
+        let table = self.manifest.table(&look_up.table)?;
+        let schema = &table.schema;
+        if schema.def().primary_key.is_empty() {
+            invalid!("table {:?} has no primary key to look rows up by", look_up.table);
+        }
+        let mut wanted = look_up.value.clone();
+        wanted.resolve(&mut self.finder())?;
+        let value = schema.bind_expr(&wanted)?;
+        if value.bounds.is_wide() {
+            invalid!("{wanted} may have more than 18 digits, so it cannot be looked up");
+        }
+        let keys =
+            schema.def().primary_key.iter().map(|name| schema.bind_expr(&col(name))).collect::<Result<Vec<_>>>()?;
+        let columns: Vec<_> = keys.iter().chain([&value]).map(|typed| typed.expression.clone()).collect();
+        let mut frames = Vec::new();
+        let mut scanner = Scanner::default();
+        for entry in table.raw() {
+            let mut rest = Some(entry.rows()?);
+            while let Some(rows) = rest {
+                let mut scan = ScanPlan::new(rows, &Predicate::TRUE, false)?;
+                frames.push(Collector::read_all(&mut scan, &columns, &mut scanner)?);
+                rest = scan.rest();
+            }
+        }
+        let mut columns = Frame::concat(frames, columns.len())?.columns;
+        let values = columns.pop().unwrap_or_default();
+        Ok(Found {
+            key_types: keys.iter().map(|key| key.of).collect(),
+            of: shown_type(&wanted, &value),
+            mapping: Arc::new(Mapping::new(columns, values)?),
+        })
+    }
+}
