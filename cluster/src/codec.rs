@@ -7,8 +7,8 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf;
-use furldb::{ColumnType, Query, SplitQuery, TableDef};
-use furldb_sql::translate::Shape;
+use furldb::{Query, SplitQuery, TableDef};
+use furldb_sql::translate::{Pick, Shape};
 use prost::Message;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 enum Node {
     Scan { split: (TableDef, Query), databases: Arc<[u128]>, partitions: u16, description: String },
     Fold { split: (TableDef, Query), shuffled: bool },
-    Shape { schema: Vec<u8>, picks: Vec<(usize, Option<ColumnType>)> },
+    Shape { schema: Vec<u8>, picks: Vec<Pick> },
 }
 
 #[derive(Debug)]
@@ -64,7 +64,7 @@ impl PhysicalExtensionCodec for Codec {
             Node::Fold { split, shuffled } => Arc::new(FoldExec::new(confined(split)?, input()?, shuffled)),
             Node::Shape { schema, picks } => {
                 let (input, schema) = (input()?, protobuf::Schema::decode(&schema[..]).map_err(failure)?);
-                if picks.iter().any(|&(at, _)| at >= input.schema().fields().len()) {
+                if picks.iter().filter_map(|pick| pick.place()).any(|at| at >= input.schema().fields().len()) {
                     return Err(failure("a plan is malformed: it picks a column that is not there"));
                 }
                 Arc::new(ShapeExec::new(Arc::new(Shape { schema: Arc::new((&schema).try_into()?), picks }), input))

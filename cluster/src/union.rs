@@ -77,6 +77,11 @@ impl Table {
             def.rollups.extend(new.into_iter().cloned());
             def.retention = def.retention.into_iter().chain(other.retention).min();
             def.keep_raw &= other.keep_raw;
+            if def.series_columns() != other.series_columns() {
+                // Steps would mean something else on each worker.
+                def.series = None;
+                def.order_by.clear();
+            }
         }
         for column in def.columns.iter_mut().filter(|column| column.name != def.time) {
             column.nullable = defs().any(|other| other.find_column(&column.name).is_none_or(|other| other.nullable));
@@ -113,9 +118,7 @@ impl Table {
                 return Err(clash(format!("column {:?}", column.name), (first, kind(column)), (address, kind(other))));
             }
         }
-        let mut bare = TableDef::new(name, time);
-        bare.columns.clone_from(&self.def.columns);
-        Ok(bare)
+        Ok(self.def.bare())
     }
 }
 

@@ -79,6 +79,29 @@ impl Rows {
         self.schema.clone()
     }
 
+    /// The batches that have rows, unless they pass one of these limits.
+    pub(crate) async fn collect_within(
+        mut self,
+        most_rows: usize,
+        most_bytes: usize,
+    ) -> Result<Option<Vec<RecordBatch>>> {
+        let mut batches = Vec::new();
+        let (mut rows, mut bytes) = (0, 0);
+        while let Some(batch) = self.try_next().await? {
+            rows += batch.num_rows();
+            bytes += batch
+                .columns()
+                .iter()
+                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
+                .sum::<usize>();
+            if rows > most_rows || bytes > most_bytes {
+                return Ok(None);
+            }
+            batches.extend((batch.num_rows() > 0).then_some(batch));
+        }
+        Ok(Some(batches))
+    }
+
     /// All the batches. There may be none.
     pub async fn collect(self) -> Result<Vec<RecordBatch>> {
         self.try_collect().await

@@ -11,9 +11,12 @@ use crate::budget::Timeout;
 use crate::error::{Surroundings, refuse};
 use crate::functions::INTERNAL;
 use crate::interrupt::Signal;
-use crate::statement::{self, Context};
+use crate::statement::{self, Block, Command, Context};
 use crate::zone::{self, InZone};
 use crate::{FurlSchema, Interrupt, Local, Outcome, Result, Source, external, with_furl};
+
+/// How often a change is tried while other commits keep changing the rows that it has read.
+const MOST_ATTEMPTS: usize = 100;
 
 /// Runs SQL on a database. It needs a Tokio runtime, and starts in about a millisecond.
 ///
@@ -27,6 +30,7 @@ pub struct Session {
     interrupt: Interrupt,
     has_written: bool,
     notices: Vec<String>,
+    block: Block,
 }
 
 impl std::fmt::Debug for Session {
@@ -68,7 +72,15 @@ impl Session {
     pub fn build(database: Option<Database>, builder: SessionStateBuilder) -> Self {
         let (state, catalog) = (Arc::new(builder.build()), Arc::new(MemoryCatalogProvider::new()));
         state.catalog_list().register_catalog(state.config_options().catalog.default_catalog.clone(), catalog.clone());
-        Self { database, state, catalog, interrupt: Interrupt::default(), has_written: false, notices: Vec::new() }
+        Self {
+            database,
+            state,
+            catalog,
+            interrupt: Interrupt::default(),
+            has_written: false,
+            notices: Vec::new(),
+            block: Block::Closed,
+        }
     }
 
     /// Runs one statement, which may end with a semicolon. All that it reads comes from one snapshot.
@@ -101,11 +113,42 @@ impl Session {
             }
         };
         let outcome = outcome.await;
+        if outcome.is_err() {
+            self.block.fail();
+        }
         signal.explain(outcome)
     }
 
-    async fn run(&mut self, source: Arc<dyn Source>, sql: &str, signal: Arc<Signal>) -> Result<Outcome> {
-        let statement = statement::parse(sql)?;
+    async fn run(&mut self, mut source: Arc<dyn Source>, sql: &str, signal: Arc<Signal>) -> Result<Outcome> {
+        let mut attempts = 0;
+        loop {
+            let parsed = statement::parse(sql)?;
+            if matches!(self.block, Block::Failed) && !parsed.ends_transaction {
+                refuse!("a statement of this transaction has failed; end it with ROLLBACK");
+            }
+            if let Some(local) = source.as_local().filter(|_| parsed.may_read)
+                && let Some(preview) = self.block.preview(local).await?
+            {
+                source = Arc::new(preview);
+            }
+            let stands_alone = !self.block.is_open();
+            let outcome = self.attempt(source.clone(), parsed.command, signal.clone()).await;
+            let was_overtaken = match outcome.as_ref().err().and_then(|error| error.engine()) {
+                Some(furldb::Error::Conflict(_)) => true,
+                Some(furldb::Error::DuplicateKey { .. }) => parsed.is_upsert,
+                _ => false,
+            };
+            attempts += 1;
+            match source.as_local() {
+                Some(local) if was_overtaken && stands_alone && attempts < MOST_ATTEMPTS => {
+                    source = Arc::new(Local::new(local.database.clone())?);
+                }
+                _ => return outcome,
+            }
+        }
+    }
+
+    async fn attempt(&mut self, source: Arc<dyn Source>, statement: Command, signal: Arc<Signal>) -> Result<Outcome> {
         let schema = self.state.config_options().catalog.default_schema.clone();
         let tables = InZone { tables: FurlSchema::pinned(source.clone()), zone: zone::of(&self.state) };
         self.catalog.register_schema(&schema, Arc::new(tables))?;
@@ -118,6 +161,7 @@ impl Session {
             signal,
             has_written: &mut has_written,
             notices: &mut self.notices,
+            block: &mut self.block,
             is_large: false,
         })
         .await?;
@@ -140,10 +184,17 @@ impl Session {
         Arc::make_mut(&mut self.state).config_mut().set_extension(Arc::new(external::Observer(Box::new(observer))));
     }
 
-    /// Makes later statements run on another database, or with none lets go of the present one. Settings stay.
+    /// Makes later statements run on another database, or with none lets go of the present one. Settings stay, and an open
+    /// transaction is rolled back.
     pub fn set_database(&mut self, database: Option<Database>) {
         self.database = database;
         self.has_written = false;
+        self.block = Block::Closed;
+    }
+
+    /// Whether a `BEGIN` still awaits its `COMMIT` or `ROLLBACK`.
+    pub fn in_transaction(&self) -> bool {
+        self.block.is_open()
     }
 
     /// What the last statement has to say beside its outcome, such as that an `INSERT` left rows out.

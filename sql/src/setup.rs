@@ -12,7 +12,8 @@ use crate::budget::{MemoryLimit, Timeout};
 use crate::functions;
 use crate::rules::scalar::{GuardAggregates, MeetZones};
 use crate::rules::{
-    BindScans, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, make_stoppable, mend_rules,
+    BindScans, FillGaps, ForgetDependencies, Frames, JoinSubqueries, PlanCalls, PushDownQueries, make_stoppable,
+    mend_rules,
 };
 
 extensions_options! {
@@ -56,6 +57,7 @@ pub fn with_furl(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let first: [Arc<dyn AnalyzerRule + Send + Sync>; _] = [
         Arc::new(crate::external::BindFileNames),
         Arc::new(BindScans),
+        Arc::new(FillGaps),
         Arc::new(JoinSubqueries),
         Arc::new(MeetZones::in_session("UTC")),
         Arc::new(Frames),

@@ -52,6 +52,9 @@ impl Definition {
         let stored = rollup.comment.as_deref().and_then(|comment| serde_json::from_str(comment).ok());
         stored.map(Self::upgraded).unwrap_or_else(|| {
             let sql = print::sql(table);
+            if let Some((select, from)) = sql.edge_rows(rollup) {
+                return Self { select, from, metrics: rollup.metrics.len(), zone: Some("UTC".into()) };
+            }
             let select = format!("SELECT {}", sql.keys(rollup).join(", "));
             Self { select, from: sql.from(rollup), metrics: 0, zone: Some("UTC".into()) }
         })

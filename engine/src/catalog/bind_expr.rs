@@ -62,7 +62,8 @@ impl Schema {
             let Some(of) = look_up.of else {
                 invalid!("table {table:?} can be looked up only by a query or a delete on one database");
             };
-            return Ok(Typed::look_up(keys, &Arc::new(Mapping::of_rows(Vec::new(), 0)?), of));
+            let nothing = Typed::look_up(keys, &Arc::new(Mapping::of_rows(Vec::new(), 0)?), of);
+            return Ok(Typed::any(nothing.expression, of));
         };
         let suits = |(key, of): (&Typed, &ColumnType)| {
             discriminant(&key.of) == discriminant(of) && key.of.scale() == of.scale() && !key.bounds.is_wide()

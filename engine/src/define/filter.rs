@@ -116,7 +116,7 @@ impl PartialEq for Custom {
 /// expression that is a float is a number taken as one. A timestamp compares with a [`Timestamp`](crate::Timestamp), or with
 /// a constant text that parses as one.
 impl Expr {
-    fn test(self, test: Test) -> Filter {
+    pub(crate) fn test(self, test: Test) -> Filter {
         Filter::measured(Node::Test(self, test))
     }
 

@@ -3,6 +3,7 @@
 use furldb_codecs::calendar::{MAX_TIME, MIN_TIME};
 use furldb_codecs::expression::Operation;
 use furldb_codecs::{ColumnType, Value};
+use furldb_merge::Edge;
 
 use super::expr::{Expr, Form};
 use super::filter::Test;
@@ -54,27 +55,56 @@ impl<'a> Sql<'a> {
         self.filter(filter)
     }
 
-    /// The items of the `SELECT` that give a rollup's dimensions and then its bucket, which is named as the time column.
-    pub fn keys(&self, rollup: &Rollup) -> Vec<String> {
-        let key = |name: &String| match rollup.computed.get(name) {
-            Some(value) => format!("{} AS {}", self.expression(value), self.column(name)),
-            None => self.column(name),
-        };
+    /// The values of a rollup's dimensions and then of its bucket.
+    fn key_values(&self, rollup: &Rollup) -> Vec<String> {
+        let key =
+            |name: &String| rollup.computed.get(name).map_or_else(|| self.column(name), |value| self.expression(value));
         let mut keys: Vec<_> = rollup.dimensions.iter().map(key).collect();
         keys.extend(rollup.grain.map(|grain| {
             let zone = rollup.zone.iter().map(|zone| format!(", {}", string(zone))).collect::<String>();
-            format!("date_trunc('{grain}', {time}{zone}) AS {time}", time = self.column(&self.table.time))
+            format!("date_trunc('{grain}', {}{zone})", self.column(&self.table.time))
         }));
         keys
+    }
+
+    /// The items of the `SELECT` that give a rollup's dimensions and then its bucket, which is named as the time column.
+    pub fn keys(&self, rollup: &Rollup) -> Vec<String> {
+        let names = rollup.dimensions.iter().chain([&self.table.time]).map(|name| self.column(name));
+        let item = |(value, name): (String, String)| if value == name { value } else { format!("{value} AS {name}") };
+        self.key_values(rollup).into_iter().zip(names).map(item).collect()
+    }
+
+    fn rows(&self, rollup: &Rollup) -> String {
+        let filter = rollup.filter.iter().map(|filter| format!(" WHERE {}", self.filter(filter)));
+        format!("FROM {}{}", self.column(&self.table.name), filter.collect::<String>())
     }
 
     /// A rollup's query from `FROM` on, after a `SELECT` that starts with its [keys](Self::keys).
     pub fn from(&self, rollup: &Rollup) -> String {
         let keys = rollup.dimensions.len() + usize::from(rollup.grain.is_some());
-        let mut from = format!("FROM {}", self.column(&self.table.name));
-        from.extend(rollup.filter.iter().map(|filter| format!(" WHERE {}", self.filter(filter))));
+        let mut from = self.rows(rollup);
         from.extend((1..=keys).map(|key| format!("{} {key}", if key == 1 { " GROUP BY" } else { "," })));
         from
+    }
+
+    /// For a rollup that keeps whole rows, its query up to `FROM` and from there on.
+    pub fn edge_rows(&self, rollup: &Rollup) -> Option<(String, String)> {
+        let [Metric { function: Function::Row(edge), others, .. }] = &rollup.metrics[..] else { return None };
+        let time = self.column(&self.table.time);
+        let kept: Vec<_> = others.iter().map(|column| self.expression(column)).collect();
+        let mut items = self.keys(rollup);
+        items.truncate(rollup.dimensions.len());
+        items.push(time.clone());
+        items.retain(|item| !kept.contains(item));
+        items.extend(kept);
+        let mut keys = self.key_values(rollup);
+        if keys.is_empty() {
+            keys.push(format!("{time} IS NULL"));
+        }
+        let keys = keys.join(", ");
+        let direction = if *edge == Edge::Latest { " DESC" } else { "" };
+        let from = format!("{} ORDER BY {keys}, {time}{direction}", self.rows(rollup));
+        Some((format!("SELECT DISTINCT ON ({keys}) {}", items.join(", ")), from))
     }
 
     /// An aggregate.

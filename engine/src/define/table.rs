@@ -196,6 +196,12 @@ impl TableDef {
         self.series.as_deref().or(sorted.filter(|columns| !columns.is_empty()))
     }
 
+    /// Its columns, its time and its series, and nothing else. That is what [`SplitQuery`](crate::SplitQuery) needs.
+    pub fn bare(&self) -> Self {
+        let series = self.series_columns().filter(|_| !self.is_lookup()).map(Vec::from);
+        Self { columns: self.columns.clone(), series, ..Self::new(&self.name, &self.time) }
+    }
+
     fn push(mut self, mut column: ColumnDef) -> Self {
         if column.name == self.time {
             self.columns.retain(|other| other.name != column.name);

@@ -175,6 +175,11 @@ impl Bound {
         Ok(bound)
     }
 
+    /// Whether it asks for the latest or earliest rows.
+    pub fn lists_edge_rows(&self) -> bool {
+        self.demand.needs.iter().any(|need| matches!(need.state, State::Row(_)))
+    }
+
     /// Whether its groups can be finished only all together.
     pub fn needs_all_groups(&self) -> bool {
         self.filling.is_some() || !self.series.is_empty()

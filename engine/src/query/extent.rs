@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use furldb_codecs::Layout;
 use furldb_codecs::calendar::Buckets;
+use furldb_codecs::{ColumnType, Layout};
 use serde::{Deserialize, Serialize};
 
 use super::{Snapshot, SplitQuery};
@@ -20,12 +20,25 @@ pub struct Extent {
     times: Option<(i64, i64)>,
     /// Judged by the largest segment.
     distinct: BTreeMap<String, u64>,
+    /// Of the columns of signed integers, judged likewise.
+    #[serde(default)]
+    bounds: BTreeMap<String, (i64, i64)>,
 }
 
 impl Extent {
     /// The rows of the table's largest source: its raw rows, or a rollup.
     pub fn rows(&self) -> u64 {
         self.rows
+    }
+
+    /// About how many different values a column has.
+    pub fn distinct(&self, column: &str) -> Option<u64> {
+        self.distinct.get(column).copied()
+    }
+
+    /// About the least and the greatest value of a column of signed integers.
+    pub fn bounds(&self, column: &str) -> Option<(i64, i64)> {
+        self.bounds.get(column).copied()
     }
 
     /// The earliest and latest time that was ever committed.
@@ -87,6 +100,9 @@ impl Snapshot {
             let Some(Ok(segment)) = largest.map(|entry| entry.file.segment()) else { continue };
             for column in &table.schema.shape.columns {
                 let Some((min, max)) = segment.stats(column.id).and_then(|stats| stats.bounds()) else { continue };
+                if table.schema.def().find_column(&column.name).is_some_and(|it| it.column_type == ColumnType::Int64) {
+                    extent.bounds.entry(column.name.clone()).or_insert((min, max));
+                }
                 let sampled = segment.rows().max(1) as u64;
                 let values = max.abs_diff(min).saturating_add(1).min(sampled);
                 let segments = if sampled / values < FEW_REPEATS { rows.div_ceil(sampled) } else { 1 };

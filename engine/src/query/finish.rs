@@ -85,7 +85,7 @@ impl Bound {
     /// An aggregate's result. Distinct values have been [counted](Self::count_distinct).
     fn finish(&self, mut partial: Frame) -> Result<Columns> {
         partial = self.without_groups_of_no_rows(partial);
-        let is_total_of_nothing = self.groups == 0 && partial.rows == 0;
+        let is_total_of_nothing = self.groups == 0 && partial.rows == 0 && !self.lists_edge_rows();
         if is_total_of_nothing {
             partial = Frame { columns: vec![Column::of_nulls(1); partial.columns.len()], rows: 1 };
         }

@@ -11,9 +11,15 @@ use furldb_merge::{Collector, Frame};
 use super::builder::Group;
 use super::{Query, Snapshot};
 use crate::catalog::shown_type;
+use crate::define::expr::Form;
+use crate::define::filter::{Node, Test};
 use crate::define::look_up::{Found, LookUp};
 use crate::define::{Expr, Filter, Metric, col};
 use crate::error::{Result, invalid};
+use crate::rows::value_at;
+
+/// With more keys than this, finding each row's value is quicker than listing them.
+const MOST_LISTED_KEYS: usize = 1024;
 
 impl Query {
     /// Its expressions, outside its filter and its metrics.
@@ -41,6 +47,7 @@ impl Snapshot {
             return Ok(Cow::Borrowed(query));
         }
         let mut query = query.clone();
+        query.filter = query.filter.map(|filter| self.by_keys(filter)).transpose()?;
         let find = &mut self.finder();
         query.values_mut().try_for_each(|value| value.resolve(find))?;
         query.metrics.iter_mut().try_for_each(|metric| metric.resolve(find))?;
@@ -48,9 +55,35 @@ impl Snapshot {
         Ok(Cow::Owned(query))
     }
 
-    /// Reads the look-ups of a filter.
-    pub(crate) fn resolve(&self, filter: &mut Filter) -> Result<()> {
-        filter.resolve(&mut self.finder())
+    /// The same filter, with its look-ups read.
+    pub(crate) fn resolved_filter(&self, filter: Filter) -> Result<Filter> {
+        let mut filter = self.by_keys(filter)?;
+        filter.resolve(&mut self.finder())?;
+        Ok(filter)
+    }
+
+    /// A filter that passes the same rows. Where few keys have a looked-up value that passes a test, it lists those keys,
+    /// by which blocks and segments are skipped.
+    fn by_keys(&self, filter: Filter) -> Result<Filter> {
+        let (look_up, test) = match &filter.node {
+            Node::Join { all, parts } if filter.looks_up() => {
+                let parts = parts.iter().map(|part| self.by_keys(part.clone())).collect::<Result<Vec<_>>>()?;
+                return Ok(if *all { Filter::all(parts) } else { Filter::any(parts) });
+            }
+            // A key that the table lacks has NULL.
+            Node::Test(_, Test::IsNull | Test::Satisfies(_)) => return Ok(filter),
+            Node::Test(tested, test) if let Form::LookUp(look_up) = tested.form() => (look_up, test.clone()),
+            _ => return Ok(filter),
+        };
+        let def = self.manifest.table(&look_up.table)?.schema.def();
+        let ([key], [column]) = (&look_up.keys[..], &def.primary_key[..]) else { return Ok(filter) };
+        let passing = Query::on(&def.name).select([column]).filter(look_up.value.clone().test(test));
+        let passing = self.query(&passing.limit(MOST_LISTED_KEYS + 1))?;
+        let mut keys = Vec::new();
+        for batch in passing.batches() {
+            keys.extend((0..batch.num_rows()).filter_map(|row| value_at(batch.column(0), row)));
+        }
+        if keys.len() > MOST_LISTED_KEYS { Ok(filter) } else { self.by_keys(key.clone().is_in(keys)) }
     }
 
     /// Look-ups of the same value share their mapping, which makes equal expressions of them.

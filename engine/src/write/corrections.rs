@@ -21,7 +21,7 @@ impl Transaction {
     pub fn delete(&mut self, table: impl AsRef<str>, mut filter: Filter) -> Result<()> {
         if filter.looks_up() {
             let snapshot = if self.is_sequential { self.snapshot()? } else { Snapshot::of(self.intake.writable()?)? };
-            snapshot.resolve(&mut filter)?;
+            filter = snapshot.resolved_filter(filter)?;
         }
         self.add_deletion(table.as_ref(), Purpose::Delete, |_| Ok(Chosen::Passing(filter)))
     }

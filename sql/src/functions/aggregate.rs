@@ -17,7 +17,7 @@ use furldb::plumbing::arrow_type;
 use super::canonical::stored_type;
 use super::folder::{Folding, state_fields};
 use super::sketches::{self, Approximate, Arguments};
-use super::{exact, intervals};
+use super::{exact, hll, intervals};
 use crate::error::refuse;
 use crate::provider::HLL_PRECISION;
 use crate::value::types::INTERVAL;
@@ -39,10 +39,12 @@ const SUM: Names = (Kind::Sum, &["sum"]);
 const AVG: Names = (Kind::Avg, &["avg", "mean"]);
 const MIN: Names = (Kind::Min, &["min"]);
 const MAX: Names = (Kind::Max, &["max"]);
+/// The least is the same one however the rows are stored.
+const ANY_VALUE: Names = (Kind::Min, &["any_value"]);
 
 pub(super) fn all() -> impl Iterator<Item = AggregateUDF> {
     let sketches = sketches::ALL.iter().enumerate().map(|(place, sketch)| (Kind::Sketch(place), sketch.names));
-    [SUM, AVG, MIN, MAX].into_iter().chain(sketches).map(function)
+    [SUM, AVG, MIN, MAX, ANY_VALUE].into_iter().chain(sketches).map(function)
 }
 
 fn function((kind, names): Names) -> AggregateUDF {
@@ -53,6 +55,12 @@ fn function((kind, names): Names) -> AggregateUDF {
 /// A call of furl's `sum`.
 pub(crate) fn sum(value: Expr) -> Expr {
     function(SUM).call(vec![value])
+}
+
+/// furl's `hll_sketch`.
+pub(crate) fn hll_sketch() -> Arc<AggregateUDF> {
+    let place = sketches::ALL.iter().position(|sketch| std::ptr::eq(*sketch, &hll::IMAGE)).unwrap_or_default();
+    Arc::new(function((Kind::Sketch(place), hll::IMAGE.names)))
 }
 
 /// A call of furl's `min`.
@@ -137,7 +145,7 @@ impl Aggregate {
         use DataType::*;
         Ok(match (self.kind, of) {
             (_, Dictionary(_, values)) => self.input_type(values)?,
-            _ if crate::value::json::is_json(of) => {
+            _ if crate::value::json::is_json(of) && self.name != ANY_VALUE.1[0] => {
                 refuse!("{} does not take JSONB; read it with ->>, and cast that to the type that it has", self.name)
             }
             (Kind::Min | Kind::Max, _) => of.clone(),
@@ -180,7 +188,7 @@ impl AggregateUDFImpl for Aggregate {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         Ok(match (self.kind, self.coerce_types(types)?.swap_remove(0)) {
-            (Kind::Sketch(place), _) => sketches::ALL[place].returns.clone(),
+            (Kind::Sketch(place), _) => (sketches::ALL[place].returns)(),
             (Kind::Sum, DataType::Decimal128(_, scale)) => DataType::Decimal128(38, scale),
             (Kind::Sum, DataType::Decimal256(_, scale)) => DataType::Decimal256(76, scale),
             (Kind::Avg, of) if is_exact(&of) => DataType::Float64,

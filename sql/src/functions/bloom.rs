@@ -24,7 +24,7 @@ use crate::translate::value_of;
 pub(super) static FILTER: Approximate = Approximate {
     names: &["bloom_filter_agg"],
     reads_floats: false,
-    returns: DataType::Binary,
+    returns: || DataType::Binary,
     counts: false,
     folder,
     metric: |value, arguments| size(arguments).map(|(capacity, rate)| Metric::bloom(value).bloom_size(capacity, rate)),

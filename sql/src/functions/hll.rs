@@ -16,7 +16,7 @@ use crate::error::{from_engine, refuse};
 pub(super) static COUNT: Approximate = Approximate {
     names: &["approx_count_distinct", "approx_distinct"],
     reads_floats: false,
-    returns: DataType::Int64,
+    returns: || DataType::Int64,
     counts: true,
     folder: |arguments| folder(arguments, false),
     metric: |value, arguments| Ok(Metric::approx_distinct(value).precision(precision(arguments)?)),
@@ -25,7 +25,7 @@ pub(super) static COUNT: Approximate = Approximate {
 pub(super) static IMAGE: Approximate = Approximate {
     names: &["hll_sketch"],
     reads_floats: false,
-    returns: DataType::Binary,
+    returns: || DataType::Binary,
     counts: false,
     folder: |arguments| folder(arguments, true),
     metric: |value, arguments| Ok(Metric::hll_image(value).precision(precision(arguments)?)),

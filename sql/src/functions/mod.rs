@@ -10,11 +10,14 @@ mod canonical;
 mod cast;
 mod chain;
 mod choice;
+mod counters;
 mod dates;
 mod edge;
 mod exact;
 mod extract;
 mod folder;
+mod gapfill;
+mod histogram;
 mod hll;
 mod identities;
 mod intervals;
@@ -33,6 +36,7 @@ mod sliding;
 mod strings;
 mod templates;
 mod time_arithmetic;
+mod time_bucket;
 mod windows;
 mod zones;
 
@@ -44,7 +48,7 @@ use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::scalar::ScalarValue;
 
-pub(crate) use self::aggregate::{max, min, sum};
+pub(crate) use self::aggregate::{hll_sketch, max, min, sum};
 pub(crate) use self::arithmetic::{engine_operator, function_of, operator_of};
 pub(crate) use self::bloom::with_type_tag;
 pub(crate) use self::buckets::{DATE_TRUNC, bin_grain};
@@ -52,9 +56,11 @@ pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_typ
 pub(crate) use self::cast::{CAST, NUMERIC, as_cast, cast_call, convert_value, is_plain_cast, keeps_values};
 pub(crate) use self::chain::{CHAIN, with_flat_chains};
 pub(crate) use self::choice::{COALESCE, NULLIF};
+pub(crate) use self::counters::follows_series;
 pub(crate) use self::edge::Edge;
 pub(crate) use self::exact::NARROW_SUM;
 pub(crate) use self::extract::{EXTRACT, part_of_call};
+pub(crate) use self::gapfill::{FilledColumn, Filling, GAPFILL, INTERPOLATE, LOCF};
 pub(crate) use self::identities::{ONLY_ROW, OPAQUE};
 pub(crate) use self::json::{
     JSON_CONTAINS, JSON_GET, JSON_HAS_KEY, JSON_LISTS, JSON_SORT_KEY, JSON_STEP, JSON_TEXT, json_operation,
@@ -68,6 +74,7 @@ pub(crate) use self::series::{SeriesPlanner, time_series};
 pub(crate) use self::sketches::{Approximate, Arguments};
 pub(crate) use self::templates::to_char_of_bucket;
 pub(crate) use self::time_arithmetic::INTERVAL_LENGTH;
+pub(crate) use self::time_bucket::{TIME_BUCKET, is_time_bucket, time_buckets};
 pub(crate) use self::windows::unreversed;
 pub(crate) use self::zones::TIMEZONE;
 
@@ -96,6 +103,7 @@ fn type_by_constants(name: &str, types: &[DataType], constants: &[Option<&Scalar
 /// The scalar functions of a session in `zone`.
 pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF>> {
     let of_times = [&DATE_TRUNC, &buckets::DATE_BIN, &EXTRACT, &extract::DATE_PART, &TIMEZONE];
+    let of_times = of_times.into_iter().chain([&TIME_BUCKET, &GAPFILL, &LOCF, &INTERPOLATE]);
     let of_patterns = [&REGEXP_LIKE, &MATCHED_PART, &LIKE_ESCAPE, &SIMILAR_ESCAPE];
     let others = [&COALESCE, &NULLIF, &ROUND, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
     let internal =
@@ -109,7 +117,7 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
         &strings::FUNCTIONS,
         &templates::FUNCTIONS,
     ];
-    let named = of_times.into_iter().chain(of_patterns).chain(others).chain(internal).chain(operators);
+    let named = of_times.chain(of_patterns).chain(others).chain(internal).chain(operators);
     named
         .chain(tables.into_iter().flatten())
         .chain(json::functions())
@@ -120,7 +128,11 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
 }
 
 pub(crate) fn aggregate_functions() -> impl Iterator<Item = Arc<AggregateUDF>> {
-    let own = aggregate::all().chain([Edge::First.udf(), Edge::Last.udf()]).chain(moments::all()).chain(ordered::all());
+    let own = aggregate::all()
+        .chain([Edge::First.udf(), Edge::Last.udf()])
+        .chain(moments::all())
+        .chain(ordered::all())
+        .chain(counters::all());
     // Over a window, these names are window functions'.
     let is_for_windows = |name: &str| !matches!(name, "first_value" | "last_value" | "nth_value" | "grouping");
     let builtin = all_default_aggregate_functions().into_iter().filter(move |function| is_for_windows(function.name()));

@@ -14,7 +14,7 @@ use crate::error::refuse;
 pub(super) static QUANTILE: Approximate = Approximate {
     names: &["approx_quantile"],
     reads_floats: true,
-    returns: DataType::Float64,
+    returns: || DataType::Float64,
     counts: false,
     folder,
     metric: |value, arguments| Ok(Metric::quantile(value, share(arguments)?)),

@@ -6,10 +6,11 @@ use datafusion::scalar::ScalarValue;
 use furldb::{ColumnType, Expr, Metric};
 
 use super::folder::Folding;
-use super::{bloom, hll, quantile};
+use super::{bloom, histogram, hll, quantile};
 use crate::error::refuse;
 
-pub(super) static ALL: [&Approximate; 4] = [&hll::COUNT, &hll::IMAGE, &quantile::QUANTILE, &bloom::FILTER];
+pub(super) static ALL: [&Approximate; 5] =
+    [&hll::COUNT, &hll::IMAGE, &quantile::QUANTILE, &bloom::FILTER, &histogram::HISTOGRAM];
 
 /// An aggregate that is read from a sketch. Its arguments after the first are constants.
 pub(crate) struct Approximate {
@@ -17,7 +18,7 @@ pub(crate) struct Approximate {
     pub(super) names: &'static [&'static str],
     /// Whether it takes only numbers, and reads them as floats. Otherwise it takes any value, and ignores repeats.
     pub reads_floats: bool,
-    pub(super) returns: DataType,
+    pub(super) returns: fn() -> DataType,
     /// Whether it is 0, and not NULL, over no rows.
     pub(super) counts: bool,
     /// How DataFusion runs a call.

@@ -82,8 +82,9 @@ pub fn create_table(table: &TableDef) -> String {
         )
     };
     let options = [
-        ("time", Some(listed(std::slice::from_ref(&table.time)))),
+        ("time", (!table.is_lookup()).then(|| listed(std::slice::from_ref(&table.time)))),
         ("order_by", (!table.order_by.is_empty()).then(|| listed(&table.order_by))),
+        ("series", table.series.as_deref().map(listed)),
         ("retention", table.retention.map(duration)),
         ("keep_raw", (!table.keep_raw).then(|| "false".into())),
         ("accept_past", table.accept_past.map(duration)),
@@ -95,8 +96,10 @@ pub fn create_table(table: &TableDef) -> String {
     ];
     let options: Vec<_> =
         options.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?))).collect();
-    let columns: Vec<_> = table.columns.iter().map(column).collect();
-    format!("CREATE TABLE {} ({}) WITH ({})", identifier(&table.name), columns.join(", "), options.join(", "))
+    let key = (!table.primary_key.is_empty()).then(|| format!("PRIMARY KEY ({})", identifiers(&table.primary_key)));
+    let columns: Vec<_> = table.columns.iter().map(column).chain(key).collect();
+    let options = if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) };
+    format!("CREATE TABLE {} ({}){options}", identifier(&table.name), columns.join(", "))
 }
 
 pub(crate) fn create_indexes(table: &TableDef) -> impl Iterator<Item = String> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::stats::{Precision, Statistics};
+use datafusion::common::stats::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -19,6 +19,7 @@ use furldb::{Cancel, Explanation, RowStream, Snapshot, TableDef};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
+use super::size::statistics;
 use super::unblock;
 use crate::error::from_engine;
 use crate::translate::{EngineQuery, Request};
@@ -33,8 +34,7 @@ pub(super) struct FurlExec {
     table: Arc<TableDef>,
     description: String,
     query: Arc<EngineQuery>,
-    /// A guess at the number of rows, by which a join chooses the side to hold in memory.
-    rows: Option<usize>,
+    statistics: Statistics,
     properties: Arc<PlanProperties>,
     run: Mutex<Run>,
 }
@@ -73,14 +73,6 @@ fn load(next: &mut impl FnMut() -> Result<Option<RecordBatch>>, bytes: usize) ->
     Ok(batches)
 }
 
-/// The table's rows, of which a filter is taken to leave a fifth and an aggregate a hundredth.
-fn guess_rows(snapshot: &Snapshot, request: &Request) -> Option<usize> {
-    let rows =
-        snapshot.extent(&request.table.name).ok()?.rows() as usize / if request.filters.is_empty() { 1 } else { 5 };
-    let rows = request.groups.as_ref().map_or(rows, |groups| if groups.is_empty() { 1 } else { rows / 100 });
-    Some(rows.min(request.limit.unwrap_or(rows)).max(1))
-}
-
 impl FurlExec {
     pub fn new(snapshot: Snapshot, request: &Request, schema: SchemaRef, partitions: usize) -> Self {
         let properties = PlanProperties::new(
@@ -90,7 +82,7 @@ impl FurlExec {
             Boundedness::Bounded,
         );
         Self {
-            rows: guess_rows(&snapshot, request),
+            statistics: statistics(request, &snapshot.extent(&request.table.name).unwrap_or_default(), &schema),
             snapshot,
             table: request.table.clone(),
             description: request.to_string(),
@@ -176,8 +168,7 @@ impl ExecutionPlan for FurlExec {
 
     fn statistics_from_inputs(&self, _: &[Arc<Statistics>], asked: &StatisticsArgs) -> Result<Arc<Statistics>> {
         let parts = asked.partition().map_or(1, |_| self.properties.partitioning.partition_count());
-        let rows = self.rows.map_or(Precision::Absent, |rows| Precision::Inexact(rows.div_ceil(parts)));
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+        Ok(Arc::new(self.statistics.clone().with_num_rows(self.statistics.num_rows.map(|rows| rows.div_ceil(parts)))))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

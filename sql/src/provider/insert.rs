@@ -7,11 +7,11 @@ use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::datasource::sink::DataSink;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
-use furldb::Commit;
+use furldb::Transaction;
 use futures::{Stream, TryStreamExt};
 
 use super::{FurlTable, Local, unblock};
@@ -29,35 +29,38 @@ impl Sink {
     pub fn new(table: &FurlTable, operation: InsertOp) -> Result<Self> {
         let name = table.request.table.name.clone();
         let Some(local) = table.source.as_local() else { refuse!("table {name:?} can only be read from here") };
-        if operation != InsertOp::Append {
-            refuse!("rows can only be added to table {name:?}; to replace some, DELETE them and then INSERT");
-        }
+        check_appends(&name, operation)?;
         Ok(Self { local: local.clone(), table: name, schema: table.schema.clone() })
-    }
-
-    async fn write(&self, mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin) -> Result<Commit> {
-        let (mut transaction, mut rows) = (self.local.database.transaction(), 0);
-        while let Some(mut batch) = batches.try_next().await? {
-            if let Some(shown) = json::shown_schema(batch.schema_ref()) {
-                batch = json::shown_batch(&batch, &shown)?;
-            }
-            let (table, first) = (self.table.clone(), rows);
-            rows += batch.num_rows();
-            let appended = unblock(move || transaction.append(table, &batch).map(|()| transaction)).await?;
-            transaction = appended.map_err(|mut error| {
-                if let furldb::Error::Rejected(rejection) = &mut error {
-                    rejection.row += first + 1;
-                }
-                from_engine(error)
-            })?;
-        }
-        unblock(move || transaction.commit()).await?.map_err(from_engine)
     }
 }
 
-/// Commits `rows` to `table`. An error names a row by its place, from 1.
-pub(crate) async fn insert(table: &FurlTable, operation: InsertOp, rows: crate::Rows) -> Result<Commit> {
-    Sink::new(table, operation)?.write(rows.map_err(DataFusionError::from)).await
+pub(crate) fn check_appends(table: &str, operation: InsertOp) -> Result<()> {
+    if operation != InsertOp::Append {
+        refuse!("INSERT only adds rows to table {table:?}; to replace some, use UPDATE, or DELETE them first");
+    }
+    Ok(())
+}
+
+/// Adds `batches` to `transaction`, and counts their rows. An error names a row by its place, from 1.
+pub(crate) async fn append(
+    mut transaction: Transaction,
+    table: &str,
+    mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin,
+) -> Result<(Transaction, u64)> {
+    let mut rows = 0;
+    while let Some(batch) = batches.try_next().await? {
+        let batch = json::as_shown(batch)?;
+        let (table, first) = (table.to_owned(), rows);
+        rows += batch.num_rows();
+        let appended = unblock(move || transaction.append(table, &batch).map(|()| transaction)).await?;
+        transaction = appended.map_err(|mut error| {
+            if let furldb::Error::Rejected(rejection) = &mut error {
+                rejection.row += first + 1;
+            }
+            from_engine(error)
+        })?;
+    }
+    Ok((transaction, rows as u64))
 }
 
 impl DisplayAs for Sink {
@@ -73,6 +76,7 @@ impl DataSink for Sink {
     }
 
     async fn write_all(&self, batches: SendableRecordBatchStream, _: &Arc<TaskContext>) -> Result<u64> {
-        Ok(self.write(batches).await?.stored())
+        let (transaction, _) = append(self.local.database.transaction(), &self.table, batches).await?;
+        Ok(unblock(move || transaction.commit()).await?.map_err(from_engine)?.stored())
     }
 }

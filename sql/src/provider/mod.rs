@@ -1,8 +1,10 @@
 //! furl's tables as DataFusion sees them.
 
 mod exec;
+mod held;
 mod insert;
 mod schema;
+mod size;
 mod source;
 mod table;
 
@@ -10,8 +12,10 @@ use datafusion::error::{DataFusionError, Result};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 pub use self::exec::rows_read;
-pub(crate) use self::insert::insert;
+pub(crate) use self::held::HeldRows;
+pub(crate) use self::insert::{append, check_appends};
 pub use self::schema::FurlSchema;
+pub(crate) use self::size::{Size, expected_rows};
 pub use self::source::{Local, Source};
 pub use self::table::FurlTable;
 pub(crate) use self::table::{HLL_PRECISION, field};

@@ -8,11 +8,12 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::sink::DataSinkExec;
-use datafusion::datasource::{DefaultTableSource, TableType};
+use datafusion::datasource::{DefaultTableSource, TableType, provider_as_source};
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableScan, TableSource};
 use datafusion::physical_plan::ExecutionPlan;
 use furldb::{ColumnDef, TableDef};
 
@@ -54,6 +55,20 @@ impl FurlTable {
     pub fn behind(source: &dyn TableSource) -> Option<&Self> {
         let provider = &(source as &dyn Any).downcast_ref::<DefaultTableSource>()?.table_provider;
         (&**provider as &dyn Any).downcast_ref()
+    }
+
+    /// `plan`, with a `change` to the request of each furl table that it scans outside its subqueries.
+    pub(crate) fn change_scans(plan: LogicalPlan, mut change: impl FnMut(&mut Request)) -> Result<LogicalPlan> {
+        let changed = plan.transform_down(|plan| match plan {
+            LogicalPlan::TableScan(ref scan) if let Some(table) = Self::behind(&*scan.source) => {
+                let mut table = table.clone();
+                change(&mut table.request);
+                let source = provider_as_source(Arc::new(table));
+                Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan.clone() })))
+            }
+            other => Ok(Transformed::no(other)),
+        })?;
+        Ok(changed.data)
     }
 
     /// The request for a scan with these arguments, if the engine can run all the filters.

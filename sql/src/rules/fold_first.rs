@@ -2,21 +2,24 @@
 //!
 //! Where the engine cannot compute all of an aggregate, as in `GROUP BY initcap(city)` or `sum(sqrt(status))`, it may still
 //! group by the few things that the rest is made of, from a rollup if there is one. DataFusion then computes once for each
-//! group, and aggregates again.
+//! group, and aggregates again. Likewise the engine groups by the keys of a join, and only those groups are joined.
 
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, JoinType};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::{AggregateFunction, Case};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
+use furldb::Rollup;
 use furldb::plumbing::Extent;
-use furldb::{Rollup, SplitQuery, TableDef};
 
-use super::inline::Inlined;
+use super::inline::{Inlined, Joined};
 use super::push_down::as_scan;
-use crate::functions::{CANONICAL, COALESCE, NARROW_SUM, sum, to_char_of_bucket};
+use super::subqueries::join;
+use crate::functions::{CANONICAL, COALESCE, NARROW_SUM, hll_sketch, sum, to_char_of_bucket};
+use crate::provider::Size;
 use crate::translate::{Scope, Term, Translation, translate};
 
 /// Folding first pays if it is expected to leave one group for this many rows, or this few in any case.
@@ -27,7 +30,12 @@ const MOST_GROUPS: f64 = 1e6;
 
 /// A plan with the rows and columns of `aggregate` in which the engine folds first, if there is one that pays.
 pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
-    let Some(Inlined { rows, filters, groups, aggregates }) = Inlined::of(aggregate) else { return Ok(None) };
+    let is_second_stage = aggregate.schema.fields().iter().any(|field| field.name().starts_with(&name(AGAIN, 0)));
+    let Some(Inlined { rows, mut joins, filters, groups, aggregates }) =
+        Inlined::of(aggregate).filter(|_| !is_second_stage)
+    else {
+        return Ok(None);
+    };
     // DataFusion would take a constant key of grouping sets for a constant of the result, where it is NULL at times.
     if let [Expr::GroupingSet(sets)] = &groups[..]
         && sets.distinct_expr().iter().any(|key| !key.any_column_refs())
@@ -36,10 +44,14 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     }
     let Ok(Translation { source, request }) = translate(rows, None) else { return Ok(None) };
     let extents = source.extents(&request.table.name)?;
+    let mut columns = DFSchema::clone(rows.schema());
+    joins.iter().for_each(|join| columns.merge(join.other.schema()));
     let mut stages = Stages {
         rows,
+        columns,
+        is_padded: joins.iter().any(|join| matches!(join.kind, JoinType::Right | JoinType::Full)),
         scope: Scope::new(&request, rows.schema()),
-        is_filtered: !filters.is_empty(),
+        is_filtered: !filters.is_empty() || !joins.is_empty(),
         keys: vec![],
         metrics: vec![],
         again: vec![],
@@ -47,11 +59,15 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let (Some(filters), Some(groups)) = (stages.all_on_keys(filters), stages.all_on_keys(groups)) else {
         return Ok(None);
     };
+    for join in &mut joins {
+        let Some(conditions) = stages.all_on_keys(std::mem::take(&mut join.conditions)) else { return Ok(None) };
+        join.conditions = conditions;
+    }
     let Some(results) = aggregates.iter().map(|call| stages.result(call)).collect::<Option<Vec<_>>>() else {
         return Ok(None);
     };
     // With no key the engine gives a row even for no rows, which must not become a group.
-    if stages.keys.is_empty() && (stages.metrics.is_empty() || !groups.is_empty()) {
+    if stages.keys.is_empty() && (stages.metrics.is_empty() || !groups.is_empty() || !joins.is_empty()) {
         return Ok(None);
     }
     let named = |prefix: &str, exprs: Vec<Expr>| {
@@ -59,7 +75,10 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     };
     let folded = Aggregate::try_new(rows.clone().into(), named(KEY, stages.keys), named(METRIC, stages.metrics));
     let folded = LogicalPlan::Aggregate(folded?);
-    let Some(scan) = as_scan(&folded)?.filter(|_| is_worthwhile(&folded, &extents)) else { return Ok(None) };
+    let Some(mut scan) = as_scan(&folded)?.filter(|_| is_worthwhile(&folded, &extents)) else { return Ok(None) };
+    for Joined { other, kind, conditions } in joins {
+        scan = join(scan, other.clone(), kind, conditions)?;
+    }
 
     let filtered =
         conjunction(filters).into_iter().try_fold(LogicalPlanBuilder::from(scan), LogicalPlanBuilder::filter)?;
@@ -75,7 +94,7 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     LogicalPlanBuilder::from(LogicalPlan::Aggregate(again)).project(outputs)?.build().map(Some)
 }
 
-/// Whether the engine's aggregate leaves few groups, or may be the only way to rows that have expired.
+/// Whether the engine's aggregate leaves few groups, or may be the only way to the answer.
 fn is_worthwhile(folded: &LogicalPlan, extents: &[Extent]) -> bool {
     let Ok(Translation { request, .. }) = translate(folded, None) else { return false };
     let (table, keys) = (&request.table, request.groups.iter().flatten());
@@ -85,13 +104,11 @@ fn is_worthwhile(folded: &LogicalPlan, extents: &[Extent]) -> bool {
     if (table.retention.is_some() || !table.keep_raw) && table.rollups.iter().any(has_keys) {
         return true;
     }
-    let mut columns = TableDef::new(&table.name, &table.time);
-    columns.columns.clone_from(&table.columns);
-    SplitQuery::new(columns, request.to_query(Schema::empty().into()).query).is_ok_and(|split| {
-        let groups: f64 = extents.iter().map(|extent| split.expected_groups(extent)).sum();
-        let rows: f64 = extents.iter().map(|extent| split.expected_rows(extent)).sum();
-        groups <= (rows / ROWS_PER_GROUP).clamp(FEW_GROUPS, MOST_GROUPS)
-    })
+    let follows_series = |term: &Term| matches!(term, Term::Metric(metric, _) if metric.parts().0.follows_series());
+    request.looks_back
+        || request.outputs.iter().any(follows_series)
+        || Size::of(&request, extents)
+            .is_some_and(|size| size.groups <= (size.rows / ROWS_PER_GROUP).clamp(FEW_GROUPS, MOST_GROUPS))
 }
 
 const KEY: &str = "key";
@@ -129,7 +146,11 @@ enum Total {
 /// The two aggregates that take the place of one. Its methods give `None` for what cannot be split so.
 struct Stages<'a> {
     rows: &'a LogicalPlan,
+    /// Those of the rows, and of what is joined to them.
+    columns: DFSchema,
     scope: Scope<'a>,
+    /// Whether an outer join adds rows in which all that the engine gives is NULL.
+    is_padded: bool,
     /// Whether DataFusion filters the engine's groups.
     is_filtered: bool,
     /// Of the engine's.
@@ -140,6 +161,12 @@ struct Stages<'a> {
 }
 
 impl Stages<'_> {
+    /// Whether the engine can work out an expression before any join. In a padded row it must then be NULL.
+    fn is_of_rows(&self, expr: &Expr) -> bool {
+        let is_own = expr.column_refs().iter().all(|column| self.rows.schema().has_column(column));
+        is_own && (!self.is_padded || matches!(self.scope.term(expr), Ok(Term::Column(_) | Term::Bucket(..))))
+    }
+
     fn all_on_keys(&mut self, exprs: Vec<Expr>) -> Option<Vec<Expr>> {
         exprs.into_iter().map(|expr| self.on_keys(expr)).collect()
     }
@@ -148,23 +175,25 @@ impl Stages<'_> {
     fn on_keys(&mut self, expr: Expr) -> Option<Expr> {
         let rewritten = expr.transform_down(|expr| {
             // One that can fail may stand where not every row needs it.
-            if self.scope.is_safe_term(&expr) {
+            if self.is_of_rows(&expr) && self.scope.is_safe_term(&expr) {
                 let key = column_for(KEY, &mut self.keys, expr.unalias());
                 return Ok(Transformed::new(key, true, TreeNodeRecursion::Jump));
             }
-            Ok(to_char_of_bucket(&expr, self.rows.schema()).map_or(Transformed::no(expr), Transformed::yes))
+            Ok(to_char_of_bucket(&expr, &self.columns).map_or(Transformed::no(expr), Transformed::yes))
         });
         Some(rewritten.ok()?.data)
     }
 
     /// Whether the engine can take an aggregate of `value`. That must not fail on rows which are filtered out only later.
     fn is_metric(&self, call: &Expr, value: &Expr) -> bool {
-        self.scope.metric(call).is_ok()
+        self.is_of_rows(value)
+            && self.scope.metric(call).is_ok()
             && (!self.is_filtered || !value.any_column_refs() || self.scope.is_safe_term(value))
     }
 
     fn is_filter(&self, condition: &Expr) -> bool {
-        self.scope.filter(condition).is_ok_and(|filter| !self.is_filtered || !self.scope.can_fail(&filter))
+        self.is_of_rows(condition)
+            && self.scope.filter(condition).is_ok_and(|filter| !self.is_filtered || !self.scope.can_fail(&filter))
     }
 
     /// The value of an aggregate, from the columns of the second stage.
@@ -172,7 +201,7 @@ impl Stages<'_> {
         let call = call.clone().unalias();
         let Expr::AggregateFunction(AggregateFunction { func, params }) = &call else { return None };
         let (value, filter) = (params.args.first()?, params.filter.as_deref());
-        if !params.order_by.is_empty() || filter.is_some_and(|filter| !self.is_filter(filter)) {
+        if !params.order_by.is_empty() || filter.is_some_and(|filter| self.is_padded || !self.is_filter(filter)) {
             return None;
         }
         let ignores_repeats = !matches!(func.name(), "count" | "sum" | "avg");
@@ -182,7 +211,7 @@ impl Stages<'_> {
             "count" if is_plain => Some(COALESCE.call(vec![total(Total::Count)?, lit(0i64)])),
             "sum" if is_plain => {
                 let sum = total(Total::Sum)?;
-                Some(match value.get_type(self.rows.schema()).ok()? {
+                Some(match value.get_type(&self.columns).ok()? {
                     DataType::Float64 => CANONICAL.call(vec![sum]),
                     of if of.is_integer() => NARROW_SUM.call(vec![sum, cast(lit(0), of)]),
                     _ => sum,
@@ -196,6 +225,16 @@ impl Stages<'_> {
             "min" | "max" if self.is_metric(&call, value) => {
                 let extremes = column_for(METRIC, &mut self.metrics, call.clone());
                 Some(column_for(AGAIN, &mut self.again, func.call(vec![extremes])))
+            }
+            "increase" if self.is_metric(&call, value) => {
+                let increases = column_for(METRIC, &mut self.metrics, call.clone());
+                Some(column_for(AGAIN, &mut self.again, sum(increases)))
+            }
+            "approx_count_distinct" | "hll_sketch" if self.is_metric(&call, value) => {
+                let image = Expr::AggregateFunction(AggregateFunction { func: hll_sketch(), params: params.clone() });
+                let mut arguments = params.args.clone();
+                arguments[0] = column_for(METRIC, &mut self.metrics, image);
+                Some(column_for(AGAIN, &mut self.again, func.call(arguments)))
             }
             "count" | "sum" | "avg" | "min" | "max" | "approx_count_distinct" | "hll_sketch"
                 if params.distinct || ignores_repeats =>
@@ -212,13 +251,14 @@ impl Stages<'_> {
 
     /// How many rows of each of the engine's groups pass `filter`.
     fn rows_where(&mut self, filter: Option<Expr>) -> Expr {
-        column_for(METRIC, &mut self.metrics, only_where(count(lit(1i64)), filter))
+        let rows = column_for(METRIC, &mut self.metrics, only_where(count(lit(1i64)), filter));
+        if self.is_padded { COALESCE.call(vec![rows, lit(1i64)]) } else { rows }
     }
 
     /// The total of `value` over the rows that pass `filter`. It may be NULL where there are none. Integers are summed
     /// as decimals, since a part of a sum may not fit where the whole does.
     fn total(&mut self, total: Total, value: &Expr, filter: Option<Expr>) -> Option<Expr> {
-        let of = value.get_type(self.rows.schema()).ok()?;
+        let of = value.get_type(&self.columns).ok()?;
         let exact = |value: Expr, digits: u8| {
             if of.is_integer() { cast(value, DataType::Decimal128(digits, 0)) } else { value }
         };

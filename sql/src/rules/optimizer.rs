@@ -13,11 +13,13 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::dependencies::ForgetDependencies;
+use super::edge_rows;
 use super::join_filters::BelowJoins;
 use super::join_inputs::HideFromJoins;
 use super::offsets::MindingOffsets;
 use super::sorts::RestoreSorts;
 use super::subqueries::join_conditions;
+use crate::setup::pushes_down;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Guard = fn(LogicalPlan, &dyn OptimizerRule, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
@@ -120,6 +122,12 @@ fn replace_distinct(
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
     match plan {
+        LogicalPlan::Distinct(Distinct::On(ref on))
+            if pushes_down(&config.options())
+                && let Some(rows) = edge_rows::distinct_on(on)? =>
+        {
+            Ok(Transformed::yes(rows))
+        }
         LogicalPlan::Distinct(Distinct::All(input)) if !input.schema().fields().is_empty() => {
             let groups = input.schema().iter().map(Expr::from).collect();
             Ok(Transformed::yes(LogicalPlan::Aggregate(Aggregate::try_new(input, groups, Vec::new())?)))

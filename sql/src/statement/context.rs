@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::optimizer::Optimizer;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement;
+use futures::TryStreamExt;
 
-use super::execution::{Job, aside};
+use super::execution::{Job, Stage, aside};
+use super::transaction::Block;
 use crate::error::refuse;
 use crate::interrupt::Signal;
 use crate::rules::scalar::{Simplify, prepared_over, simplify};
 use crate::translate::Analyser;
-use crate::{Local, Result, Rows, Source};
+use crate::{Local, MemoryLimit, Result, Rows, Source};
 
 pub(crate) struct Context<'a> {
     /// The one snapshot that the statement reads.
@@ -25,13 +28,22 @@ pub(crate) struct Context<'a> {
     pub signal: Arc<Signal>,
     pub has_written: &'a mut bool,
     pub notices: &'a mut Vec<String>,
+    pub block: &'a mut Block,
     /// Whether the statement is so long or deep that it may take a while to plan.
     pub is_large: bool,
 }
 
 impl Context<'_> {
-    /// The database, for a statement that is about to change it.
+    /// The database, for a statement that is about to change it by itself.
     pub fn writable(&mut self) -> Result<Local> {
+        if self.block.is_open() {
+            refuse!("only INSERT, UPDATE and DELETE can be part of a transaction; COMMIT or ROLLBACK first");
+        }
+        self.written()
+    }
+
+    /// The database, for a statement that is about to change its rows.
+    pub(super) fn written(&mut self) -> Result<Local> {
         let Some(local) = self.source.as_local() else { refuse!("these tables can only be read from here") };
         *self.has_written = true;
         Ok(local.clone())
@@ -55,6 +67,15 @@ impl Context<'_> {
     /// A plan of the same shape, with its types coerced and its constants worked out.
     pub fn simplified(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| ())?;
+        self.with_constants(plan)
+    }
+
+    /// As [`Self::simplified`], and with the values of small subqueries in their place.
+    pub(super) async fn resolved(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        self.with_constants(self.job(plan).analysed().await?)
+    }
+
+    fn with_constants(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let simplify = Optimizer::with_rules(vec![Arc::new(Simplify)]);
         Ok(simplify.optimize(plan, &**self.state, |_, _| ())?)
     }
@@ -71,10 +92,35 @@ impl Context<'_> {
 
     /// Has DataFusion optimise and run a plan.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<Rows> {
-        let is_local = self.source.as_local().is_some();
-        Job { state: self.state.clone(), plan: plan.clone(), signal: self.signal.clone(), is_local, is_frugal: false }
-            .start()
-            .await
+        self.job(plan).start().await
+    }
+
+    fn job(&self, plan: &LogicalPlan) -> Job {
+        Job {
+            state: self.state.clone(),
+            plan: plan.clone(),
+            stage: Stage::Written,
+            signal: self.signal.clone(),
+            is_local: self.source.as_local().is_some(),
+            is_frugal: false,
+        }
+    }
+
+    /// How many rows a plan lists.
+    pub(super) async fn count(&self, plan: LogicalPlan) -> Result<u64> {
+        let rows = self.run(&LogicalPlanBuilder::from(plan).project([lit(true)])?.build()?).await?;
+        rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows() as u64)).await
+    }
+
+    /// All the rows of a plan, for a statement that is to change them. They may take a quarter of its memory.
+    pub(super) async fn rows_to_change(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
+        let limit = MemoryLimit::of(self.state.config_options());
+        match super::query::all_rows(plan, self).await?.collect_within(usize::MAX, limit.bytes() / 4).await? {
+            Some(batches) => Ok(batches),
+            None => refuse!(
+                "the rows to change take more than a quarter of the memory limit of {limit}; change fewer at a time, or raise furl.memory_limit"
+            ),
+        }
     }
 }
 

@@ -1,73 +1,126 @@
-//! `DELETE`. The engine takes the filter whole, so a condition that it cannot compute must test one column.
+//! `DELETE`. The engine takes the filter whole if it can, and otherwise the values of the rows that DataFusion finds.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Case, Expr, LogicalPlan};
+use datafusion::logical_expr::{self, Case, Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::ast::{Delete, FromTable};
 use furldb::{Filter, Metric, Query, Routing, Value, col};
 
 use super::Context;
-use crate::error::refuse;
+use super::target::Target;
 use crate::functions::convert_value;
 use crate::provider::unblock;
-use crate::rules::scalar::as_written;
-use crate::translate::{Scope, Translated};
-use crate::value::json::is_json;
-use crate::{FurlTable, Local, Result};
+use crate::translate::{Scope, Translated, translate};
+use crate::value::json::{self, is_json};
+use crate::{FurlTable, Result};
 
 /// The first error of an expression that the engine had DataFusion evaluate.
 type Failure = Arc<OnceLock<Arc<DataFusionError>>>;
 
-/// Deletes the rows of `table` that the plan `rows` gives, and counts them.
-pub(super) async fn delete(context: &Context<'_>, local: Local, table: &FurlTable, rows: &LogicalPlan) -> Result<u64> {
-    let (failure, name) = (Failure::default(), table.request.table.name.clone());
-    let has_expressions = std::sync::atomic::AtomicBool::new(false);
-    let filter = match context.simplified(rows.clone())? {
-        LogicalPlan::TableScan(_) => Ok(Filter::all([])),
-        LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::TableScan(_)) => {
-            Scope::new(&table.request, filter.input.schema()).filter_or(&filter.predicate, &|expr, wanted| {
-                has_expressions.store(true, std::sync::atomic::Ordering::Relaxed);
-                by_value(context, table, &guarded(expr, &filter.predicate), wanted, failure.clone())
-            })
-        }
-        _ => Err("it has a LIMIT".into()),
+/// Deletes the rows, and counts them.
+pub(super) async fn delete(context: &mut Context<'_>, statement: Delete) -> Result<u64> {
+    let Delete {
+        from: FromTable::WithFromKeyword(mut from) | FromTable::WithoutKeyword(mut from),
+        using,
+        selection,
+        ..
+    } = statement;
+    let target = Target::new(context, from.swap_remove(0)).await?;
+    let rows = context.plan_query(target.rows_where(using.unwrap_or_default(), selection)?).await?;
+    let resolved = context.resolved(&rows).await?;
+    let chosen = match translate(&resolved, None) {
+        Ok(translation) => Chosen::Passing(Filter::all(translation.request.filters)),
+        Err(_) if let Some(filter) = with_own_tests(context, &resolved).await? => Chosen::Passing(filter),
+        Err(_) => matching(context, &rows).await?,
     };
-    let filter = match filter {
-        Ok(filter) => filter,
-        Err(reason) => refuse!("cannot delete from {name:?}: {reason}"),
+    // The commit counts them, if that is now.
+    let count = if context.block.is_open() { context.count(rows).await? } else { 0 };
+    let mut transaction = context.start_writing()?;
+    let table = target.def.name.clone();
+    let transaction = unblock(move || match chosen {
+        Chosen::Passing(filter) => transaction.delete(table, filter).map(|()| transaction),
+        Chosen::Matching(rows) => transaction.delete_matching(table, &rows).map(|()| transaction),
+    });
+    Ok(context.finish_writing(transaction.await??).await?.map_or(count, |commit| commit.deleted))
+}
+
+enum Chosen {
+    Passing(Filter),
+    /// The rows that have these values in some columns.
+    Matching(Vec<RecordBatch>),
+}
+
+/// The `WHERE` of a `SELECT *`.
+fn condition_of(rows: &LogicalPlan) -> Option<&logical_expr::Filter> {
+    match rows {
+        LogicalPlan::Projection(projection) => condition_of(&projection.input),
+        LogicalPlan::Filter(filter) => Some(filter),
+        _ => None,
+    }
+}
+
+/// Has DataFusion find the `rows`, as the combinations of the values that their filter reads.
+async fn matching(context: &Context<'_>, rows: &LogicalPlan) -> Result<Chosen> {
+    let mut read = HashSet::new();
+    let mut is_random = false;
+    let mut note = |expr: &Expr| {
+        if let Expr::Column(column) | Expr::OuterReferenceColumn(_, column) = expr {
+            read.insert(column.clone());
+        }
+        is_random |= expr.is_volatile_node();
+        Ok(TreeNodeRecursion::Continue)
     };
-    let cancel = context.signal.cancel.clone();
-    unblock(move || {
-        // A predicate cannot fail a commit, so it is tried on the rows first.
-        if has_expressions.into_inner() {
-            let trial = Query::on(&name).filter(filter.clone()).cancel_with(&cancel);
-            match local.snapshot.query(&trial.clone().metric(Metric::count())) {
-                Err(furldb::Error::Expired(_)) => {
-                    let kept = trial.select([""; 0]).routing(Routing::ForbidRollups);
-                    local.snapshot.stream(&kept)?.try_for_each(|batch| batch.map(drop))?
-                }
-                counted => drop(counted?),
-            }
+    let filtered = condition_of(rows).map_or(LogicalPlan::default(), |filter| LogicalPlan::Filter(filter.clone()));
+    filtered.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
+    let is_read = |column: &Column| is_random || read.contains(column);
+    let columns: Vec<_> = rows.schema().columns().into_iter().filter(is_read).map(Expr::Column).collect();
+    let rows = LogicalPlanBuilder::from(rows.clone());
+    if columns.is_empty() {
+        let takes_all = context.count(rows.limit(0, Some(1))?.build()?).await? > 0;
+        return Ok(Chosen::Passing(if takes_all { Filter::all([]) } else { Filter::any([]) }));
+    }
+    let batches = context.rows_to_change(&rows.project(columns)?.distinct()?.build()?).await?;
+    Ok(Chosen::Matching(batches.into_iter().map(json::as_shown).collect::<Result<_, _>>()?))
+}
+
+/// A filter in which the engine has DataFusion test single values, if each condition that it lacks reads one column. That
+/// also reaches the groups of views whose raw rows are gone.
+async fn with_own_tests(context: &Context<'_>, rows: &LogicalPlan) -> Result<Option<Filter>> {
+    let Some(condition) = condition_of(rows).filter(|_| !context.block.is_open()) else { return Ok(None) };
+    let scan = if let LogicalPlan::SubqueryAlias(alias) = &*condition.input { &alias.input } else { &condition.input };
+    let LogicalPlan::TableScan(scan) = &**scan else { return Ok(None) };
+    let Some((table, local)) = FurlTable::behind(&*scan.source).zip(context.source.as_local()) else { return Ok(None) };
+    let failure = Failure::default();
+    let filter = Scope::new(&table.request, condition.input.schema())
+        .filter_or(&condition.predicate, &|expr, wanted| {
+            by_value(context, table, &guarded(expr, &condition.predicate), wanted, failure.clone())
+        });
+    let Ok(filter) = filter else { return Ok(None) };
+    // A predicate cannot fail a commit, so it is tried on the rows first.
+    let trial = Query::on(&table.request.table.name).filter(filter.clone()).cancel_with(&context.signal.cancel);
+    let snapshot = local.snapshot.clone();
+    unblock(move || match snapshot.query(&trial.clone().metric(Metric::count())) {
+        Err(furldb::Error::Expired(_)) => {
+            let kept = trial.select([""; 0]).routing(Routing::ForbidRollups);
+            snapshot.stream(&kept)?.try_for_each(|batch| batch.map(drop))
         }
-        match failure.get() {
-            Some(error) => Err(DataFusionError::Shared(error.clone()).into()),
-            None => {
-                let mut transaction = local.database.transaction();
-                transaction.cancel_with(&cancel);
-                transaction.delete(&name, filter)?;
-                Ok(transaction.commit()?.deleted)
-            }
-        }
+        counted => counted.map(drop),
     })
-    .await?
+    .await??;
+    match failure.get() {
+        Some(error) => Err(DataFusionError::Shared(error.clone()).into()),
+        None => Ok(Some(filter)),
+    }
 }
 
 /// A part of the `whole` filter, evaluated only for the values that pass the earlier conditions on its column. So
@@ -89,12 +142,7 @@ fn by_value(
     wanted: bool,
     failure: Failure,
 ) -> Translated<Filter> {
-    let unsuitable = || {
-        format!(
-            "a condition that a view could not have must test one column against constants, and {} does not",
-            as_written(condition)
-        )
-    };
+    let unsuitable = || String::from("it does not test one column against constants");
     let columns = Vec::from_iter(condition.column_refs());
     let column = match columns[..] {
         [column] if !condition.is_volatile() => table.request.table.find_column(&column.name),

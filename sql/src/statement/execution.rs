@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
@@ -12,13 +13,16 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use furldb::Cancel;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 
 use super::effort::{is_constant, is_slight};
+use super::small_first::SmallFirst;
 use crate::budget::{Budget, distinct_counts, is_exhausted, smaller_batches, top_rows};
 use crate::functions::with_flat_chains;
 use crate::interrupt::{Signal, stoppably};
 use crate::provider::unblock;
+use crate::setup::pushes_down;
 use crate::{Result, Rows, stack};
 
 /// Plans on another thread, which gives up a little later if the statement is stopped.
@@ -31,10 +35,20 @@ pub(super) async fn aside<T: Send + 'static>(
     signal.guard(unblock(move || Handle::current().block_on(planning))).await??
 }
 
+/// How far a plan has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Written,
+    Analysed,
+    Optimised,
+}
+
 /// A query and what it needs to be planned, again if need be.
+#[derive(Clone)]
 pub(super) struct Job {
     pub state: Arc<SessionState>,
     pub plan: LogicalPlan,
+    pub stage: Stage,
     pub signal: Arc<Signal>,
     /// Whether all of it runs in this process. Otherwise it is the source's planner that paces the part that does.
     pub is_local: bool,
@@ -67,9 +81,46 @@ impl Drop for Stop {
 }
 
 impl Job {
-    pub async fn start(self) -> Result<Rows> {
-        let attempt = self.plan().await?;
-        Ok(Rows::new(attempt.plan.schema(), futures::stream::try_unfold(attempt, Attempt::next)))
+    pub fn start(self) -> BoxFuture<'static, Result<Rows>> {
+        Box::pin(async move {
+            let attempt = self.plan().await?;
+            Ok(Rows::new(attempt.plan.schema(), futures::stream::try_unfold(attempt, Attempt::next)))
+        })
+    }
+
+    /// A plan at this `stage`, once its small parts have been run.
+    async fn small_first(&self, plan: LogicalPlan, stage: Stage) -> Result<LogicalPlan, DataFusionError> {
+        let has_parts = |node: &LogicalPlan| {
+            Ok(matches!(node, LogicalPlan::Join(_))
+                || node.apply_subqueries(|_| Ok(TreeNodeRecursion::Stop))? == TreeNodeRecursion::Stop)
+        };
+        if !pushes_down(self.state.config_options()) || !plan.exists(has_parts)? {
+            return Ok(plan);
+        }
+        SmallFirst { job: self, stage }.rewrite(plan).await
+    }
+
+    /// Its plan, with the types and the values of small subqueries settled.
+    pub async fn analysed(&self) -> Result<LogicalPlan, DataFusionError> {
+        let mut plan = self.plan.clone();
+        if self.stage == Stage::Written {
+            super::written_out::check(&plan)?;
+            plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| ())?;
+        }
+        self.small_first(plan, Stage::Analysed).await
+    }
+
+    async fn optimised(&self) -> Result<LogicalPlan, DataFusionError> {
+        let plan = match (&self.plan, self.stage) {
+            // It runs nothing.
+            (LogicalPlan::Explain(_), _) => {
+                super::written_out::check(&self.plan)?;
+                return self.state.optimize(&self.plan);
+            }
+            (plan, Stage::Optimised) => plan.clone(),
+            _ => self.state.optimizer().optimize(self.analysed().await?, &*self.state, |_, _| ())?,
+        };
+        self.small_first(plan, Stage::Optimised).await
     }
 
     /// Changes the job so that it may get past the `error` that `failed` gave, and says whether it could.
@@ -95,8 +146,7 @@ impl Job {
         let is_slight = self.is_local && is_slight(&self.plan);
         let pacing = budget.clone();
         let planning = async move {
-            super::written_out::check(&self.plan)?;
-            let mut logical = self.state.optimize(&self.plan)?;
+            let mut logical = self.optimised().await?;
             if self.is_frugal {
                 logical = distinct_counts::by_groups(logical)?;
             }

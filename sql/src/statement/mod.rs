@@ -10,23 +10,30 @@ mod effort;
 mod execution;
 mod grammar;
 mod index;
+mod insert;
 pub(crate) mod names;
 pub(crate) mod planning;
 mod query;
 mod settings;
 mod show;
+mod small_first;
 pub(crate) mod syntax;
 mod table;
+mod target;
+mod transaction;
+mod update;
 mod view;
 mod written_out;
 
 use datafusion::sql::parser::{DFParser, DFParserBuilder};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use futures::future::BoxFuture;
 
 pub(crate) use self::context::Context;
 use self::grammar::Grammar;
+pub(crate) use self::transaction::Block;
 use crate::error::refuse;
 use crate::external::statement as external;
 use crate::provider::unblock;
@@ -62,6 +69,12 @@ const STATEMENTS: &[(&str, Parse)] = &[
     ("VACUUM SKIPPING INDEX", external::vacuum),
     ("DESCRIBE SKIPPING INDEX", external::describe_skipping),
     ("DESC SKIPPING INDEX", external::describe_skipping),
+    ("BEGIN", transaction::begin),
+    ("START TRANSACTION", transaction::begin),
+    ("COMMIT", transaction::commit),
+    ("END", transaction::commit),
+    ("ROLLBACK", transaction::roll_back),
+    ("ABORT", transaction::roll_back),
     ("COPY", copy::parse),
     ("SHOW TABLES", show::tables),
     ("SHOW CREATE", show::create),
@@ -118,16 +131,41 @@ pub(crate) fn words(parser: &mut DFParser, words: &str) -> bool {
     are_next
 }
 
-pub(crate) fn parse(sql: &str) -> Result<Command> {
+/// A command, and what its words tell of it.
+pub(crate) struct Parsed {
+    pub command: Command,
+    pub ends_transaction: bool,
+    /// False if it certainly reads no rows.
+    pub may_read: bool,
+    /// Whether it has an `ON CONFLICT`.
+    pub is_upsert: bool,
+}
+
+fn has_word(parser: &DFParser, keyword: Keyword) -> bool {
+    let mut tokens = (0..).map(|at| &parser.parser.token_at(at).token).take_while(|token| **token != Token::EOF);
+    tokens.any(|token| matches!(token, Token::Word(word) if word.keyword == keyword))
+}
+
+pub(crate) fn parse(sql: &str) -> Result<Parsed> {
     let (mut parser, depth) = parser_with_depth(sql)?;
+    let first =
+        if let Token::Word(word) = &parser.parser.peek_token_ref().token { word.keyword } else { Keyword::NoKeyword };
     let own = STATEMENTS.iter().find(|(start, _)| words(&mut parser, start));
     let parsed = own.map_or(query::parse as Parse, |&(_, parse)| parse)(&mut parser)?;
     while parser.parser.consume_token(&Token::SemiColon) {}
-    match parser.parser.peek_token() {
-        next if next.token == Token::EOF => {
-            let is_large = depth > stack::SHALLOW || sql.len() > LARGE_BYTES;
-            Ok(command(move |context| Box::pin(stack::for_depth(depth, parsed(Context { is_large, ..context })))))
-        }
-        next => Ok(parser.parser.expected("the end of the statement", next)?),
+    if parser.parser.peek_token_ref().token != Token::EOF {
+        return Ok(parser.parser.expected("the end of the statement", parser.parser.peek_token())?);
     }
+    let is_large = depth > stack::SHALLOW || sql.len() > LARGE_BYTES;
+    let ends_transaction = matches!(first, Keyword::COMMIT | Keyword::END | Keyword::ROLLBACK | Keyword::ABORT);
+    let is_upsert = first == Keyword::INSERT && has_word(&parser, Keyword::CONFLICT);
+    let only_writes = first == Keyword::INSERT
+        && !is_upsert
+        && ![Keyword::FROM, Keyword::TABLE].iter().any(|&word| has_word(&parser, word));
+    Ok(Parsed {
+        command: command(move |context| Box::pin(stack::for_depth(depth, parsed(Context { is_large, ..context })))),
+        ends_transaction,
+        may_read: !ends_transaction && !only_writes,
+        is_upsert,
+    })
 }

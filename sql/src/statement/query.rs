@@ -1,39 +1,45 @@
-//! The statements that DataFusion plans: queries, `EXPLAIN`, `INSERT` and `DELETE`.
+//! The statements that DataFusion plans: queries, `EXPLAIN`, and changes of rows.
 
 use datafusion::logical_expr::{DdlStatement, DmlStatement, LogicalPlan, WriteOp};
-use datafusion::sql::parser::DFParser;
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::ast;
 
+use super::clauses::refuse_clauses_of;
 use super::delete::delete;
+use super::insert::insert;
 use super::names::shown_schema;
+use super::update::update;
 use super::{Command, Context, command};
 use crate::error::refuse;
-use crate::provider::{in_place, insert};
+use crate::provider::in_place;
 use crate::rules::scalar::MeetZones;
 use crate::setup::pushes_down;
 use crate::translate::{Term, translate};
-use crate::{FurlTable, MemoryLimit, Outcome, Result, Rows, zone};
+use crate::{MemoryLimit, Outcome, Result, Rows, zone};
 
 pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
     let statement = parser.parse_statement()?;
-    Ok(command(|context| Box::pin(async move { run(context.plan_statement(statement).await?, context).await })))
+    Ok(command(|mut context| {
+        Box::pin(async move {
+            let Statement::Statement(plain) = statement else {
+                return run(context.plan_statement(statement).await?, context).await;
+            };
+            refuse_clauses_of(&plain)?;
+            let rows = match *plain {
+                ast::Statement::Insert(statement) => insert(&mut context, statement).await,
+                ast::Statement::Update(statement) => update(&mut context, statement).await,
+                ast::Statement::Delete(statement) => delete(&mut context, statement).await,
+                _ => return run(context.plan_statement(Statement::Statement(plain)).await?, context).await,
+            };
+            rows.map(Outcome::Count)
+        })
+    }))
 }
 
-async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
+async fn run(plan: LogicalPlan, context: Context<'_>) -> Result<Outcome> {
     match &plan {
-        LogicalPlan::Dml(DmlStatement { table_name, target, op, input, .. }) => {
-            let Some(table) = FurlTable::behind(&**target) else {
-                refuse!("{:?} can only be read; write to the table that its rows come from", table_name.table())
-            };
-            let local = context.writable()?;
-            Ok(Outcome::Count(match op {
-                WriteOp::Insert(operation) => {
-                    let commit = insert(table, *operation, context.run(input).await?).await?;
-                    context.notices.extend(commit.omissions());
-                    commit.stored()
-                }
-                WriteOp::Delete => delete(&context, local, table, input).await?,
-                _ => refuse!("rows cannot be changed in place; DELETE them and INSERT others"),
-            }))
+        LogicalPlan::Dml(change) => {
+            refuse!("furl has no {} statement; write DELETE FROM table", change.name().to_uppercase())
         }
         LogicalPlan::Analyze(_) | LogicalPlan::Explain(_) if matches!(plan.inputs()[..], [LogicalPlan::Copy(_)]) => {
             refuse!("COPY cannot be explained; explain its query")
@@ -53,7 +59,7 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
         LogicalPlan::Ddl(_) if let Some(create) = crate::external::statement::create(&plan) => create(context).await,
         LogicalPlan::Ddl(ddl) => refuse!("furl has no {} statement", ddl.name()),
         LogicalPlan::Statement(statement) => {
-            refuse!("furl has no {} statement; each statement is a transaction of its own", statement.name())
+            refuse!("furl has no {} statement", statement.name())
         }
         _ => rows(&plan, &context).await.map(Outcome::Rows),
     }
@@ -61,11 +67,15 @@ async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
 
 /// The rows of a query, under the names that users see.
 pub(super) async fn rows(plan: &LogicalPlan, context: &Context<'_>) -> Result<Rows> {
-    let rows = match directly(plan, context)? {
-        Some(rows) => rows,
-        None => context.run(plan).await?,
-    };
-    Ok(rows.named_as(&shown_schema(plan)).with_json_as_text())
+    Ok(all_rows(plan, context).await?.named_as(&shown_schema(plan)).with_json_as_text())
+}
+
+/// The rows of a plan, as that has them.
+pub(super) async fn all_rows(plan: &LogicalPlan, context: &Context<'_>) -> Result<Rows> {
+    match directly(plan, context)? {
+        Some(rows) => Ok(rows),
+        None => context.run(plan).await,
+    }
 }
 
 /// The rows of a plan that is wholly one engine query. DataFusion's optimiser and physical planner would take longer

@@ -5,16 +5,17 @@ use datafusion::sql::sqlparser::ast::{DataType, ExactNumberInfo};
 use furldb::sketch::Hll;
 use furldb::{ColumnDef, ColumnType, EventKey, TableDef};
 
-use super::syntax::{Settings, bracketed, name, unexpected};
+use super::syntax::{Settings, bracketed, expect, name, unexpected};
 use super::{Command, change, command, words};
 use crate::error::refuse;
 use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Outcome, Result, view};
 
-const OPTIONS: [&str; 10] = [
+const OPTIONS: [&str; 11] = [
     "time",
     "order_by",
+    "series",
     "retention",
     "keep_raw",
     "accept_past",
@@ -66,6 +67,37 @@ fn column(parser: &mut DFParser) -> Result<ColumnDef> {
     Ok(column)
 }
 
+/// `(column [PRIMARY KEY], ... [, [CONSTRAINT name] PRIMARY KEY (name, ...)])`, with the columns of that key.
+fn columns_and_key(parser: &mut DFParser) -> Result<(Vec<ColumnDef>, Vec<String>)> {
+    let mut columns = Vec::new();
+    let mut keys = Vec::new();
+    bracketed(parser, |parser| {
+        if words(parser, "CONSTRAINT") {
+            name(parser)?;
+            expect(parser, "PRIMARY KEY")?;
+        } else if !words(parser, "PRIMARY KEY") {
+            let column = column(parser)?;
+            if words(parser, "PRIMARY KEY") {
+                words(parser, "NOT NULL");
+                keys.push(vec![column.name.clone()]);
+            }
+            columns.push(column);
+            return Ok(());
+        }
+        keys.push(bracketed(parser, name)?);
+        Ok(())
+    })?;
+    if keys.len() > 1 {
+        refuse!("a table has one primary key; for several columns write PRIMARY KEY (a, b)");
+    }
+    Ok((columns, keys.concat()))
+}
+
+/// An empty text makes all rows one series.
+fn series(settings: &Settings, columns: &[&str]) -> Result<Option<Vec<String>>> {
+    settings.text("series").map(|_| settings.columns("series", columns)).transpose()
+}
+
 fn other_fields(settings: &Settings, columns: &[&str]) -> Result<Option<String>> {
     match &settings.columns("other_fields", columns)?[..] {
         [_, _, ..] => refuse!("other_fields names one JSONB column"),
@@ -75,10 +107,13 @@ fn other_fields(settings: &Settings, columns: &[&str]) -> Result<Option<String>>
 
 fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Result<TableDef> {
     let names: Vec<_> = columns.iter().map(|column| &*column.name).collect();
-    let [time] = &settings.columns("time", &names)?[..] else {
-        refuse!("table {name:?} must name its time column, as in WITH (time = 'ts')")
+    let table = match &settings.columns("time", &names)?[..] {
+        [] if !settings.has("time") => TableDef::lookup(name),
+        [time] => TableDef::new(name, time),
+        _ => refuse!("table {name:?} must name one time column, as in WITH (time = 'ts')"),
     };
-    let mut table = TableDef::new(name, time).order_by(settings.columns("order_by", &names)?);
+    let mut table = table.order_by(settings.columns("order_by", &names)?);
+    table.series = series(settings, &names)?;
     table.retention = settings.duration("retention")?;
     (table.accept_past, table.accept_future) = (settings.duration("accept_past")?, settings.duration("accept_future")?);
     let switch = |name, default| match settings.text(name).map(|text| text.to_ascii_lowercase().parse()) {
@@ -95,14 +130,15 @@ fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Res
         (columns, Some(window)) => Some(EventKey { columns, window }),
     };
     table.columns = columns;
-    table.columns.iter_mut().filter(|column| column.name == *time).for_each(|time| time.nullable = false);
+    table.columns.iter_mut().filter(|column| column.name == table.time).for_each(|time| time.nullable = false);
     Ok(table)
 }
 
 pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
     let if_absent = words(parser, "IF NOT EXISTS");
-    let (name, columns) = (name(parser)?, bracketed(parser, column)?);
-    let table = definition(name, columns, &Settings::parse_with(parser, &OPTIONS)?)?;
+    let name = name(parser)?;
+    let (columns, key) = columns_and_key(parser)?;
+    let table = definition(name, columns, &Settings::parse_with(parser, &OPTIONS)?)?.primary_key(key);
     Ok(change(move |local| {
         if if_absent && local.snapshot.table(&table.name).is_ok() {
             return Ok(());
@@ -130,13 +166,16 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
         })
     } else if words(parser, "SET") {
         let lengths = ["retention", "accept_past", "accept_future"];
-        let settings = Settings::parse(parser, &[&lengths[..], &["other_fields"]].concat())?;
+        let settings = Settings::parse(parser, &[&lengths[..], &["other_fields", "series"]].concat())?;
         let [retention, past, future] =
             lengths.map(|name| settings.has(name).then(|| settings.duration(name)).transpose());
         let (retention, past, future) = (retention?, past?, future?);
         Box::new(move |table, def| {
+            let names: Vec<_> = def.columns.iter().map(|column| &*column.name).collect();
+            if settings.has("series") {
+                table.set_series(series(&settings, &names)?)?;
+            }
             if settings.has("other_fields") {
-                let names: Vec<_> = def.columns.iter().map(|column| &*column.name).collect();
                 table.set_other_fields(other_fields(&settings, &names)?.as_deref())?;
             }
             retention.into_iter().try_for_each(|retention| table.set_retention(retention))?;

@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Volatility};
 use datafusion::sql::parser::DFParser;
+use datafusion::sql::sqlparser::ast::SelectItem;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use furldb::{Filter, Rollup, TableDef, col};
+use furldb::plumbing::parts::Edge;
+use furldb::{Filter, Metric, Rollup, TableDef, col};
 
 use super::syntax::{Settings, expect, name, unexpected};
 use super::{Command, Context, change, command, words};
@@ -59,9 +61,15 @@ fn aggregate_of(plan: &LogicalPlan) -> Translated<&LogicalPlan> {
     match plan {
         LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Sort(_) => aggregate_of(plan.inputs()[0]),
         LogicalPlan::Aggregate(aggregate) if reads_a_table(&aggregate.input) => Ok(plan),
-        LogicalPlan::Aggregate(_) => Err("it must read one table, with no join, subquery or other view".into()),
+        LogicalPlan::Distinct(Distinct::On(on)) if reads_a_table(&on.input) => Ok(plan),
+        LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(Distinct::On(_)) => {
+            Err("it must read one table, with no join, subquery or other view".into())
+        }
         LogicalPlan::Limit(_) => Err("a LIMIT depends on all the groups; put it in the queries".into()),
-        LogicalPlan::Window(_) => Err("a window depends on all the groups; put it in the queries".into()),
+        LogicalPlan::Window(_) => {
+            Err("a window depends on all the groups; put it in the queries, or for latest rows write DISTINCT ON"
+                .into())
+        }
         LogicalPlan::Distinct(_) => Err("it has DISTINCT; write it with GROUP BY".into()),
         _ => Err("it is not one aggregate of one table; for a sorted copy of columns, use CREATE INDEX".into()),
     }
@@ -121,7 +129,11 @@ fn rollup(name: &str, request: &Request) -> Result<Rollup> {
             Term::Column(column) => dimensions.push(col(column)),
             Term::Computed(value, _) if dimensions.contains(value) => {}
             Term::Computed(value, _) => dimensions.push(value.clone()),
-            Term::Metric(metric, _) => rollup.metrics.push(metric.clone()),
+            Term::Metric(metric, _) => rollup.metrics.push(Metric::clone(metric)),
+            Term::OfRow(_) if term.as_column().is_none() => {
+                refuse!("view {name:?} cannot be maintained: NULLs break its ties; write NULLS LAST after each DESC")
+            }
+            Term::OfRow(_) | Term::RowNumber => {}
             Term::Bucket(..) if rollup.grain.is_some() => {
                 refuse!(
                     "view {name:?} cannot be maintained: it has two time buckets; keep the finer, which serves both"
@@ -131,6 +143,18 @@ fn rollup(name: &str, request: &Request) -> Result<Rollup> {
                 (rollup.grain, rollup.zone) = (Some(buckets.grain()), buckets.zone().map(Into::into))
             }
         }
+    }
+    if let Some(rows) = &request.edge_rows {
+        let mut columns: Vec<_> = request.outputs.iter().filter_map(Term::as_column).collect();
+        let tie_breakers = rows.tie_breakers.iter().filter_map(Term::as_column);
+        columns.extend(Vec::from_iter(tie_breakers.filter(|column| !columns.contains(column))));
+        let keep = if rows.edge == Edge::Latest { Metric::latest_row } else { Metric::earliest_row };
+        rollup.metrics.push(keep(columns));
+    }
+    // A rollup keeps each series apart, and the view's query adds them up.
+    if rollup.metrics.iter().any(|metric| metric.parts().0.follows_series()) {
+        let series = request.table.series_columns().unwrap_or_default().iter().map(col);
+        dimensions.extend(Vec::from_iter(series.filter(|column| !dimensions.contains(column))));
     }
     rollup.filter = request.filters.iter().cloned().reduce(Filter::and);
     Ok(rollup.by(dimensions))
@@ -142,7 +166,9 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
     let retention = Settings::parse_with(parser, &["retention"])?.duration("retention")?;
     expect(parser, "AS")?;
     let start = parser.parser.index();
-    parser.parser.parse_query()?;
+    let query = parser.parser.parse_query()?;
+    let is_wildcard = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
+    let has_wildcard = query.body.as_select().is_some_and(|select| select.projection.iter().any(is_wildcard));
     let end = parser.parser.index();
     let Some(from) = place_of_from(parser, start..end) else {
         refuse!("view {name:?} must be SELECT ... FROM a table")
@@ -163,7 +189,11 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
             let mut rollup = rollup(view::unqualified(&request.table, &name).unwrap_or(&name), &request)?;
             definition.metrics = rollup.metrics.len();
             definition.zone = Some(crate::zone::of(context.state));
-            (rollup.retention, rollup.comment) = (retention, definition.to_comment());
+            rollup.retention = retention;
+            // A `*` would bring in columns that are added later, and that the rollup lacks. It then gets a query of its own.
+            if request.edge_rows.is_none() || !has_wildcard {
+                rollup.comment = definition.to_comment();
+            }
             change(move |local| Ok(local.database.table(&request.table.name)?.add_rollup(rollup)?))(context).await
         })
     }))

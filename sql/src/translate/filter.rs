@@ -5,13 +5,14 @@ use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use datafusion::scalar::ScalarValue;
 use furldb::plumbing::calendar::Buckets;
-use furldb::plumbing::parts::Checker;
+use furldb::plumbing::parts::{Checker, Form};
 use furldb::{Filter, Value, col};
 
 use super::{Scope, Term, Translated, value_of};
 use crate::functions::{REGEXP_LIKE, as_cast, convert_value};
 use crate::rules::scalar::{as_written, regex_test};
 use crate::value::clock::HOUR;
+use crate::value::json::is_json;
 use crate::value::pattern;
 use crate::value::types::{instant_in, zone_of};
 
@@ -193,10 +194,16 @@ impl Scope<'_> {
             _ => match self.constant(expr)? {
                 ScalarValue::Boolean(Some(true)) => Some(Filter::all([])),
                 ScalarValue::Boolean(Some(false)) => Some(Filter::any([])),
-                ScalarValue::Boolean(None) => Some(col(&self.request.table.time).eq(Value::Null)),
+                ScalarValue::Boolean(None) => Some(col(self.any_column()?).eq(Value::Null)),
                 _ => None,
             },
         }
+    }
+
+    /// The time, which every rollup has, or for a lookup table any other column.
+    fn any_column(&self) -> Option<&str> {
+        let table = &self.request.table;
+        table.find_column(&table.time).or(table.columns.first()).map(|column| &*column.name)
     }
 
     /// A column or a bucket of the time. It is left as it is, so that indexes over files can serve its tests too.
@@ -217,7 +224,10 @@ impl Scope<'_> {
             Term::Bucket(buckets, _) => {
                 Some(Operand { value: col(&self.request.table.time), buckets: Some(buckets), data_type })
             }
-            Term::Computed(..) | Term::Metric(..) => None,
+            Term::Computed(value, _) if matches!(value.form(), Form::LookUp(_)) && !is_json(&data_type) => {
+                Some(Operand { value, buckets: None, data_type })
+            }
+            Term::Computed(..) | Term::Metric(..) | Term::OfRow(_) | Term::RowNumber => None,
         }
     }
 }

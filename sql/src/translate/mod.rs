@@ -4,10 +4,13 @@
 //! could mean different things it declines, with the reason, and DataFusion does that part.
 
 mod constant;
+mod edge_rows;
 mod filter;
+mod look_up;
 mod metric;
 mod plan;
 mod request;
+mod shape;
 mod sketches;
 mod term;
 mod value;
@@ -18,7 +21,8 @@ use datafusion::scalar::ScalarValue;
 
 pub(crate) use self::constant::value_of;
 pub(crate) use self::plan::{Translation, translate};
-pub use self::request::{EngineQuery, Request, Shape, Term};
+pub use self::request::{EdgeRows, EngineQuery, Request, Term};
+pub use self::shape::{Pick, Shape};
 
 /// A translation, or why there is none.
 pub(crate) type Translated<T> = Result<T, String>;
@@ -45,5 +49,10 @@ impl<'a> Scope<'a> {
     /// The scope in which field `n` of `schema` is output `n` of `request`.
     pub fn new(request: &'a Request, schema: &'a DFSchema) -> Self {
         Self { request, schema, unanalysed: None }
+    }
+
+    /// The same for the columns of a plan. One that has not been analysed needs an `analyser`.
+    fn over(request: &'a Request, plan: &'a LogicalPlan, analyser: Option<&'a dyn Analyser>) -> Self {
+        Self { request, schema: plan.schema(), unanalysed: analyser.map(|analyser| (analyser, plan)) }
     }
 }

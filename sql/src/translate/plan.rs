@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, FetchType, LogicalPlan, SkipType, SortExpr};
 use furldb::Direction;
 
-use super::{Analyser, Request, Scope, Term, Translated};
+use super::{Analyser, Request, Scope, Term, Translated, edge_rows, look_up};
 use crate::value::json::is_json;
 use crate::{FurlTable, Source};
 
@@ -25,7 +25,7 @@ pub(crate) fn translate(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> 
     translation.check_sketches()?;
     let request = &translation.request;
     let is_key = |term: &Term| match &request.groups {
-        Some(groups) => matches!(term, Term::Metric(..)) || groups.contains(term),
+        Some(groups) => matches!(term, Term::Metric(..) | Term::OfRow(_)) || groups.contains(term),
         None => !matches!(term, Term::Metric(..)),
     };
     match request.terms().into_iter().find(|term| !is_key(term)) {
@@ -34,8 +34,14 @@ pub(crate) fn translate(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> 
     }
 }
 
-fn read(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> Translated<Translation> {
+/// The same, before it is known whether the engine can give all of its outputs.
+pub(super) fn read(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> Translated<Translation> {
     let input = match plan {
+        LogicalPlan::Join(join) => return look_up::read_join(join, analyser),
+        LogicalPlan::Filter(filter) if edge_rows::numbers_rows(&filter.input) => {
+            return edge_rows::read_numbered(filter, analyser);
+        }
+        LogicalPlan::Distinct(Distinct::On(on)) => &on.input,
         LogicalPlan::TableScan(scan) => {
             let table = FurlTable::behind(&*scan.source).ok_or("it does not read a furl table")?;
             let request = table.narrowed(scan.projection.as_deref(), &scan.filters, scan.fetch);
@@ -51,8 +57,7 @@ fn read(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> Translated<Trans
         _ => return Err("it has a join, a window, a union or the like".into()),
     };
     let Translation { source, mut request } = read(input, analyser)?;
-    let scope =
-        Scope { request: &request, schema: input.schema(), unanalysed: analyser.map(|analyser| (analyser, &**input)) };
+    let scope = Scope::over(&request, input, analyser);
     let terms = |exprs: &[Expr]| exprs.iter().map(|expr| scope.term(expr)).collect::<Translated<Vec<_>>>();
     match plan {
         LogicalPlan::Projection(projection) => request.outputs = terms(&projection.expr)?,
@@ -69,6 +74,7 @@ fn read(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> Translated<Trans
             request = grouped(request, groups)?;
             request.outputs.extend(metrics);
         }
+        LogicalPlan::Distinct(Distinct::On(on)) => request = scope.distinct_on(on)?,
         LogicalPlan::Distinct(_) => {
             let groups = request.outputs.clone();
             request = grouped(request, groups)?;
@@ -87,7 +93,7 @@ fn read(plan: &LogicalPlan, analyser: Option<&dyn Analyser>) -> Translated<Trans
     Ok(Translation { source, request })
 }
 
-fn grouped(request: Request, groups: Vec<Term>) -> Translated<Request> {
+pub(super) fn grouped(request: Request, groups: Vec<Term>) -> Translated<Request> {
     if request.groups.is_some() || request.limit.is_some() {
         return Err("it aggregates the result of an aggregate or a limit".into());
     }
@@ -95,7 +101,7 @@ fn grouped(request: Request, groups: Vec<Term>) -> Translated<Request> {
 }
 
 impl Scope<'_> {
-    fn sort_key(&self, key: &SortExpr) -> Translated<(Term, Direction)> {
+    pub(super) fn sort_key(&self, key: &SortExpr) -> Translated<(Term, Direction)> {
         match self.term(&key.expr)? {
             _ if key.expr.get_type(self.schema).is_ok_and(|of| is_json(&of)) => {
                 Err("the engine does not sort by JSON".into())
@@ -103,6 +109,7 @@ impl Scope<'_> {
             Term::Metric(..) if matches!(key.expr.get_type(self.schema), Ok(DataType::Binary)) => {
                 Err("the engine does not sort by a sketch".into())
             }
+            Term::RowNumber => Err("it sorts by a constant".into()),
             term => Ok((term, Direction { descending: !key.asc, nulls_last: !key.nulls_first })),
         }
     }

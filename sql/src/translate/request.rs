@@ -3,15 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::error::Result;
 use furldb::plumbing::calendar::Buckets;
+use furldb::plumbing::parts::Edge;
 use furldb::{ColumnType, Direction, Expr, Filter, Metric, Query, TableDef, col};
 
-use crate::functions::with_type_tag;
-use crate::value::json::{from_texts, is_json};
+use super::shape::{Pick, Shape};
 
 /// One value of each row or group.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +20,19 @@ pub enum Term {
     /// Any other value of a row, with the type that SQL gives it.
     Computed(Expr, DataType),
     /// An aggregate. A bloom filter comes with the type of its values, which SQL keeps in front of its bytes.
-    Metric(Metric, Option<ColumnType>),
+    Metric(Box<Metric>, Option<ColumnType>),
+    /// What the [edge row](EdgeRows) of a group has for a term that is not one of its keys.
+    OfRow(Box<Term>),
+    /// The number of a row among those of its key. Only the first is ever given.
+    RowNumber,
+}
+
+/// Which one row stands for each group.
+#[derive(Clone, Debug)]
+pub struct EdgeRows {
+    pub(crate) edge: Edge,
+    /// Of rows with the same time, the one is taken that has the greatest of these in turn.
+    pub(crate) tie_breakers: Vec<Term>,
 }
 
 /// What is asked of one table.
@@ -44,6 +53,10 @@ pub struct Request {
     pub limit: Option<usize>,
     /// Whether a listing feeds an aggregate. See [`Query::in_full`].
     pub in_full: bool,
+    /// Set if it asks for one whole row of each group.
+    pub edge_rows: Option<EdgeRows>,
+    /// See [`Query::look_back`].
+    pub looks_back: bool,
 }
 
 /// A query, and how to make a request's outputs from its result.
@@ -55,20 +68,21 @@ pub struct EngineQuery {
     pub shape: Shape,
 }
 
-/// How to make a request's outputs from the result of its query, wherever that is run.
-#[derive(Clone, Debug)]
-pub struct Shape {
-    /// Of the outputs.
-    pub schema: SchemaRef,
-    /// For each output, its column in the result, and the type of a bloom filter's values.
-    pub picks: Vec<(usize, Option<ColumnType>)>,
-}
-
 impl Request {
     /// Every row and column of a table.
     pub fn all_of(table: Arc<TableDef>) -> Self {
         let outputs = table.columns.iter().map(|column| Term::Column(column.name.clone())).collect();
-        Self { table, filters: Vec::new(), groups: None, outputs, order: Vec::new(), limit: None, in_full: false }
+        Self {
+            table,
+            filters: Vec::new(),
+            groups: None,
+            outputs,
+            order: Vec::new(),
+            limit: None,
+            in_full: false,
+            edge_rows: None,
+            looks_back: false,
+        }
     }
 
     pub(crate) fn limited(self, limit: Option<usize>) -> Self {
@@ -77,44 +91,61 @@ impl Request {
 
     /// The columns of the engine's result: the groups, and then whatever else is output or sorted by, once each.
     pub fn terms(&self) -> Vec<&Term> {
+        let tie_breakers = self.edge_rows.iter().flat_map(|rows| &rows.tie_breakers);
+        let sorted = self.order.iter().map(|(term, _)| term);
         let mut terms = Vec::new();
-        for term in self.groups.iter().flatten().chain(&self.outputs).chain(self.order.iter().map(|(term, _)| term)) {
-            if !terms.contains(&term) {
+        for term in self.groups.iter().flatten().chain(tie_breakers).chain(&self.outputs).chain(sorted) {
+            if *term != Term::RowNumber && !terms.contains(&term) {
                 terms.push(term);
             }
         }
         terms
     }
 
-    /// The query for it. `schema` has a field for each output.
-    pub fn to_query(&self, schema: SchemaRef) -> EngineQuery {
-        let (terms, mut names) = (self.terms(), Vec::new());
-        let mut query = self.filters.iter().cloned().fold(Query::on(&self.table.name), Query::filter);
-        let mut listed = Vec::new();
-        for term in &terms {
+    /// A name for each of its `terms` in the engine's result.
+    fn names(&self, terms: &[&Term]) -> Vec<String> {
+        let mut names = Vec::new();
+        for term in terms {
             let mut name = term.to_string();
-            while !matches!(term, Term::Column(_)) && (names.contains(&name) || self.table.find_column(&name).is_some())
-            {
+            while term.as_column().is_none() && (names.contains(&name) || self.table.find_column(&name).is_some()) {
                 name.push('\'');
             }
-            query = match term {
-                _ if self.groups.is_none() => {
-                    listed.extend(term.value(&self.table).map(|value| value.named(&name)));
-                    query
-                }
-                Term::Computed(value, _) => query.group_by(value.clone().named(&name)),
-                Term::Column(column) => query.group_by(column),
-                Term::Bucket(buckets, _) => query.bucket_as(buckets.grain(), buckets.zone(), Some(&name)),
-                Term::Metric(metric, _) => query.metric(metric.clone().named(&name)),
-            };
             names.push(name);
         }
-        query = match self.groups {
-            None if self.in_full => query.select(listed).in_full(),
-            None => query.select(listed),
-            Some(_) if terms.is_empty() => query.metric(Metric::count()),
-            Some(_) => query,
+        names
+    }
+
+    /// `query`, with a column for each of the `terms`.
+    fn with_columns(&self, query: Query, terms: &[&Term], names: &[String]) -> Query {
+        let value = |term: &Term| term.of_row().value(&self.table);
+        let listed = || terms.iter().zip(names).filter_map(|(term, name)| Some(value(term)?.named(name)));
+        let keys = self.groups.iter().flatten().filter_map(value);
+        let add = |query: Query, (term, name): (&&Term, &String)| match term {
+            Term::Computed(value, _) => query.group_by(value.clone().named(name)),
+            Term::Column(column) => query.group_by(column),
+            Term::Bucket(buckets, _) => query.bucket_as(buckets.grain(), buckets.zone(), Some(name)),
+            Term::Metric(metric, _) => query.metric(metric.clone().named(name)),
+            Term::OfRow(_) | Term::RowNumber => query,
         };
+        match (self.edge_rows.as_ref().map(|rows| rows.edge), &self.groups) {
+            (Some(Edge::Latest), _) => query.select(listed()).latest_by(keys),
+            (Some(Edge::Earliest), _) => query.select(listed()).earliest_by(keys),
+            (None, None) if self.in_full => query.select(listed()).in_full(),
+            (None, None) => query.select(listed()),
+            (None, Some(_)) if terms.is_empty() => query.metric(Metric::count()),
+            (None, Some(_)) => terms.iter().zip(names).fold(query, add),
+        }
+    }
+
+    /// The query for it. `schema` has a field for each output.
+    pub fn to_query(&self, schema: SchemaRef) -> EngineQuery {
+        let terms = self.terms();
+        let names = self.names(&terms);
+        let filtered = self.filters.iter().cloned().fold(Query::on(&self.table.name), Query::filter);
+        let mut query = self.with_columns(filtered, &terms, &names);
+        if self.looks_back {
+            query = query.look_back();
+        }
         // A metric with NaN in its filter does not equal itself.
         let place = |term: &Term| {
             terms.iter().position(|other| std::ptr::eq(*other, term) || *other == term).unwrap_or_default()
@@ -122,26 +153,15 @@ impl Request {
         for (term, direction) in &self.order {
             query = query.order_with(&names[place(term)], *direction);
         }
-        let pick = |term| (place(term), if let Term::Metric(_, bloom_of) = term { *bloom_of } else { None });
+        let pick = |term: &Term| match term {
+            Term::Metric(_, Some(of)) => Pick::Bloom(place(term), *of),
+            Term::RowNumber => Pick::One,
+            _ => Pick::Column(place(term)),
+        };
         EngineQuery {
             query: query.limit(self.limit.unwrap_or(usize::MAX)),
             shape: Shape { schema, picks: self.outputs.iter().map(pick).collect() },
         }
-    }
-}
-
-impl Shape {
-    /// The request's outputs, from a batch of the query's result.
-    pub fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let exact = CastOptions { safe: false, ..CastOptions::default() };
-        let columns = self.picks.iter().zip(self.schema.fields()).map(|(&(at, bloom_of), field)| match bloom_of {
-            Some(of) => Ok(with_type_tag(of, batch.column(at))),
-            None if is_json(field.data_type()) => Ok(from_texts(batch.column(at).as_string().clone())),
-            None => Ok(cast_with_options(batch.column(at), field.data_type(), &exact)?),
-        });
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        let columns = columns.collect::<Result<Vec<ArrayRef>>>()?;
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 }
 
@@ -154,8 +174,17 @@ impl Term {
                 Some(col(&table.time).bucket_in(buckets.grain(), buckets.zone().unwrap_or("UTC")))
             }
             Self::Computed(value, _) => Some(value.clone()),
-            Self::Metric(..) => None,
+            Self::Metric(..) | Self::OfRow(_) | Self::RowNumber => None,
         }
+    }
+
+    /// The same term as any row has it.
+    pub(crate) fn of_row(&self) -> &Self {
+        if let Self::OfRow(term) = self { term } else { self }
+    }
+
+    pub(crate) fn as_column(&self) -> Option<&str> {
+        if let Self::Column(name) = self.of_row() { Some(name) } else { None }
     }
 }
 
@@ -166,6 +195,8 @@ impl fmt::Display for Term {
             Self::Bucket(buckets, _) => write!(f, "bucket({buckets})"),
             Self::Computed(value, _) => write!(f, "{value}"),
             Self::Metric(metric, _) => write!(f, "{metric}"),
+            Self::OfRow(term) => term.fmt(f),
+            Self::RowNumber => f.write_str("row_number()"),
         }
     }
 }
@@ -182,9 +213,15 @@ impl fmt::Display for Request {
         }
         let sorted = |(term, way): &(Term, Direction)| format!("{term}{}", if way.descending { " DESC" } else { "" });
         write!(f, "table={}", self.table.name)?;
-        list(f, if self.groups.is_some() { "aggregate" } else { "columns" }, &self.outputs)?;
+        let (outputs, keys) = match (self.edge_rows.as_ref().map(|rows| rows.edge), &self.groups) {
+            (Some(Edge::Latest), _) => ("columns", "latest_by"),
+            (Some(Edge::Earliest), _) => ("columns", "earliest_by"),
+            (None, Some(_)) => ("aggregate", "group_by"),
+            (None, None) => ("columns", ""),
+        };
+        list(f, outputs, &self.outputs)?;
         list(f, "filter", &self.filters)?;
-        list(f, "group_by", self.groups.iter().flatten())?;
+        list(f, keys, self.groups.iter().flatten())?;
         list(f, "order_by", self.order.iter().map(sorted))?;
         self.limit.iter().try_for_each(|limit| write!(f, ", limit={limit}"))
     }

@@ -8,7 +8,7 @@ use furldb::plumbing::calendar::Buckets;
 use furldb::{ColumnType, Grain};
 
 use super::{Scope, Term, Translated};
-use crate::functions::{as_cast, bin_grain, convert_value, keeps_values};
+use crate::functions::{as_cast, bin_grain, convert_value, is_time_bucket, keeps_values, time_buckets};
 use crate::rules::scalar::as_written;
 use crate::value::clock::is_utc;
 use crate::value::json::planned_type;
@@ -38,6 +38,9 @@ impl Scope<'_> {
             (_, Some((time, DataType::Date32))) => {
                 let in_utc = self.days_of(time).filter(|days| days.zone().is_none());
                 in_utc.map(|days| Term::Bucket(days, DataType::Date32))
+            }
+            (_, Some((number @ Expr::Column(_), DataType::Int64))) => {
+                self.plain_term(number).filter(|term| *term == Term::RowNumber)
             }
             // The same instants, shown in another zone.
             (_, Some((time @ Expr::Column(_), DataType::Timestamp(TimeUnit::Microsecond, Some(_))))) => {
@@ -86,6 +89,11 @@ impl Scope<'_> {
         let [length, time, last @ ..] = &call.args[..] else { return None };
         let shown_in = self.zone_of(time).filter(|_| self.is_time(self.without_casts(time)))?;
         let data_type = instant_in(shown_in);
+        if is_time_bucket(call) {
+            let options = last.iter().map(|option| self.constant(option)).collect::<Option<Vec<_>>>()?;
+            let buckets = time_buckets(&self.constant(length)?, &options, &data_type).ok()??;
+            return Some(Term::Bucket(buckets, data_type));
+        }
         let (grain, zone) = match (call.name(), last) {
             ("date_trunc", []) => (self.text(length)?.parse().ok()?, shown_in.into()),
             ("date_trunc", [zone]) => (self.text(length)?.parse().ok()?, self.text(zone)?),
@@ -104,7 +112,7 @@ impl Scope<'_> {
         match term {
             Term::Column(name) => Some(planned_type(self.request.table.find_column(name)?.column_type)),
             Term::Bucket(_, data_type) | Term::Computed(_, data_type) => Some(data_type.clone()),
-            Term::Metric(..) => None,
+            Term::Metric(..) | Term::OfRow(_) | Term::RowNumber => None,
         }
     }
 

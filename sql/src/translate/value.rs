@@ -14,7 +14,7 @@ use furldb::{ColumnType, Grain, Part, Value, lit};
 use super::{Scope, Translated, value_of};
 use crate::functions::{
     CANONICAL, CAST, MATCHED_PART, NEGATE, NUMERIC, REGEXP_LIKE, TIMEZONE, as_cast, bin_grain, convert_value,
-    engine_operator, is_own, is_plain_cast, json_operation, operator_of, part_of_call,
+    engine_operator, is_own, is_plain_cast, is_time_bucket, json_operation, operator_of, part_of_call, time_buckets,
 };
 use crate::rules::scalar::as_written;
 use crate::value::clock::is_utc;
@@ -29,7 +29,7 @@ pub(super) struct Computed {
 }
 
 /// The engine's type for values of SQL's. Every decimal has all 38 digits.
-fn engine_type(of: &DataType) -> Option<ColumnType> {
+pub(super) fn engine_type(of: &DataType) -> Option<ColumnType> {
     Some(match (Kind::of(of), of) {
         (_, DataType::Dictionary(..)) => return None,
         (Kind::Boolean, _) => ColumnType::Boolean,
@@ -200,6 +200,12 @@ impl Scope<'_> {
                 None => None,
             };
             return Some(Computed { expr: expr.bucket(bin_grain(stride.as_literal()?, origin.as_ref())?), of });
+        }
+        if let ([width, time, options @ ..], true) = (&call.args[..], is_time_bucket(call)) {
+            let options = options.iter().map(|option| option.as_literal().cloned()).collect::<Option<Vec<_>>>()?;
+            let Computed { expr, of } = self.value(time).filter(|time| Kind::of(&time.of) == Kind::Timestamp)?;
+            let buckets = time_buckets(width.as_literal()?, &options, &of).ok()??;
+            return Some(Computed { expr: expr.bucket_in(buckets.grain(), buckets.zone().unwrap_or("UTC")), of });
         }
         if let Some(seconds) = self.seconds_between(call) {
             return Some(seconds);

@@ -83,6 +83,14 @@ pub(crate) fn shown_batch(batch: &RecordBatch, shown: &SchemaRef) -> Result<Reco
     Ok(RecordBatch::try_new(shown.clone(), columns.collect::<Result<_>>()?)?)
 }
 
+/// A batch as users and the engine have it.
+pub(crate) fn as_shown(batch: RecordBatch) -> Result<RecordBatch> {
+    match shown_schema(batch.schema_ref()) {
+        Some(shown) => shown_batch(&batch, &shown),
+        None => Ok(batch),
+    }
+}
+
 /// The items of an array of texts that is written as `{a,"b c",NULL}`.
 pub(crate) fn parse_text_array(text: &str) -> Result<Vec<Option<String>>> {
     let items = text.trim_ascii().strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).map(str::trim_ascii);

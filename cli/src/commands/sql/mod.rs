@@ -53,8 +53,9 @@ impl Sql {
             runner.limit_memory(limit)?;
         }
         let outcome = run_statements(&mut runner, sql.as_deref(), self.script);
+        let ended = runner.check_transaction_ended();
         runner.finish();
-        outcome
+        outcome.and(ended)
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::runtime::Runtime;
 
 use super::local::{Local, Use};
 use super::refresh::Bar;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, fail};
 use crate::output::Format;
 use crate::signals::{self, CtrlC, Running};
 use crate::terminal::{self, counted};
@@ -76,12 +76,15 @@ impl Runner {
         }
     }
 
-    /// Lends the session its database, if it has one, for the time of `work`.
+    /// Lends the session its database, if it has one, for the time of `work` and of any transaction that this begins.
     fn with_database<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if let Tables::Local(local) = &self.tables {
+        if let (Tables::Local(local), false) = (&self.tables, self.session.in_transaction()) {
             self.session.set_database(Some(local.lend()?));
         }
         let outcome = work(self);
+        if self.session.in_transaction() {
+            return outcome;
+        }
         let used = match &outcome {
             _ if self.session.has_written() => Use::Wrote,
             Ok(_) => Use::Read,
@@ -126,6 +129,15 @@ impl Runner {
     /// The words that a shell can complete.
     pub fn names(&mut self) -> Vec<String> {
         self.with_database(|runner| Ok(runner.session.names()?)).unwrap_or_default()
+    }
+
+    /// Rolls back a transaction that is still open, and fails then.
+    pub fn check_transaction_ended(&mut self) -> Result<()> {
+        if self.session.in_transaction() {
+            self.run("ROLLBACK")?;
+            fail!("a transaction was never committed, so nothing of it was written; end it with COMMIT");
+        }
+        Ok(())
     }
 
     /// Stops what is left of abandoned queries, and closes the database.

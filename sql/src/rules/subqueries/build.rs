@@ -115,7 +115,7 @@ pub(super) fn filter(rows: LogicalPlan, conditions: Vec<Expr>) -> Result<Logical
     }
 }
 
-pub(super) fn join(left: LogicalPlan, right: LogicalPlan, kind: JoinType, on: Vec<Expr>) -> Result<LogicalPlan> {
+pub(crate) fn join(left: LogicalPlan, right: LogicalPlan, kind: JoinType, on: Vec<Expr>) -> Result<LogicalPlan> {
     let condition = conjunction(on).or_else(|| (kind != JoinType::Inner).then(|| lit(true)));
     let nulls = NullEquality::NullEqualsNothing;
     Join::try_new(left.into(), right.into(), Vec::new(), condition, kind, JoinConstraint::On, nulls, false)

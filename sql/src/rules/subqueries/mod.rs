@@ -25,8 +25,8 @@ use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection, SortExpr, Su
 use datafusion::optimizer::AnalyzerRule;
 
 use self::attach::{Attacher, needs_join, subquery_of};
-pub(super) use self::build::join_conditions;
-use self::build::{Names, filter, join, named_as, outer_columns, substitute};
+use self::build::{Names, filter, named_as, outer_columns, substitute};
+pub(crate) use self::build::{join, join_conditions};
 use self::correlated::Outer;
 pub(crate) use self::recursion::RECURSIVE_STEP;
 use crate::error::refuse;

@@ -4,6 +4,7 @@
 
 mod growth;
 mod json;
+mod named_arguments;
 mod refusals;
 mod rows;
 mod scope;
@@ -19,7 +20,10 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::planner::IdentNormalizer;
-use datafusion::sql::sqlparser::ast::{Ident, Query, SetExpr, TableWithJoins, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, SetExpr, TableWithJoins, VisitMut, VisitorMut};
+
+pub(super) use self::refusals::statement as refuse_clauses_of;
+pub(super) use self::writes::is_default;
 
 /// Refuses what `statement` has that would be ignored, and rewrites what DataFusion would misread.
 pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> Result<()> {
@@ -58,15 +62,21 @@ pub(super) fn walk(statement: &mut Statement, visitor: &mut impl VisitorMut<Brea
     }
 }
 
-fn normalized(name: &Ident) -> String {
+pub(super) fn normalized(name: &Ident) -> String {
     IdentNormalizer::default().normalize(name.clone())
 }
 
 /// `SELECT * FROM tables`
 fn select_all(tables: Vec<TableWithJoins>) -> Result<Box<Query>> {
+    select_where(tables, None)
+}
+
+/// `SELECT * FROM tables WHERE condition`
+pub(super) fn select_where(tables: Vec<TableWithJoins>, condition: Option<Expr>) -> Result<Box<Query>> {
     let mut query = crate::statement::parser("SELECT *")?.parser.parse_query()?;
     if let SetExpr::Select(select) = &mut *query.body {
         select.from = tables;
+        select.selection = condition;
     }
     Ok(query)
 }

@@ -54,9 +54,10 @@ impl VisitorMut for Refusals<'_> {
 }
 
 /// Statements of other kinds are refused whole, once they are planned.
-fn statement(node: &Statement) -> Result<()> {
+pub(crate) fn statement(node: &Statement) -> Result<()> {
     match node {
         Statement::Insert(node) => insert(node),
+        Statement::Update(node) => update(node),
         Statement::Delete(node) => delete(node),
         Statement::Explain {
             describe_alias: _,
@@ -106,7 +107,11 @@ fn insert(node: &Insert) -> Result<()> {
         || !multi_table_when_clauses.is_empty()
         || multi_table_else_clause.is_some();
     refuse_any(&[
-        (or.is_some() || *ignore || on.is_some(), "conflict clause", "to drop repeats, give the table an event_key"),
+        (
+            or.is_some() || *ignore || !matches!(on, None | Some(OnInsert::OnConflict(_))),
+            "such conflict clause",
+            "write ON CONFLICT",
+        ),
         (table_alias.is_some() || insert_alias.is_some(), "alias in INSERT", LEAVE_OUT),
         (!assignments.is_empty(), "INSERT ... SET", "write VALUES"),
         (partitioned.is_some() || !after_columns.is_empty(), "PARTITION clause", LEAVE_OUT),
@@ -118,36 +123,62 @@ fn insert(node: &Insert) -> Result<()> {
     ])
 }
 
+fn update(node: &Update) -> Result<()> {
+    let Update {
+        update_token: _,
+        optimizer_hints: _,
+        assignments: _,
+        from: _,
+        selection: _,
+        table,
+        returning,
+        output,
+        or,
+        order_by,
+        limit,
+    } = node;
+    changed_tables(std::slice::from_ref(table), "FROM")?;
+    refuse_any(&[
+        (or.is_some(), "conflict clause in UPDATE", LEAVE_OUT),
+        (returning.is_some() || output.is_some(), "RETURNING", "select the rows afterwards"),
+        (!order_by.is_empty() || limit.is_some(), "UPDATE with ORDER BY or LIMIT", "pick the rows with WHERE"),
+    ])
+}
+
 fn delete(node: &Delete) -> Result<()> {
     let Delete {
         delete_token: _,
         optimizer_hints: _,
-        selection,
+        selection: _,
+        using: _,
         tables,
         from,
-        using,
         returning,
         output,
         order_by,
         limit,
     } = node;
     let (FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from)) = from;
-    let is_one_table = matches!(
-        &from[..],
-        [TableWithJoins { relation: TableFactor::Table { args: None, .. }, joins }] if joins.is_empty()
-    );
-    let has_subquery = |expr: &Expr| match expr {
-        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    let is_renamed = |table: &TableWithJoins| matches!(&table.relation, TableFactor::Table { alias: Some(alias), .. } if !alias.columns.is_empty());
+    changed_tables(if tables.is_empty() { from } else { &[] }, "USING")?;
     refuse_any(&[
-        (visit_expressions(selection, has_subquery).is_break(), "subquery in DELETE", "select its values first"),
-        (from.iter().any(is_renamed), "aliases of columns in DELETE", "use their own names"),
-        (!is_one_table || !tables.is_empty() || using.is_some(), "DELETE with a join", "name one table"),
         (returning.is_some() || output.is_some(), "RETURNING", "select the rows first"),
         (!order_by.is_empty() || limit.is_some(), "DELETE with ORDER BY or LIMIT", "pick the rows with WHERE"),
     ])
+}
+
+/// The statement names any other tables after the word `others`.
+fn changed_tables(tables: &[TableWithJoins], others: &str) -> Result<()> {
+    match tables {
+        [TableWithJoins { relation: TableFactor::Table { args: None, alias, .. }, joins }] if joins.is_empty() => {
+            let is_renamed = alias.as_ref().is_some_and(|alias| !alias.columns.is_empty());
+            refuse_any(&[(is_renamed, "aliases for the columns of a table that is changed", "use their own names")])
+        }
+        _ => refuse_any(&[(
+            true,
+            "change of rows through a join",
+            &format!("name one table, and the others after {others}"),
+        )]),
+    }
 }
 
 pub(super) fn external_columns(columns: &[ColumnDef]) -> Result<()> {
@@ -177,7 +208,7 @@ fn query(node: &Query) -> Result<()> {
         refuse_any(&[match kind {
             OrderByKind::All(_) => (true, "ORDER BY ALL", "list the columns"),
             OrderByKind::Expressions(keys) => {
-                (interpolate.is_some() || keys.iter().any(is_filled), "WITH FILL", "join with generate_series")
+                (interpolate.is_some() || keys.iter().any(is_filled), "WITH FILL", "group by time_bucket_gapfill")
             }
         }])?;
     }
@@ -197,11 +228,11 @@ fn query(node: &Query) -> Result<()> {
             "INSERT in or after WITH",
             "write INSERT INTO table WITH ... SELECT ...",
         ),
-        (matches!(**body, SetExpr::Delete(_)), "DELETE in or after WITH", "select its values first"),
+        (matches!(**body, SetExpr::Delete(_)), "DELETE in or after WITH", "write a subquery in its WHERE"),
         (
             matches!(**body, SetExpr::Update(_) | SetExpr::Merge(_)),
-            "UPDATE or MERGE",
-            "DELETE the rows and INSERT others",
+            "MERGE, or UPDATE in or after WITH",
+            "write INSERT ... ON CONFLICT, or UPDATE with a subquery",
         ),
         (!locks.is_empty(), "locks on rows", "leave out FOR UPDATE or FOR SHARE"),
         (for_clause.is_some() || format_clause.is_some(), "clause for the output's format", "use --format or COPY"),

@@ -2,9 +2,12 @@
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, TableAlias,
+    TableAliasColumnDef, TableFactor, TableWithJoins, UnaryOperator, Value,
 };
 
+use super::scope::quoted;
+use super::select_where;
 use crate::error::refuse;
 
 pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
@@ -52,6 +55,12 @@ pub(super) fn compare_rows(expr: &Expr) -> Result<Option<Expr>> {
             let any = tests.collect::<Result<Option<Vec<_>>>>()?.and_then(|tests| all_with(&Or, tests));
             if *negated { any.map(not) } else { any }
         }
+        Expr::InSubquery { expr: row, subquery, negated } if let Some(parts) = parts(row) => {
+            let is_unknown = any_row(&parts, subquery, |is_equal| Expr::IsNull(Box::new(is_equal)))?;
+            let unknown = binary(is_unknown, And, Expr::value(Value::Null));
+            let is_in = binary(any_row(&parts, subquery, |is_equal| is_equal)?, Or, unknown);
+            Some(if *negated { not(is_in) } else { is_in })
+        }
         Expr::Between { expr: row, negated, low, high } if parts(row).is_some() => {
             let ends = compare_rows(&unbracketed(row, GtEq, low))?.zip(compare_rows(&unbracketed(row, LtEq, high))?);
             let both = ends.map(|(low, high)| binary(low, And, high));
@@ -77,6 +86,34 @@ pub(super) fn compare_rows(expr: &Expr) -> Result<Option<Expr>> {
         }
         _ => None,
     })
+}
+
+/// Whether `subquery` has a row for which `test` holds, given whether that equals the row of these `parts`.
+fn any_row(parts: &[Expr], subquery: &Query, test: impl FnOnce(Expr) -> Expr) -> Result<Expr> {
+    let names: Vec<_> = (1..=parts.len()).map(|place| quoted(&format!("#part{place}"))).collect();
+    let equal =
+        |(name, part): (&Ident, &Expr)| binary(Expr::Identifier(name.clone()), BinaryOperator::Eq, part.clone());
+    let is_equal = all_with(&BinaryOperator::And, names.iter().zip(parts).map(equal).collect());
+    let columns = names.into_iter().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
+    let alias = Some(TableAlias { explicit: true, name: quoted("#rows"), columns, at: None });
+    let relation = TableFactor::Derived { lateral: false, subquery: Box::new(subquery.clone()), alias, sample: None };
+    let subquery = select_where(vec![TableWithJoins { relation, joins: Vec::new() }], is_equal.map(test))?;
+    Ok(Expr::Exists { subquery, negated: false })
+}
+
+/// Spells `(a, b) IN (SELECT ...)` as `EXISTS` where a `WHERE` needs it to be true, so that it is one join by both.
+pub(super) fn rows_in_subqueries(condition: &mut Expr) -> Result<()> {
+    match condition {
+        Expr::Nested(inner) => rows_in_subqueries(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+            rows_in_subqueries(left).and_then(|()| rows_in_subqueries(right))
+        }
+        Expr::InSubquery { expr: row, subquery, negated: false } if let Some(parts) = parts(row) => {
+            *condition = any_row(&parts, subquery, |is_equal| is_equal)?;
+            Ok(())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Each part of a row that is compared by order nests the expression more deeply.

@@ -3,7 +3,8 @@
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::*;
 
-use super::rows::compare_rows;
+use super::named_arguments::place_arguments;
+use super::rows::{compare_rows, rows_in_subqueries};
 use super::scope::quoted;
 use super::using::merges_keys;
 use super::wildcards::wildcards_overlap;
@@ -46,7 +47,8 @@ impl VisitorMut for Speller {
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
-        flow(json::spell_tables(select).and_then(|()| spell_keys(select)))
+        let filtered = select.selection.iter_mut().try_for_each(rows_in_subqueries);
+        flow(filtered.and_then(|()| json::spell_tables(select)).and_then(|()| spell_keys(select)))
     }
 
     fn post_visit_select(&mut self, _: &mut Select) -> Flow {
@@ -74,6 +76,7 @@ impl Speller {
                 return Ok(());
             }
             drop_constant_keys(call);
+            place_arguments(call)?;
             if let Some(over) = call.over.take() {
                 let named = self.windows.last().map_or(&[][..], Vec::as_slice);
                 call.over = Some(WindowType::WindowSpec(written_out(over, named)?));
