@@ -18,7 +18,7 @@ from pathlib import Path
 
 import duckdb
 from answers import Rows, difference
-from compare import dataset, right_answers
+from compare import dataset, label, right_answers
 from engines import Furl, Toml, seconds
 
 # Beside a workload's own queries, those that show what only a cluster pays for.
@@ -96,7 +96,7 @@ def measure(name: str, engine: Furl, parts: list[Furl], workload: Toml, answers:
     one machine can beat."""
     print(f"\n{name:30}{'rows':>8}{'ms':>10}{'own CPU ms':>12}{'bytes a worker':>16}{'shards ms':>12}")
     for query in workload["query"]:
-        answer = answers[query["name"]]
+        answer = answers[label(query)]
         if wrong := difference(engine.rows(query), answer, query.get("approximate", False)):
             raise SystemExit(f"{name}: wrong on {query['name']}: {wrong}")
         time, cpu = cost(engine, query)

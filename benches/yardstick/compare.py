@@ -47,10 +47,17 @@ def dataset(workload: Toml, rows: int, seed: int) -> Path:
     return path
 
 
+def label(query: Toml) -> str:
+    return f"{query['kind']}: {query['name']}"
+
+
 def right_answers(workload: Toml, parquet: Path) -> dict[str, Rows]:
+    """DuckDB's answers from the file itself. A query that is `furl_only` has a function that DuckDB lacks."""
     db = duckdb.connect()
     db.execute(f"SET enable_progress_bar = false; CREATE VIEW {workload['table']} AS FROM '{parquet}'")
-    return {q["name"]: db.execute(exact(q["sql"])).fetchall() for q in workload["query"]}
+    db.execute(workload["setup"].get("reference", ""))
+    texts = {label(query): query["duckdb" if query.get("furl_only") else "sql"] for query in workload["query"]}
+    return {name: db.execute(exact(text)).fetchall() for name, text in texts.items()}
 
 
 def measure(kind: type[Engine], workload: Toml, parquet: Path, answers: dict[str, Rows]) -> dict[str, float]:
@@ -64,13 +71,13 @@ def measure(kind: type[Engine], workload: Toml, parquet: Path, answers: dict[str
             if (rows := engine.rows(query)) is None:
                 print(f"not timed: {engine.name} cannot express {query['name']}")
                 continue
-            wrong = difference(rows, answers[query["name"]], query.get("approximate", False))
+            wrong = difference(rows, answers[label(query)], query.get("approximate", False))
             if wrong and engine.name in OURS:
                 raise SystemExit(f"{engine.name} is wrong on {query['name']}: {wrong}")
             if wrong:
                 print(f"not timed: {engine.name} is wrong on {query['name']}: {wrong}")
                 continue
-            figures[f"{query['kind']}: {query['name']} ms"] = engine.latency(query) * 1e3
+            figures[f"{label(query)} ms"] = engine.latency(query) * 1e3
         engine.close()
     if "base" in workload:
         return {metric: figure for metric, figure in figures.items() if ":" in metric}

@@ -7,7 +7,7 @@ pub use crate::catalog::bloom_hash;
 pub use crate::jobs::StartedJob;
 pub use crate::query::Extent;
 pub use crate::rows::export::{arrow_field, arrow_type};
-pub use crate::rows::json::{is_json_field, json_texts};
+pub use crate::rows::json::{ENUM_EXTENSION, EXTENSION_KEY, JSON_EXTENSION, UUID_EXTENSION, is_json_field, json_texts};
 pub use crate::storage::{Disk, FileSystem, FileVersion, WritableFile};
 
 /// Which buckets a result lacks, and what fills them.
@@ -31,6 +31,6 @@ pub mod parts {
     pub use crate::define::expr::{Branch, Form};
     pub use crate::define::filter::{Custom, Node, Test};
     pub use crate::define::look_up::LookUp;
-    pub use crate::define::metric::{BloomReading, Function};
+    pub use crate::define::metric::{BloomReading, Function, HllImage, lossless_hll_image};
     pub use crate::define::sql::Sql;
 }

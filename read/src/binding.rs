@@ -79,6 +79,8 @@ pub struct Unmatched {
     pub skipped: Vec<String>,
     /// The table's columns that were left NULL.
     pub absent: Vec<String>,
+    /// The names to [ignore](Options::ignore) that the file lacks.
+    pub not_ignored: Vec<String>,
 }
 
 impl Unmatched {
@@ -90,6 +92,9 @@ impl Unmatched {
         }
         if !self.absent.is_empty() {
             notes.push(format!("{file}: has no {}, left NULL", listed(&self.absent)));
+        }
+        if !self.not_ignored.is_empty() {
+            notes.push(format!("{file}: --ignore names {}, which it does not have", listed(&self.not_ignored)));
         }
         notes
     }
@@ -159,7 +164,7 @@ impl Binding {
                 Some(source) => columns.push(Bound { field: field.clone(), source }),
                 None if is_time => fail!(
                     "no column is named {:?}, the table's time: name one of {} with --time, or pass --at \
-                     (a file without a header needs --columns)",
+                     (a file without a header needs --columns, and one whose rows are in an array --rows)",
                     field.name(),
                     listed(names)
                 ),
@@ -202,6 +207,19 @@ impl Binding {
         target: &Target,
         options: &Options,
     ) -> Result<Unmatched> {
+        let not_ignored: Vec<_> = options
+            .ignore
+            .iter()
+            .filter(|name| find(&unused, name).is_none() && find(&options.time, name).is_none())
+            .cloned()
+            .collect();
+        let columns = [target.names(), unused.clone()].concat();
+        let is_path = |name: &&String| name.split_once('.').is_some_and(|(first, _)| find(&columns, first).is_some());
+        if let Some(path) = not_ignored.iter().find(is_path) {
+            fail!(
+                "--ignore leaves out whole columns, and {path:?} lies inside one; ignore that, or take the key out first"
+            );
+        }
         let mut skipped = unused;
         skipped.retain(|name| !options.ignores(name));
         let mut absent = target.names();
@@ -218,7 +236,7 @@ impl Binding {
         }
         let is_fed = |bound: &Bound| bound.source.columns().iter().all(|&column| has(column));
         absent.retain(|name| !self.columns.iter().any(|bound| bound.field.name() == name && is_fed(bound)));
-        Ok(Unmatched { skipped, absent })
+        Ok(Unmatched { skipped, absent, not_ignored })
     }
 }
 
@@ -226,6 +244,9 @@ impl Binding {
 pub fn stated_time(names: &[String], options: &Options) -> Result<Option<Source>> {
     let column = |name: &String| match find(names, name) {
         Some(column) => Ok(column),
+        None if name.split_once('.').is_some_and(|(first, _)| find(names, first).is_some()) => {
+            fail!("--time takes a path such as {name:?} only in JSON files; load this one through an external table")
+        }
         None => fail!("--time names {name:?}, but the columns are {}", listed(names)),
     };
     let columns = options.time.iter().map(column).collect::<Result<Vec<_>>>()?;

@@ -12,11 +12,13 @@ use arrow::datatypes::{
 use furldb::plumbing::is_json_field;
 
 use super::Options;
-use super::value::{self, Cell, Kind, Mark, Marks, Problem, REPEATED, RepeatedHour, TimeRules};
+use super::value::{self, Cell, Kind, Mark, Marks, NOT_WHOLE, Problem, REPEATED, RepeatedHour, TimeRules};
 use crate::error::{Result, fail};
 use crate::text::nested;
 
 const MISSING: Problem = Problem::Invalid("is no value, and the column cannot be NULL");
+const HAS_FRACTION: Problem =
+    Problem::Invalid("is not a whole number, as those were that the column was inferred from; declare it as DOUBLE");
 const CHANGED: Problem =
     Problem::Invalid("would be changed by a column that was inferred as numbers (--as-numbers allows that)");
 
@@ -68,7 +70,8 @@ pub fn convert(cells: &[Cell], field: &Field, rules: Rules, options: &Options, p
     let mut column = Converter { cells, field, rules, options, problems: Vec::new() };
     let array: ArrayRef = match *field.data_type() {
         DataType::Int64 if options.keeps_digits => column.primitive::<Int64Type>(|_, text, marks| {
-            let integer = value::integer(text, marks)?;
+            let integer = value::integer(text, marks)
+                .map_err(|problem| if problem == NOT_WHOLE { HAS_FRACTION } else { problem })?;
             if value::looks_like_code(text) { Err(CHANGED) } else { Ok(integer) }
         }),
         DataType::Float64 if options.keeps_digits => column.primitive::<Float64Type>(|_, text, marks| {

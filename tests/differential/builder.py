@@ -45,7 +45,7 @@ class Builder:
         return f"t{self._aliases}"
 
     def table_name(self) -> Node:
-        return sql(self.pick(*"a" * 11, *"b" * 11, *"ccce"), kind="table")
+        return sql(self.pick(*"a" * 11, *"b" * 11, *"cccell"), kind="table")
 
     def table(self) -> Source:
         alias = self.alias()

@@ -15,7 +15,7 @@ class Case:
     is_mistake: bool = False
     """It is wrong on purpose, at one place that the error must give."""
     checks: list[str] = field(default_factory=list)
-    """If it changes table `d`, the queries that show how."""
+    """If it changes table `d` or `w`, the queries that show how."""
 
     def furl_script(self) -> list[str]:
         return self._script(for_furl(self.tree.text()))

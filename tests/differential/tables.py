@@ -40,9 +40,10 @@ COLUMNS = [
 BY_NAME = {column.name: column for column in COLUMNS}
 
 # All have the same columns. `id` counts rows from 1. Table `r` is large enough that the planner prefers its views, and
-# `d` is a copy of `a` to delete from.
-SIZES = {"a": 16, "b": 8, "c": 3, "e": 0, "r": 400, "d": 0}
-REFILL = ["DELETE FROM d", "INSERT INTO d SELECT * FROM a"]
+# `d` is a copy of `a` to change. The lookup tables have no time to furl, and `w` is a copy of `l` to change.
+SIZES = {"a": 16, "b": 8, "c": 3, "e": 0, "r": 400, "d": 0, "l": 4, "labels": 3, "w": 0}
+PRIMARY_KEYS = {"l": "id", "labels": "g", "w": "id"}
+REFILL = ["DELETE FROM d", "INSERT INTO d SELECT * FROM a", "DELETE FROM w", "INSERT INTO w SELECT * FROM l"]
 
 _METRICS = (
     "count(*), count(n), sum(n), avg(n), min(n), max(n), sum(m), avg(m), min(m), max(m), sum(x), avg(x), min(x), max(x),"
@@ -75,6 +76,7 @@ VIEWS = [
     "CREATE MATERIALIZED VIEW r_labels AS SELECT j, count(*), sum(n) FROM r GROUP BY 1",
     "CREATE MATERIALIZED VIEW r_paths AS SELECT j->>'a', j->'b', g, count(*), max(j #>> '{a,b}') FROM r GROUP BY 1, 2, 3",
     "CREATE SKIPPING INDEX ON r ((j->>'a') BLOOM_FILTER, (j->>'b') INVERTED)",
+    "CREATE MATERIALIZED VIEW r_latest AS SELECT DISTINCT ON (g, k) * FROM r ORDER BY g, k, ts DESC",
     "CREATE INDEX r_by_n ON r (n) INCLUDE (x, id)",
     f"CREATE MATERIALIZED VIEW a_keys AS SELECT k, {_METRICS} FROM a GROUP BY 1",
     "CREATE SKIPPING INDEX ON a (s INVERTED, big BLOOM_FILTER, m VALUE_SET)",
@@ -88,7 +90,9 @@ class Tables:
 
     def __init__(self, seed: int) -> None:
         rng = Random(f"tables {seed}")
-        self._rows = {name: [_row(rng, at + 1) for at in range(size)] for name, size in SIZES.items()}
+        self._rows = {
+            name: [_row(rng, at + 1, PRIMARY_KEYS.get(name)) for at in range(size)] for name, size in SIZES.items()
+        }
 
     def for_postgres(self) -> list[str]:
         script = []
@@ -98,7 +102,8 @@ class Tables:
 
     def for_furl(self, *, has_views: bool, shard: int = 0, shards: int = 1) -> list[str]:
         """The last quarter of the rows comes after the rest is rolled up, so that answers need views and raw rows."""
-        script = [f"{_create(name)} WITH (time = 'ts', order_by = 'g')" for name in self._rows]
+        options = " WITH (time = 'ts', order_by = 'g')"
+        script = [_create(name) + ("" if name in PRIMARY_KEYS else options) for name in self._rows]
         if has_views:
             script += VIEWS
         for name, all_rows in self._rows.items():
@@ -108,10 +113,12 @@ class Tables:
         return script + REFILL
 
 
-def _row(rng: Random, number: int) -> str:
+def _row(rng: Random, number: int, key: str | None) -> str:
     def value(column: Column) -> str:
         if column.name == "id":
             return str(number)
+        if column.name == key:
+            return list(dict.fromkeys(column.values))[number - 1]
         if column.name != "ts" and rng.random() < 1 / 6:
             return "NULL"
         return rng.choice(column.values)
@@ -120,7 +127,10 @@ def _row(rng: Random, number: int) -> str:
 
 
 def _create(name: str) -> str:
-    return f"CREATE TABLE {name} ({', '.join(f'{column.name} {column.declared}' for column in COLUMNS)})"
+    parts = [f"{column.name} {column.declared}" for column in COLUMNS]
+    if name in PRIMARY_KEYS:
+        parts.append(f"PRIMARY KEY ({PRIMARY_KEYS[name]})")
+    return f"CREATE TABLE {name} ({', '.join(parts)})"
 
 
 def _insert(name: str, rows: list[str]) -> list[str]:

@@ -18,6 +18,8 @@ pages! {
     readme: "README.md",
     writing: "docs/writing.md",
     queries: "docs/queries.md",
+    time_series: "docs/time-series.md",
+    lookups: "docs/lookups.md",
     json: "docs/json.md",
     lifecycle: "docs/lifecycle.md",
     durability: "docs/durability.md",

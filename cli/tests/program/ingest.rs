@@ -183,3 +183,50 @@ fn an_external_table_has_the_rows_that_a_load_gives() {
         assert_eq!(folder.csv("SELECT * FROM e ORDER BY ts"), folder.csv("SELECT * FROM t ORDER BY ts"));
     }
 }
+
+#[test]
+fn json_keeps_its_values_in_an_inferred_table() {
+    for (content, sql, expected) in [
+        (r#"{"ts":"2024-01-01","s":"NA"}|{"ts":"2024-01-02","s":"5"}"#, "SELECT s FROM t ORDER BY ts", "s\nNA\n5\n"),
+        (r#"{"ts":"2024-01-01","s":"+4712345678"}"#, "SELECT s FROM t", "s\n+4712345678\n"),
+        (
+            r#"{"ts":"2024-01-01","s":1}|{"ts":"2024-01-02","s":2}|{"ts":"2024-01-03","s":[3]}"#,
+            "SELECT count(s) FROM t",
+            "count\n3\n",
+        ),
+        (
+            r#"server is starting|{"ts":"2024-01-01","a":1,"b":2}|{"ts":"2024-01-02","a":3,"b":4}"#,
+            "SELECT sum(b) FROM t",
+            "sum\n6\n",
+        ),
+    ] {
+        let folder = Folder::new();
+        folder.write("file", content.replace('|', "\n"));
+        folder.run(&["ingest", "db", "t", "file", "--rejects", "bad"], b"");
+        assert_eq!(folder.csv(sql), expected, "{content}");
+    }
+}
+
+#[test]
+fn a_key_that_is_null_takes_the_type_of_its_first_value() {
+    let folder = Folder::new();
+    folder.write("first", r#"{"ts":"2024-01-01","v":1,"error":null}"#);
+    folder.write("second", r#"{"ts":"2024-01-02","v":2,"error":{"code":7}}"#);
+    folder.succeed(&["ingest", "db", "t", "first"]);
+    folder.succeed(&["ingest", "db", "t", "second"]);
+    assert_eq!(folder.csv("SELECT error->>'code' AS code FROM t WHERE v = 2"), "code\n7\n");
+    assert!(folder.csv("DESCRIBE t").contains("JSONB"));
+    assert!(folder.fail(&["ingest", "db", "t", "second", "--ignore", "error.code"]).contains("whole columns"));
+}
+
+#[test]
+fn an_external_table_loses_nothing_that_its_sample_lacks() {
+    let folder = Folder::new();
+    let rows = "{\"a\":{\"b\":1}}\n".repeat(30_000);
+    folder.write("file", rows + "{\"a\":{\"late\":2}}\n");
+    folder.csv("CREATE EXTERNAL TABLE e STORED AS JSON LOCATION 'file'");
+    assert_eq!(folder.csv("SELECT max(a->>'late') FROM e"), "max\n2\n");
+    folder.write("codes", format!("zip,n\n{}08123,2\n", "10115,1\n".repeat(50_000)));
+    folder.csv("CREATE EXTERNAL TABLE codes STORED AS CSV LOCATION 'codes'");
+    assert!(folder.fail(&["sql", "db", "SELECT min(zip) FROM codes"]).contains("08123"));
+}

@@ -93,6 +93,15 @@ impl Hll {
         }
     }
 
+    /// An image that only [`Self::union_image`] is sure to read. Unlike [`Self::to_image`] it keeps all coupons, so a union
+    /// of such images has the estimate of one sketch of all their values.
+    pub fn to_lossless_image(&mut self) -> Vec<u8> {
+        match &self.state {
+            State::Coupons(set) => hll_image::keeping_coupons(self.precision, &set.sorted()),
+            State::Registers(registers) => hll_image::of_registers(registers),
+        }
+    }
+
     /// Adds a DataSketches image of any type and mode. An error leaves the sketch as it was.
     ///
     /// Registers of a higher precision are reduced to this sketch's. Those of a lower one are refused.

@@ -27,6 +27,8 @@ const COMPACT: u8 = 8;
 const FROM_UNION: u8 = 16;
 const STALE_SUMS: u8 = 32;
 
+const LIST_SLOTS: usize = 8;
+
 const LIST: u8 = 0;
 const SET: u8 = 1;
 const REGISTERS: u8 = 2;
@@ -47,21 +49,30 @@ pub(super) enum Image {
 
 /// The image of distinct coupons, in the mode that DataSketches would have reached with as many.
 pub(super) fn of_coupons(precision: u8, coupons: &[u32]) -> Vec<u8> {
+    if coupons.len() < LIST_SLOTS || slot_bits(coupons.len()) + 3 <= precision {
+        return keeping_coupons(precision, coupons);
+    }
+    let mut registers = vec![0; 1 << precision];
+    coupon::raise(&mut registers, coupons.iter().copied());
+    of_registers(&registers)
+}
+
+/// The image of distinct coupons as a list or a set, even if DataSketches never makes one so large.
+pub(super) fn keeping_coupons(precision: u8, coupons: &[u32]) -> Vec<u8> {
     let count = coupons.len();
-    let slot_bits = (count * 4).div_ceil(3).next_power_of_two().ilog2().max(5) as u8;
     let mut image;
-    if count < 8 {
+    if count < LIST_SLOTS {
         image = header(LIST, precision, 3, if count == 0 { EMPTY } else { 0 }, count as u8);
-    } else if slot_bits + 3 <= precision {
-        image = header(SET, precision, slot_bits, 0, 0);
-        image.extend((count as u32).to_le_bytes());
     } else {
-        let mut registers = vec![0; 1 << precision];
-        coupon::raise(&mut registers, coupons.iter().copied());
-        return of_registers(&registers);
+        image = header(SET, precision, slot_bits(count), 0, 0);
+        image.extend((count as u32).to_le_bytes());
     }
     image.extend(coupons.iter().flat_map(|coupon| coupon.to_le_bytes()));
     image
+}
+
+fn slot_bits(coupons: usize) -> u8 {
+    (coupons * 4).div_ceil(3).next_power_of_two().ilog2().max(5) as u8
 }
 
 /// The image of registers. It is marked as a union's, so that readers ignore the running estimate.

@@ -10,7 +10,7 @@ use furldb_merge::{Edge, Measure, Reading, State};
 
 use super::{Schema, bind_filter};
 use crate::define::expr::{Branch, Expr, Form, lit, when};
-use crate::define::metric::{BloomReading, Function};
+use crate::define::metric::{BloomReading, Function, HllImage};
 use crate::define::{Filter, Metric};
 use crate::error::{Result, invalid};
 
@@ -300,7 +300,12 @@ impl Schema {
                     invalid!("{metric}: the precision is from {} to {most}", Hll::PRECISIONS.start());
                 }
                 let state = if images.is_some() { State::HllUnion(bits) } else { State::Hll(of, bits) };
-                (vec![state], if image { Reading::Image } else { Reading::Value })
+                let reading = match image {
+                    HllImage::None => Reading::Value,
+                    HllImage::DataSketches => Reading::Image,
+                    HllImage::Lossless => Reading::LosslessImage,
+                };
+                (vec![state], reading)
             }
             Function::Bloom { capacity, rate, reading } => {
                 BloomSet::new(*capacity, *rate)?;

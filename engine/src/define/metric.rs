@@ -59,8 +59,8 @@ pub enum Function {
     Hll {
         /// The precision, if one was given.
         precision: Option<u8>,
-        /// Whether it is the image.
-        image: bool,
+        /// What it gives of the sketch.
+        image: HllImage,
     },
     /// A bloom filter.
     Bloom {
@@ -166,9 +166,9 @@ impl Metric {
         stddev_pop => Function::Variance { sample: false, root: true };
         /// The number of distinct values by HyperLogLog, with a standard error of 0.8% at the default
         /// [precision](Metric::precision). For a [column of images](crate::TableDef::hll_column), that of their union.
-        approx_distinct => Function::Hll { precision: None, image: false };
+        approx_distinct => Function::Hll { precision: None, image: HllImage::None };
         /// The sketch behind [`Metric::approx_distinct`], as an Apache DataSketches image.
-        hll_image => Function::Hll { precision: None, image: true };
+        hll_image => Function::Hll { precision: None, image: HllImage::DataSketches };
         /// The set of values as a bloom filter, in bytes that [`BloomSet`](crate::sketch::BloomSet) reads.
         bloom => Self::bloom_function(BloomReading::Bytes);
         /// The share of that filter's bits that are set: about half at its capacity, and 0 while it is still exact.
@@ -333,8 +333,8 @@ impl Function {
             Self::TimeWeightedAvg => "time_weighted_avg",
             Self::Row(Edge::Latest) => "latest_row",
             Self::Row(Edge::Earliest) => "earliest_row",
-            Self::Hll { image: false, .. } => "approx_distinct",
-            Self::Hll { image: true, .. } => "hll_image",
+            Self::Hll { image: HllImage::None, .. } => "approx_distinct",
+            Self::Hll { .. } => "hll_image",
             Self::Bloom { reading: BloomReading::Bytes, .. } => "bloom",
             Self::Bloom { reading: BloomReading::Fill, .. } => "bloom_fill",
             Self::Bloom { reading: BloomReading::MightContain(_), .. } => "might_contain",
@@ -373,4 +373,21 @@ impl fmt::Debug for Metric {
         fmt::Display::fmt(self, f)?;
         self.name.iter().try_for_each(|name| write!(f, " as {name}"))
     }
+}
+
+/// The form in which a metric gives its HLL sketch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum HllImage {
+    /// It gives the estimate.
+    None,
+    /// [`Metric::hll_image`]
+    DataSketches,
+    /// [For another fold](Hll::to_lossless_image) in the same query.
+    Lossless,
+}
+
+/// The sketch of `input` as a [lossless](HllImage::Lossless) image.
+pub fn lossless_hll_image(input: Expr) -> Metric {
+    Metric::of(Function::Hll { precision: None, image: HllImage::Lossless }, input)
 }

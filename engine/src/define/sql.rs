@@ -7,7 +7,7 @@ use furldb_merge::Edge;
 
 use super::expr::{Expr, Form};
 use super::filter::Test;
-use super::metric::{BloomReading, Function};
+use super::metric::{BloomReading, Function, HllImage};
 use super::spelling::Spelling;
 use super::{Filter, Metric, Rollup, TableDef, lit};
 
@@ -141,7 +141,10 @@ impl<'a> Sql<'a> {
             Function::Quantile(quantile) => format!("approx_quantile({value}, {quantile})"),
             Function::Hll { precision, image } => {
                 let precision = precision.map(|bits| format!(", {bits}")).unwrap_or_default();
-                format!("{}({value}{precision})", if image { "hll_sketch" } else { "approx_count_distinct" })
+                format!(
+                    "{}({value}{precision})",
+                    if image == HllImage::None { "approx_count_distinct" } else { "hll_sketch" }
+                )
             }
             Function::Bloom { capacity, rate, .. } => format!("bloom_filter_agg({value}, {capacity}, {rate})"),
         };

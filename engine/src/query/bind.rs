@@ -96,6 +96,19 @@ impl Times {
     }
 }
 
+/// The range that a query names, if it has both ends. A condition that no row can pass does not change it.
+fn stated_times(schema: &Schema, query: &Query, range: &Range<i64>) -> Result<Option<Range<i64>>> {
+    let mut conditions = vec![Predicate::codes(schema.time, Spans::range(range.start, range.end))];
+    for filter in query.filter.iter().flat_map(|filter| filter.conjuncts()) {
+        let condition = schema.bind_filter(Some(filter))?;
+        if condition != Predicate::FALSE {
+            conditions.push(condition);
+        }
+    }
+    let times = Times::of(&Predicate::all(conditions), schema.time).range();
+    Ok((times.start > i64::MIN && times.end < i64::MAX).then_some(times))
+}
+
 /// The place of `item` in `list`, where it is added unless it is there.
 fn place_in<T>(list: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> usize {
     list.iter().position(|other| is_same(other, &item)).unwrap_or_else(|| {
@@ -168,7 +181,10 @@ impl Bound {
             bound.demand.predicate = Predicate::all([bound.demand.predicate, times]);
         }
         if !query.fills.is_empty() || !bound.series.is_empty() {
-            let times = Times::of(&bound.demand.predicate, schema.time).range();
+            let mut times = Times::of(&bound.demand.predicate, schema.time).range();
+            if times.is_empty() {
+                times = stated_times(schema, query, &bound.times)?.unwrap_or(times);
+            }
             bound.filling = Filling::new(query, &bound, times.clone())?;
             bound.check_series(schema, times)?;
         }

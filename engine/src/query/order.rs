@@ -33,7 +33,7 @@ impl Bound {
     }
 
     fn reads_sketch(&self, output: &Output) -> bool {
-        matches!(output, Output::Metric(needs, Reading::Value | Reading::Image) if self.demand.needs[needs[0]].state.is_sketch())
+        matches!(output, Output::Metric(needs, Reading::Value | Reading::Image | Reading::LosslessImage) if self.demand.needs[needs[0]].state.is_sketch())
     }
 
     /// The columns of the result that it is sorted by, and then those that break ties.

@@ -10,12 +10,18 @@ use arrow_schema::{DataType, Field, FieldRef};
 use furldb_codecs::json::{self, Canonicalizer, write_string};
 use furldb_codecs::{Strings, Value};
 
-use super::cell::value_at;
+use super::cell::{micros, value_at};
 use crate::error::{Error, Result};
 use crate::limits;
 
-pub(super) const EXTENSION_KEY: &str = "ARROW:extension:name";
-pub(super) const JSON_EXTENSION: &str = "arrow.json";
+/// The key of a field's metadata that names its extension type.
+pub const EXTENSION_KEY: &str = "ARROW:extension:name";
+/// Strings that are JSON text.
+pub const JSON_EXTENSION: &str = "arrow.json";
+/// UUIDs as their 16 bytes.
+pub const UUID_EXTENSION: &str = "arrow.uuid";
+/// Bytes that are the names of an enumeration's values.
+pub const ENUM_EXTENSION: &str = "furl.enum";
 
 /// Why a value cannot be stored.
 type Written = Result<(), String>;
@@ -62,7 +68,7 @@ impl<'a> Converter<'a> {
         let own = match self.own.and_then(|own| unpacked(own, row)) {
             Some((own, row)) if let Some(text) = text_at(own, row) => Some(text),
             Some((own, row)) => {
-                write_value(own, row, false, limits::JSON_DEPTH, &mut written).map(|()| as_text(&written))?
+                write_value(own, row, None, limits::JSON_DEPTH, &mut written).map(|()| as_text(&written))?
             }
             None => None,
         };
@@ -135,12 +141,18 @@ fn write_object<'a>(
     write_items(*b"{}", members, out, |(field, values), out| {
         write_string(field.name().as_bytes(), out);
         out.push(b':');
-        write_value(values, row, is_json_field(field), levels_left, out)
+        write_value(values, row, field.extension_type_name(), levels_left, out)
     })
 }
 
-/// With `is_json`, a string is JSON text.
-fn write_value(array: &dyn Array, row: usize, is_json: bool, levels_left: usize, out: &mut Vec<u8>) -> Written {
+/// The `extension` of its field may say that a string is JSON text, or that bytes are a UUID or a name.
+fn write_value(
+    array: &dyn Array,
+    row: usize,
+    extension: Option<&str>,
+    levels_left: usize,
+    out: &mut Vec<u8>,
+) -> Written {
     let Some((array, row)) = unpacked(array, row) else { return write_scalar(&Value::Null, out) };
     let levels_left = match levels_left.checked_sub(array.data_type().is_nested().into()) {
         Some(left) => left,
@@ -148,12 +160,12 @@ fn write_value(array: &dyn Array, row: usize, is_json: bool, levels_left: usize,
     };
     let list = |item: &Field, items: ArrayRef, out: &mut Vec<u8>| {
         write_items(*b"[]", 0..items.len(), out, |at, out| {
-            write_value(&items, at, is_json_field(item), levels_left, out)
+            write_value(&items, at, item.extension_type_name(), levels_left, out)
         })
     };
     match array.data_type() {
         _ if let Some(text) = text_at(array, row) => {
-            if is_json {
+            if extension == Some(JSON_EXTENSION) {
                 out.extend(json::canonical(text).map_err(|failure| failure.to_string())?);
             } else {
                 write_string(text.as_bytes(), out);
@@ -171,14 +183,14 @@ fn write_value(array: &dyn Array, row: usize, is_json: bool, levels_left: usize,
             let entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;
             write_items(*b"{}", entries, out, |at, out| {
                 let mut key = Vec::new();
-                write_value(map.keys(), at, false, levels_left, &mut key)?;
+                write_value(map.keys(), at, map.entries_fields().0.extension_type_name(), levels_left, &mut key)?;
                 if key.starts_with(b"\"") {
                     out.extend(key)
                 } else {
                     write_string(&key, out)
                 }
                 out.push(b':');
-                write_value(map.values(), at, is_json_field(map.entries_fields().1), levels_left, out)
+                write_value(map.values(), at, map.entries_fields().1.extension_type_name(), levels_left, out)
             })
         }
         DataType::Float32 => {
@@ -186,7 +198,22 @@ fn write_value(array: &dyn Array, row: usize, is_json: bool, levels_left: usize,
             let digits = array.as_primitive::<Float32Type>().value(row).to_string();
             write_scalar(&digits.parse().map_or(Value::Null, Value::Float64), out)
         }
+        of @ (DataType::Time32(unit) | DataType::Time64(unit)) => {
+            let count = match of {
+                DataType::Time32(_) => array.to_data().buffer::<i32>(0)[row].into(),
+                _ => array.to_data().buffer::<i64>(0)[row],
+            };
+            let time = Value::Timestamp(micros(count, *unit)).to_string();
+            write_scalar(&time.split_once('T').map_or(&*time, |(_, clock)| clock.trim_end_matches('Z')).into(), out)
+        }
         of => match (value_at(array, row), of) {
+            (Some(Value::Bytes(bytes)), DataType::FixedSizeBinary(16)) if extension == Some(UUID_EXTENSION) => {
+                let parts = [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hexadecimal(&bytes[part]));
+                write_scalar(&parts.join("-").into(), out)
+            }
+            (Some(Value::Bytes(name)), _) if extension == Some(ENUM_EXTENSION) => {
+                write_scalar(&String::from_utf8(name).map_err(|error| error.to_string())?.into(), out)
+            }
             (Some(midnight), DataType::Date32 | DataType::Date64) => {
                 let time = midnight.to_string();
                 write_scalar(&time.split_once('T').map_or(&*time, |(date, _)| date).into(), out)
@@ -197,6 +224,10 @@ fn write_value(array: &dyn Array, row: usize, is_json: bool, levels_left: usize,
     }
 }
 
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// What JSON has no type for becomes a string, as it does in PostgreSQL.
 fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Written {
     let written = match value {
@@ -205,9 +236,7 @@ fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Written {
         Value::Float64(number) if !number.is_finite() => {
             write!(out, "\"{}\"", number.to_string().replace("inf", "Infinity"))
         }
-        Value::Bytes(bytes) => {
-            write!(out, "\"\\\\x{}\"", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-        }
+        Value::Bytes(bytes) => write!(out, "\"\\\\x{}\"", hexadecimal(bytes)),
         Value::Timestamp(_) => write!(out, "\"{value}\""),
         _ => write!(out, "{value}"),
     };

@@ -26,6 +26,8 @@ pub enum Reading {
     Quantile(f64),
     /// An HLL sketch as a DataSketches image.
     Image,
+    /// The same, [with all its coupons](furldb_codecs::sketch::Hll::to_lossless_image).
+    LosslessImage,
     /// Whether a bloom set may hold the value with this hash; `None` for a value that its column cannot have.
     MightContain(Option<u64>),
     /// The share of a bloom set's bits that are set.

@@ -58,13 +58,14 @@ impl Kind for Distinct {
     }
 
     fn read(&self, reading: Reading, columns: &[&Column]) -> Result<Finished> {
-        if reading != Reading::Image {
+        if !matches!(reading, Reading::Image | Reading::LosslessImage) {
             let estimate = |stored: &[u8]| Ok(Some(Hll::from_stored(stored)?.estimate().round() as i64));
             return Ok(Finished::Plain(ColumnType::Int64, read_each(columns[0], Some(0), estimate)?));
         }
         let mut images = Strings::default();
         let codes = read_each(columns[0], None, |stored| {
-            images.push(&Hll::from_stored(stored)?.to_image());
+            let mut sketch = Hll::from_stored(stored)?;
+            images.push(&if reading == Reading::Image { sketch.to_image() } else { sketch.to_lossless_image() });
             Ok(Some(images.len() as i64 - 1))
         })?;
         Ok(Finished::Plain(ColumnType::Bytes, codes.with_words(Some(images.into()))))

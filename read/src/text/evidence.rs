@@ -22,6 +22,8 @@ pub struct Evidence {
     /// Some time, or number that may be one, is not a midnight.
     within_day: bool,
     has_nested: bool,
+    /// Some cell is there, if only an empty one.
+    has_cells: bool,
     /// Numbers under each [`Mark`].
     numbers: [Numbers; 2],
     /// Numbers that only a [`Mark`] explains.
@@ -97,6 +99,7 @@ impl Default for Evidence {
             clocks: 0,
             within_day: false,
             has_nested: false,
+            has_cells: false,
             numbers: Default::default(),
             needs_mark: [false; 2],
             doubtful_mark: [false; 2],
@@ -120,7 +123,11 @@ impl Evidence {
         }
         self.rows += cells.len() as u64;
         for cell in cells {
-            if let Some(text) = cell.value().filter(|_| !is_stated_null(cell, options)) {
+            // A string of JSON is that string, even if it is one that other formats write for no value.
+            let written =
+                || (cell.kind == Kind::Text && !cell.text.trim_ascii().is_empty()).then(|| cell.text.trim_ascii());
+            self.has_cells |= cell.kind != Kind::Null;
+            if let Some(text) = cell.value().or_else(written).filter(|_| !is_stated_null(cell, options)) {
                 self.values += 1;
                 self.has_quoted |= cell.kind == Kind::Quoted;
                 self.has_bare |= cell.kind == Kind::Bare;
@@ -205,6 +212,7 @@ impl Evidence {
         self.clocks += other.clocks;
         self.within_day |= other.within_day;
         self.has_nested |= other.has_nested;
+        self.has_cells |= other.has_cells;
         self.too_precise = self.too_precise.take().or(other.too_precise);
         for mark in 0..2 {
             self.numbers[mark].add(other.numbers[mark]);
@@ -222,6 +230,11 @@ impl Evidence {
 
     fn most_read(&self) -> u64 {
         self.booleans.max(self.times).max(self.numbers[0].count).max(self.numbers[1].count)
+    }
+
+    /// Whether every cell is null or absent.
+    pub fn is_null(&self) -> bool {
+        !self.has_cells
     }
 
     pub fn is_mostly_numbers(&self) -> bool {
@@ -258,7 +271,7 @@ impl Evidence {
         let comma = marks == Marks::Known(Mark::Comma);
         let numbers = self.numbers[usize::from(comma)];
         let most = |count: u64| count * 2 > self.values;
-        let holds = |count: u64| count == self.values || (by_majority && most(count));
+        let holds = |count: u64| count == self.values || (by_majority && most(count) && !self.has_nested);
         let data_type = match () {
             () if self.values == 0 => DataType::Null,
             () if holds(self.booleans) => DataType::Boolean,

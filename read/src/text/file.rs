@@ -81,7 +81,9 @@ impl TextFile {
             (Some(TextFormat::Json), ..) | (None, Some(_), _) => Syntax::Json(layout.unwrap_or(Layout::Lines)),
             (Some(TextFormat::Log), ..) => Syntax::Log(LogFormat::WIDEST),
             (None, _, Some(format)) if options.columns.is_empty() && options.delimiter.is_none() => Syntax::Log(format),
-            (None, ..) if is_named_json(name) => Syntax::Json(Layout::Lines),
+            (None, ..) if is_named_json(name) || (options.delimiter.is_none() && is_mostly_objects(&head[body..])) => {
+                Syntax::Json(Layout::Lines)
+            }
             _ => match Header::find(lines, expected, options).context(name)? {
                 Some(header) => {
                     body = header.body;
@@ -120,6 +122,14 @@ impl TextFile {
             }
         })
     }
+}
+
+/// Whether most of the first lines are JSON objects, as in a log that starts with a banner. A header over a column of JSON
+/// looks the same, but for its one word.
+fn is_mostly_objects(text: &[u8]) -> bool {
+    let lines = || text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).take(100);
+    let objects = lines().filter(|line| line.starts_with(b"{\"") && line.ends_with(b"}")).count();
+    2 * objects > lines().count() && lines().next().is_some_and(|first| first.contains(&b' '))
 }
 
 fn is_named_json(name: &str) -> bool {

@@ -94,6 +94,8 @@ struct Key {
     column: Option<usize>,
     /// The key that came after it last time: nearly always the next one again, which saves a lookup.
     successor: usize,
+    /// Whether it has had a value that no column took.
+    has_lost_values: bool,
 }
 
 /// Splits objects into columns, remembering the keys that it has met.
@@ -120,7 +122,13 @@ struct Unexpected<'a>(&'static str, &'a [u8]);
 impl Splitter {
     /// Makes a column of each of `names`. Those that are among `paths` may lead into nested objects.
     pub fn new(layout: Layout, names: Vec<String>, paths: &[String]) -> Self {
-        let start = Key { spelling: Box::new(*b"\"\""), name: String::new(), column: None, successor: 0 };
+        let start = Key {
+            spelling: Box::new(*b"\"\""),
+            name: String::new(),
+            column: None,
+            successor: 0,
+            has_lost_values: false,
+        };
         let paths = paths.iter().filter(|path| path.contains('.')).filter_map(|path| find(&names, path)).collect();
         Self {
             layout,
@@ -140,9 +148,11 @@ impl Splitter {
         Self { grows: true, ..Self::new(layout, names, paths) }
     }
 
-    /// The keys and paths met so far, each with the column that has had all its values.
+    /// The keys and paths met so far, each with the column that has had all its values. A key that has no column, and has only
+    /// been null, is left out.
     pub fn keys(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
-        let keys = self.keys[1..].iter().map(|key| {
+        let matters = |key: &&Key| key.column.is_some() || key.has_lost_values;
+        let keys = self.keys[1..].iter().filter(matters).map(|key| {
             let has_all = |&column: &usize| !self.crowded.contains(&column) || key.name == self.names[column];
             let others = self.others.as_ref().filter(|others| others.takes(key.column));
             (&*key.name, others.map(|others| others.column).or(key.column.filter(has_all)))
@@ -229,6 +239,8 @@ impl Splitter {
                     }
                     cells.push(cell);
                 }
+            } else {
+                self.keys[key].has_lost_values |= cell.kind != Kind::Null;
             }
             previous = key;
             rest = after_value.trim_ascii_start();
@@ -264,7 +276,7 @@ impl Splitter {
                 if self.keys.len() > MAX_KEYS {
                     return Ok((0, column, rest));
                 }
-                self.keys.push(Key { spelling: spelling.into(), name, column, successor: 0 });
+                self.keys.push(Key { spelling: spelling.into(), name, column, successor: 0, has_lost_values: false });
                 self.by_spelling.insert(spelling.into(), self.keys.len() - 1);
                 self.keys.len() - 1
             }

@@ -33,6 +33,7 @@ pub use self::scan::Scan;
 use self::syntax::{Cutter, Syntax};
 use crate::error::{Context, Result};
 use crate::infer::Guess;
+use crate::names::{find, tidy};
 use crate::{Input, Options, Reader, Rejects, Sink, Target, Unmatched};
 
 pub fn guess(reader: &Reader, input: &Input, expected: &[String], threads: usize) -> Result<Vec<Guess>> {
@@ -43,7 +44,14 @@ pub fn guess(reader: &Reader, input: &Input, expected: &[String], threads: usize
     if survey.iter().all(|column| column.evidence.rows == 0) {
         return reject_malformed(&file, input, options).map(|()| Vec::new());
     }
-    Ok(survey::guesses(&survey, &file.syntax, &input.name, options, reader.rejects.are_set_aside()))
+    let mut guesses = survey::guesses(&survey, &file.syntax, &input.name, options, reader.rejects.are_set_aside());
+    if let Syntax::Json(_) = file.syntax {
+        // A key that has only been null gets its column, and so its type, with its first value.
+        let is_null =
+            |guess: &Guess| survey.iter().any(|column| tidy(&column.name) == guess.name && column.evidence.is_null());
+        guesses.retain(|guess| !is_null(guess) || find(&options.time, &guess.name).is_some());
+    }
+    Ok(guesses)
 }
 
 /// Explains why a file gave no rows, if that is because none of its records could be split.

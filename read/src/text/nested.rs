@@ -1,50 +1,16 @@
-//! JSON's objects and arrays as Arrow's structs and lists. Their leaves are read as any other cell is.
+//! JSON's objects and arrays as the structs and lists that a table declares. Their leaves are read as any other cell is.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ListArray, NullBufferBuilder, StructArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::datatypes::{Field, FieldRef, Fields};
 
-use super::evidence::Evidence;
-use super::json::{MAX_KEYS, elements, members};
+use super::json::{elements, members};
 use crate::Options;
 use crate::convert::{Converted, Rules, convert};
 use crate::error::Result;
-use crate::value::{Cell, Kind, Mark, Marks, Problem};
-
-/// What lies deeper stays JSON text.
-const MAX_DEPTH: usize = 16;
-
-/// The type that holds all of `cells`, which is text if they differ in shape. Members are in the order of their keys.
-pub fn data_type(cells: &[Cell], options: &Options) -> DataType {
-    type_within(cells, options, MAX_DEPTH)
-}
-
-fn type_within(cells: &[Cell], options: &Options, depth: usize) -> DataType {
-    let values = || cells.iter().filter(|cell| cell.kind != Kind::Null);
-    let are_nested = depth > 0 && values().next().is_some() && values().all(|cell| cell.kind == Kind::Nested);
-    if are_nested && let Some(arrays) = values().map(|cell| elements(&cell.text)).collect::<Option<Vec<_>>>() {
-        return DataType::new_list(type_within(&arrays.concat(), options, depth - 1), true);
-    }
-    if are_nested && let Some(objects) = values().map(|cell| members(&cell.text)).collect::<Option<Vec<_>>>() {
-        let mut by_key: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for member in objects.into_iter().flatten() {
-            by_key.entry(String::from_utf8_lossy(&member.key).into_owned()).or_default().push(member.value);
-        }
-        if (1..MAX_KEYS).contains(&by_key.len()) {
-            let field = |(key, cells): (String, Vec<_>)| Field::new(key, type_within(&cells, options, depth - 1), true);
-            return DataType::Struct(by_key.into_iter().map(field).collect());
-        }
-    }
-    let mut evidence = Evidence::default();
-    evidence.observe(cells, options);
-    match evidence.guess("", Marks::Known(Mark::Point), false).data_type {
-        DataType::Null | DataType::Timestamp(..) => DataType::Utf8,
-        other => other,
-    }
-}
+use crate::value::{Cell, Problem};
 
 fn convert_inner(cells: &[Cell], field: &Field, options: &Options) -> Result<Converted> {
     convert(cells, field, Rules::from_flags(options), options, &|_| None)

@@ -7,7 +7,7 @@ mod time;
 use std::borrow::Cow;
 
 pub use date::{DateOrder, Orders, Written, is_clock};
-pub use number::{Mark, Marks, Plain, decimal, fits_float, float, integer, looks_like_code};
+pub use number::{Mark, Marks, NOT_WHOLE, Plain, decimal, fits_float, float, integer, looks_like_code};
 pub use time::{At, EpochUnit, REPEATED, RepeatedHour, TimeRules, is_digit_stamp, is_recent_epoch, timestamp};
 
 /// The text of one cell, with escapes resolved. It is not yet known to be UTF-8.

@@ -6,6 +6,7 @@ use lexical_core::FromLexical;
 use super::{Problem, digits};
 
 const NOT_A_NUMBER: Problem = Problem::Invalid("is not a number");
+pub const NOT_WHOLE: Problem = Problem::Invalid("is not a whole number");
 const OUT_OF_RANGE: Problem = Problem::Invalid("is out of the column's range");
 
 /// A decimal mark. The other of the two separates thousands.
@@ -125,7 +126,7 @@ impl Plain {
 pub fn integer<T: FromLexical + TryFrom<i128>>(text: &[u8], marks: Marks) -> Result<T, Problem> {
     lexical_core::parse(text).or_else(|_| match Plain::read(text, marks)?.scaled(0) {
         Some((value, true)) => T::try_from(value).map_err(|_| OUT_OF_RANGE),
-        Some((_, false)) => Err(Problem::Invalid("is not a whole number")),
+        Some((_, false)) => Err(NOT_WHOLE),
         None => Err(OUT_OF_RANGE),
     })
 }
@@ -188,8 +189,8 @@ pub fn looks_like_code(text: &[u8]) -> bool {
     let only = |extra: u8| text.iter().all(|&byte| byte.is_ascii_digit() || byte == extra);
     match text {
         [b'0', b'0'..=b'9', ..] => true,
+        [b'+', _, _, _, _, _, _, ..] => only(b'+'),
         _ if text.len() < 9 => false,
-        [b'+', ..] => only(b'+'),
         _ => (text.contains(&b' ') && only(b' ')) || (only(b'.') && text.split(|&byte| byte == b'.').count() == 4),
     }
 }

@@ -47,7 +47,10 @@ fn what_a_sample_leaves_in_doubt_is_text() {
 fn nested_values_are_exact() {
     let text = r#"{"who": {"name": "\ud842\udfb7", "ids": [18446744073709551615, null]}, "mixed": [1]}
                   {"who": null, "mixed": 2}"#;
-    let columns = sampled(text);
+    assert!(sampled(text).fields().iter().all(|field| furldb::plumbing::is_json_field(field)));
+    let ids = Field::new("ids", DataType::new_list(DataType::UInt64, true), true);
+    let who = DataType::Struct(vec![ids, Field::new("name", DataType::Utf8, true)].into());
+    let columns = Schema::new(vec![Field::new("who", who, true), Field::new("mixed", DataType::Utf8, true)]);
     let want = ["{ids: [18446744073709551615, ], name: 𠮷},[1]", ",2"];
     assert_eq!(scan(text, &columns, &[0, 1]).unwrap(), want);
     for (wrong, problem) in [("{\"ids\": [1.5]}", "does not fit"), ("[1]", "is not a JSON object")] {

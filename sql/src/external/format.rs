@@ -30,6 +30,9 @@ pub struct Format {
     /// For the reader of text, by their names there.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, String>,
+    /// Whether the types of the columns come from a sample, so that other values must not be changed to fit them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sampled: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -95,13 +98,14 @@ impl Format {
                 ),
             }
         }
-        Ok(Self { encoding, compression, settings })
+        Ok(Self { encoding, compression, settings, is_sampled: false })
     }
 
     /// How to read its text, for a table whose files hold these `columns`.
     pub fn text_options(&self, columns: Vec<String>) -> Result<Options> {
         let mut options = Options::from_settings(self.settings.iter().map(|(name, value)| (&**name, &**value)))?;
         options.format = Some(TextFormat::Json);
+        options.keeps_digits = self.is_sampled;
         if let Encoding::Csv(CsvOptions { has_header, delimiter }) = self.encoding {
             options.format = Some(TextFormat::Csv);
             options.delimiter = delimiter;

@@ -3,7 +3,7 @@
 use datafusion::arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use furldb::ColumnType;
-use furldb::plumbing::arrow_type;
+use furldb::plumbing::{arrow_type, is_json_field};
 use furldb_read::Sample;
 use furldb_read::logical::is_text;
 
@@ -11,6 +11,7 @@ use super::files::Listing;
 use super::format::Encoding;
 use super::read::{OpenFile, text, widened};
 use super::{Result, fail};
+use crate::value::json::json_type;
 
 /// The sample is this many files, spread evenly from the first path to the last.
 const SAMPLE_FILES: usize = 32;
@@ -96,7 +97,9 @@ fn sample(listing: &Listing, declared: &Schema) -> Result<Vec<Field>> {
     for file in (0..taken).map(|at| at * (count - 1) / (taken - 1).max(1)) {
         failure = failure.or(add(file).err());
     }
-    fields.extend(texts.fields());
+    let planned =
+        |field: Field| if is_json_field(&field) { Field::new(field.name(), json_type(), true) } else { field };
+    fields.extend(texts.fields().into_iter().map(planned));
     let table = &listing.table;
     match failure {
         _ if !fields.is_empty() => Ok(fields),

@@ -57,10 +57,10 @@ pub(crate) fn sum(value: Expr) -> Expr {
     function(SUM).call(vec![value])
 }
 
-/// furl's `hll_sketch`.
-pub(crate) fn hll_sketch() -> Arc<AggregateUDF> {
-    let place = sketches::ALL.iter().position(|sketch| std::ptr::eq(*sketch, &hll::IMAGE)).unwrap_or_default();
-    Arc::new(function((Kind::Sketch(place), hll::IMAGE.names)))
+/// An `hll_sketch` that loses nothing when it is united with others.
+pub(crate) fn hll_part() -> Arc<AggregateUDF> {
+    let place = sketches::ALL.iter().position(|sketch| std::ptr::eq(*sketch, &hll::PART)).unwrap_or_default();
+    Arc::new(function((Kind::Sketch(place), hll::PART.names)))
 }
 
 /// A call of furl's `min`.

@@ -5,6 +5,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::scalar::ScalarValue;
 use furldb::Metric;
+use furldb::plumbing::parts::{HllImage, lossless_hll_image};
 use furldb::sketch::{Hll, Sketch};
 
 use super::canonical::with_bytes;
@@ -18,7 +19,7 @@ pub(super) static COUNT: Approximate = Approximate {
     reads_floats: false,
     returns: || DataType::Int64,
     counts: true,
-    folder: |arguments| folder(arguments, false),
+    folder: |arguments| folder(arguments, HllImage::None),
     metric: |value, arguments| Ok(Metric::approx_distinct(value).precision(precision(arguments)?)),
 };
 
@@ -27,8 +28,18 @@ pub(super) static IMAGE: Approximate = Approximate {
     reads_floats: false,
     returns: || DataType::Binary,
     counts: false,
-    folder: |arguments| folder(arguments, true),
+    folder: |arguments| folder(arguments, HllImage::DataSketches),
     metric: |value, arguments| Ok(Metric::hll_image(value).precision(precision(arguments)?)),
+};
+
+/// What the engine gives for groups that DataFusion folds again.
+pub(super) static PART: Approximate = Approximate {
+    names: &["furl_hll_part"],
+    reads_floats: false,
+    returns: || DataType::Binary,
+    counts: false,
+    folder: |arguments| folder(arguments, HllImage::Lossless),
+    metric: |value, arguments| Ok(lossless_hll_image(value).precision(precision(arguments)?)),
 };
 
 /// A union of images has at most their precision.
@@ -43,7 +54,7 @@ fn precision(arguments: &Arguments) -> Result<u8> {
 }
 
 /// A distinct count, or its sketch as an `image`.
-fn folder(arguments: &Arguments, image: bool) -> Result<Box<dyn Folding>> {
+fn folder(arguments: &Arguments, image: HllImage) -> Result<Box<dyn Folding>> {
     let add: Feed<Distinct> = match arguments.images {
         Some(_) => |values, targets| {
             targets.try_each(|count, row| count.unite(values.as_binary::<i32>().value(row)).map_err(from_engine))
@@ -52,10 +63,15 @@ fn folder(arguments: &Arguments, image: bool) -> Result<Box<dyn Folding>> {
     };
     let is_open = arguments.images.is_none() && arguments.constants.is_empty();
     let empty = Distinct { hll: Hll::new(precision(arguments)?), is_open, has_values: false };
-    Ok(if image {
-        Folder::new(empty, add, ScalarValue::Binary(None), |count| Ok(ScalarValue::Binary(Some(count.hll.to_image()))))
-    } else {
-        Folder::new(empty, add, 0i64.into(), |count| Ok((count.hll.estimate().round() as i64).into()))
+    let no_image = ScalarValue::Binary(None);
+    Ok(match image {
+        HllImage::None => {
+            Folder::new(empty, add, 0i64.into(), |count| Ok((count.hll.estimate().round() as i64).into()))
+        }
+        HllImage::Lossless => {
+            Folder::new(empty, add, no_image, |count| Ok(ScalarValue::Binary(Some(count.hll.to_lossless_image()))))
+        }
+        _ => Folder::new(empty, add, no_image, |count| Ok(ScalarValue::Binary(Some(count.hll.to_image())))),
     })
 }
 

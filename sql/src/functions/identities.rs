@@ -1,6 +1,8 @@
-//! Functions that hand a value on as it is, for what else they say of it.
+//! Functions that change no value, and are in a plan for what they check or hide.
 
-use datafusion::arrow::array::{AsArray, new_null_array};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, BooleanArray, new_null_array};
 use datafusion::arrow::compute::max;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 
@@ -16,6 +18,22 @@ pub(crate) static ONLY_ROW: Scalar = Scalar {
     run: |call| match max(argument(&call, 1)?.as_primitive::<Int64Type>()) {
         Some(2..) => refuse!("a subquery that is used as a value gave more than one row; aggregate it, or add LIMIT 1"),
         _ => argument(&call, 0),
+    },
+};
+
+/// True, unless a key of the table has several versions.
+pub(crate) static ONE_VERSION: Scalar = Scalar {
+    name: "furl_one_version",
+    usage: "furl_one_version(versions, table)",
+    coerce: |types| (types.len() == 2).then(|| vec![DataType::Int64, DataType::Utf8]),
+    returns: |_| DataType::Boolean,
+    run: |call| {
+        let (versions, tables) = (argument(&call, 0)?, argument(&call, 1)?);
+        if let Some(row) = versions.as_primitive::<Int64Type>().iter().position(|count| count > Some(1)) {
+            let table = tables.as_string::<i32>().value(row);
+            refuse!("the workers have different rows for one primary key of table {table:?}; make them agree");
+        }
+        Ok(Arc::new(BooleanArray::from(vec![true; versions.len()])))
     },
 };
 

@@ -48,7 +48,7 @@ use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::scalar::ScalarValue;
 
-pub(crate) use self::aggregate::{hll_sketch, max, min, sum};
+pub(crate) use self::aggregate::{hll_part, max, min, sum};
 pub(crate) use self::arithmetic::{engine_operator, function_of, operator_of};
 pub(crate) use self::bloom::with_type_tag;
 pub(crate) use self::buckets::{DATE_TRUNC, bin_grain};
@@ -61,7 +61,7 @@ pub(crate) use self::edge::Edge;
 pub(crate) use self::exact::NARROW_SUM;
 pub(crate) use self::extract::{EXTRACT, part_of_call};
 pub(crate) use self::gapfill::{FilledColumn, Filling, GAPFILL, INTERPOLATE, LOCF};
-pub(crate) use self::identities::{ONLY_ROW, OPAQUE};
+pub(crate) use self::identities::{ONE_VERSION, ONLY_ROW, OPAQUE};
 pub(crate) use self::json::{
     JSON_CONTAINS, JSON_GET, JSON_HAS_KEY, JSON_LISTS, JSON_SORT_KEY, JSON_STEP, JSON_TEXT, json_operation,
 };
@@ -106,8 +106,18 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
     let of_times = of_times.into_iter().chain([&TIME_BUCKET, &GAPFILL, &LOCF, &INTERPOLATE]);
     let of_patterns = [&REGEXP_LIKE, &MATCHED_PART, &LIKE_ESCAPE, &SIMILAR_ESCAPE];
     let others = [&COALESCE, &NULLIF, &ROUND, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
-    let internal =
-        [&CANONICAL, &NARROW_SUM, &CAST, &NUMERIC, &ONLY_ROW, &OPAQUE, &NEGATE, &INTERVAL_LENGTH, &dates::FROM_MICROS];
+    let internal = [
+        &CANONICAL,
+        &NARROW_SUM,
+        &CAST,
+        &NUMERIC,
+        &ONE_VERSION,
+        &ONLY_ROW,
+        &OPAQUE,
+        &NEGATE,
+        &INTERVAL_LENGTH,
+        &dates::FROM_MICROS,
+    ];
     let operators = arithmetic::OPERATORS.iter().map(|(_, function)| function).chain([&EXACT_QUOTIENT]);
     let tables = [
         &choice::EXTREMES[..],

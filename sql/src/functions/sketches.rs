@@ -9,8 +9,8 @@ use super::folder::Folding;
 use super::{bloom, histogram, hll, quantile};
 use crate::error::refuse;
 
-pub(super) static ALL: [&Approximate; 5] =
-    [&hll::COUNT, &hll::IMAGE, &quantile::QUANTILE, &bloom::FILTER, &histogram::HISTOGRAM];
+pub(super) static ALL: [&Approximate; 6] =
+    [&hll::COUNT, &hll::IMAGE, &hll::PART, &quantile::QUANTILE, &bloom::FILTER, &histogram::HISTOGRAM];
 
 /// An aggregate that is read from a sketch. Its arguments after the first are constants.
 pub(crate) struct Approximate {

@@ -1,5 +1,6 @@
 //! furl's tables as DataFusion sees them.
 
+mod copies;
 mod exec;
 mod held;
 mod insert;

@@ -8,7 +8,7 @@ use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::error::Result;
 use furldb::Database;
 
-use super::{FurlTable, Local, Source};
+use super::{FurlTable, Local, Source, copies};
 use crate::error::from_engine;
 use crate::{external, view};
 
@@ -47,6 +47,9 @@ impl SchemaProvider for FurlSchema {
         let source = self.0()?;
         let tables = source.tables();
         if let Some(table) = tables.iter().find(|table| table.name == name) {
+            if copies::may_repeat_keys(&*source, table)? {
+                return Ok(Some(Arc::new(copies::without_copies(source, table)?)));
+            }
             return Ok(Some(Arc::new(FurlTable::new(source, table.clone()))));
         }
         let Some((table, rollup)) = view::find(&tables, name)? else { return Ok(external::provider(&*source, name)?) };

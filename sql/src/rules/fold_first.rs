@@ -18,7 +18,7 @@ use furldb::plumbing::Extent;
 use super::inline::{Inlined, Joined};
 use super::push_down::as_scan;
 use super::subqueries::join;
-use crate::functions::{CANONICAL, COALESCE, NARROW_SUM, hll_sketch, sum, to_char_of_bucket};
+use crate::functions::{CANONICAL, COALESCE, NARROW_SUM, hll_part, sum, to_char_of_bucket};
 use crate::provider::Size;
 use crate::translate::{Scope, Term, Translation, translate};
 
@@ -231,7 +231,7 @@ impl Stages<'_> {
                 Some(column_for(AGAIN, &mut self.again, sum(increases)))
             }
             "approx_count_distinct" | "hll_sketch" if self.is_metric(&call, value) => {
-                let image = Expr::AggregateFunction(AggregateFunction { func: hll_sketch(), params: params.clone() });
+                let image = Expr::AggregateFunction(AggregateFunction { func: hll_part(), params: params.clone() });
                 let mut arguments = params.args.clone();
                 arguments[0] = column_for(METRIC, &mut self.metrics, image);
                 Some(column_for(AGAIN, &mut self.again, func.call(arguments)))

@@ -44,7 +44,7 @@ impl Dialect for Grammar {
     }
 
     fn is_identifier_part(&self, character: char) -> bool {
-        character != '#' && GenericDialect.is_identifier_part(character)
+        !matches!(character, '#' | '@') && GenericDialect.is_identifier_part(character)
     }
 
     as_generic! {

@@ -14,7 +14,8 @@ pub(crate) async fn plan(state: &SessionState, mut statement: Statement) -> Resu
 }
 
 /// The logical plan of a view's query, in which no two columns have one name.
-pub(crate) async fn plan_view(state: &SessionState, statement: Statement) -> Result<LogicalPlan> {
+pub(crate) async fn plan_view(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    super::clauses::place_all_arguments(&mut statement)?;
     match plan_named(state, statement.clone(), Naming::of_view()).await {
         // A view that release 0.1 stored can refer to its own columns by DataFusion's names, such as `"count(*)"`.
         Err(error) => translate(state, statement).await.map_err(|_| error),

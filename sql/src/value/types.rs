@@ -119,7 +119,9 @@ impl Digits {
 
 /// The type that values of all these types are brought to where they stand side by side, as in `CASE` or `UNION`.
 pub(crate) fn common_type(types: &[DataType]) -> Option<DataType> {
-    types.iter().try_fold(DataType::Null, |common, next| common_of_two(&common, next))
+    // Texts come last, so that they meet the type that all the others have.
+    let (texts, others): (Vec<_>, Vec<_>) = types.iter().partition(|of| Kind::of(of) == Kind::Text);
+    others.into_iter().chain(texts).try_fold(DataType::Null, |common, next| common_of_two(&common, next))
 }
 
 /// The type in which values of these types are compared. Unlike the [`common_type`] it holds every exact number.
@@ -140,6 +142,8 @@ fn common_of_two(left: &DataType, right: &DataType) -> Option<DataType> {
         (Kind::Null, _) => right.clone(),
         (_, Kind::Null) => left.clone(),
         (Kind::Text, Kind::Text) | (Kind::Integer, Kind::Integer) => comparison_coercion(left, right)?,
+        // The text may have any digits, which those of the decimal would cut.
+        (Kind::Text, Kind::Decimal) | (Kind::Decimal, Kind::Text) => Float64,
         (Kind::Text, _) => unpacked(right).clone(),
         (_, Kind::Text) => unpacked(left).clone(),
         (one, other) if one.is_exact() && other.is_exact() => Digits::of(left)?.union(Digits::of(right)?).decimal(),

@@ -79,13 +79,26 @@ fn json_keeps_nested_values_and_never_rounds() {
     );
     setup.rows("CREATE EXTERNAL TABLE t STORED AS JSON LOCATION '$/logs'");
     let mut setup = setup.reopen();
-    let sql = "SELECT date_trunc('day', at), n, who['name'], tags[1] FROM t";
+    let sql = "SELECT date_trunc('day', at), n, who->>'name', tags->>0 FROM t";
     assert_eq!(setup.rows(sql), ["2024-01-02T00:00:00Z|9007199254740993|x|1"]);
     setup.refuses("CREATE SKIPPING INDEX ON t (tags MIN_MAX)", "cannot be indexed");
     let declared = "CREATE EXTERNAL TABLE u (\"N\" BIGINT, tags INT[], who TEXT) STORED AS JSON LOCATION '$/logs'";
     assert_eq!(setup.rows(&format!("{declared}; SELECT * FROM u")), [r#"9007199254740993|[1]|{"name": "x"}"#]);
     setup.write("b.json", r#"{"n": 1.5}"#);
     setup.refuses("SELECT n FROM t", r#"b.json line 1, column "n""#);
+}
+
+#[test]
+fn values_past_the_sample_are_kept_or_refused() {
+    let mut setup = Setup::new();
+    let usual = "{\"zip\": 12345, \"v\": 1.5, \"a\": {\"x\": 1}}\n".repeat(10_000);
+    setup.write("a.json", usual + r#"{"zip": "08123", "v": 9007199254740993, "a": {"x": [2, "2"], "error": "boom"}}"#);
+    setup.rows("CREATE EXTERNAL TABLE t STORED AS JSON LOCATION '$/logs'");
+    assert_eq!(setup.rows("SELECT a FROM t WHERE a ? 'error'"), [r#"{"x": [2, "2"], "error": "boom"}"#]);
+    setup.refuses("SELECT max(zip) FROM t", "line 10001");
+    setup.refuses("SELECT max(v) FROM t", "declare the columns");
+    let declared = "CREATE EXTERNAL TABLE u (zip VARCHAR, a JSONB) STORED AS JSON LOCATION '$/logs'";
+    assert_eq!(setup.rows(&format!("{declared}; SELECT zip FROM u WHERE a->'x' <> '1'")), ["08123"]);
 }
 
 #[test]

@@ -55,8 +55,9 @@ macro_rules! files {
 }
 
 files!(aggregates, computed, expiry, filters, offsets, queries, repeats, sketches, statements, times, views, writes);
+files!(counters, latest, lookups);
 files!(clauses, joins, subqueries, windows);
 // These need furl's own parser, or its settings.
-files!([Way::Direct, Way::NoPushdown]; intervals, json, mixed_zones, quotients, rewrites, twins, zones);
+files!([Way::Direct, Way::NoPushdown]; corrections, gaps, intervals, json, mixed_zones, quotients, rewrites, twins, zones);
 // These read no table.
 files!([Way::Direct]; calendar, numbers, patterns);

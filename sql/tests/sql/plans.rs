@@ -95,3 +95,27 @@ async fn a_join_holds_the_smaller_table() {
     let plan = harness.text("EXPLAIN SELECT v FROM t JOIN names USING (k)").await;
     assert!(plan.find("table=names").unwrap() < plan.find("table=t,").unwrap(), "{plan}");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn joins_read_rollups_and_skip_blocks() {
+    let mut harness = loaded().await;
+    let script = "
+        CREATE TABLE keyed (k VARCHAR PRIMARY KEY, site VARCHAR); INSERT INTO keyed VALUES ('k0', 'a'), ('k1', 'b');
+        CREATE TABLE loose (k VARCHAR, v BIGINT); INSERT INTO loose VALUES ('k0', 100), ('k0', 29000);
+        INSERT INTO t SELECT to_timestamp(value * 60), 'k' || (value % 2), 0 FROM range(30000, 200000);
+        OPTIMIZE TABLE t";
+    harness.run(script).await;
+    for (sql, most_raw_rows) in [
+        ("SELECT site, sum(v) FROM t JOIN keyed USING (k) GROUP BY 1", 2),
+        ("SELECT loose.v, sum(t.v), count(*) FROM loose LEFT JOIN t USING (k) GROUP BY 1", 2),
+        ("SELECT ts FROM t JOIN loose USING (v)", 4100),
+        ("SELECT ts FROM t WHERE v IN (SELECT v FROM loose)", 4100),
+        ("SELECT ts FROM t WHERE v > (SELECT max(v) FROM loose)", 4100),
+        ("SELECT DISTINCT ON (k) * FROM t ORDER BY k, ts DESC", 20_000),
+        ("SELECT date_trunc('minute', ts), max(v) FROM t GROUP BY 1 ORDER BY 1 DESC LIMIT 5", 20_000),
+    ] {
+        let plan = harness.text(&format!("EXPLAIN ANALYZE {sql}")).await;
+        let read = counts(&plan, "raw_rows_read=");
+        assert!(!read.is_empty() && read.iter().sum::<u64>() <= most_raw_rows, "{sql}: {plan}");
+    }
+}

@@ -6,7 +6,22 @@ from functools import partial
 
 from ..builder import Builder
 from ..case import Case
-from . import aggregates, computed, deletes, joins, mistakes, names, paths, rollups, scalars, sets, subqueries, windows
+from . import (
+    aggregates,
+    changes,
+    computed,
+    deletes,
+    joins,
+    mistakes,
+    names,
+    paths,
+    rollups,
+    scalars,
+    series,
+    sets,
+    subqueries,
+    windows,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,9 @@ FEATURES = {
     "sets": Feature(sets.statement, weight=5),
     "windows": Feature(windows.statement, weight=9),
     "deletes": Feature(deletes.statement, weight=3),
+    "changes": Feature(changes.statement, weight=3),
+    "latest": Feature(series.latest, weight=3),
+    "lookups": Feature(series.lookups, weight=4),
     "names": Feature(names.statement, weight=2),
     "mistakes": Feature(mistakes.statement, weight=2),
 }

@@ -20,11 +20,11 @@ def statement(build: Builder) -> Case:
     if shape == "lateral":
         return Case(_lateral(build, rows))
     if shape == "item":
-        item = _scalar(build, rows.scope) if build.chance(0.7) else _test(build, rows.scope)
+        item = _scalar(build, rows.scope) if build.chance(0.7) else subquery_test(build, rows.scope)
         return Case(build.select([*build.items(rows.scope)[:1], item], " FROM ", rows.node, build.where(rows.scope)))
-    condition = _test(build, rows.scope)
+    condition = subquery_test(build, rows.scope)
     if build.chance(0.45):
-        other = _test(build, rows.scope) if build.chance(0.25) else build.condition(rows.scope)
+        other = subquery_test(build, rows.scope) if build.chance(0.25) else build.condition(rows.scope)
         connective = build.pick(" AND ", " OR ")
         condition = sql("(", condition, connective, other, ")", kind=Type.BOOL, construct=connective)
     if build.chance(0.15):
@@ -41,7 +41,7 @@ def _rows(build: Builder, inner: Source, outer: Scope, correlated_share: float) 
     if build.chance(0.35):
         conditions.append(build.condition(inner.scope))
     if build.chance(0.05):
-        conditions.append(_test(build, inner.scope))
+        conditions.append(subquery_test(build, inner.scope))
     return sql(" FROM ", inner.node, optional(" WHERE ", listed(conditions, " AND ")) if conditions else "")
 
 
@@ -59,7 +59,7 @@ def _scalar(build: Builder, outer: Scope) -> Node:
     return sql("(SELECT ", total, _rows(build, inner, outer, 0.6), having, ")", kind=total.kind, construct="(SELECT)")
 
 
-def _test(build: Builder, outer: Scope) -> Node:
+def subquery_test(build: Builder, outer: Scope) -> Node:
     compare = build.rng.choice(WORDS["compare"])
     operator = build.pick(*["EXISTS", "NOT EXISTS", "IN", "NOT IN", "scalar"] * 2, f"{compare} ANY", f"{compare} ALL")
     parts: list[Part]

@@ -136,20 +136,20 @@ fn an_index_on_a_path_skips_blocks() {
 
 #[test]
 fn a_query_on_one_path_does_not_touch_the_bytes_of_another() {
-    const MARK: &str = "~Zq7#Xw9@Lp2!Vm5$";
     let scene = Scene::new(spans());
-    let row = |row| json!({"n": scatter(row), "other": if row % 2 == 0 { "a0" } else { MARK }});
-    write(&scene, &Vec::from_iter((0..30_000).map(row)));
+    let long_text = |row: u64| String::from_iter((0..12).map(|part| format!("{:x}", scatter(12 * row + part))));
+    let row = |row| json!({"n": row, "other": long_text(row)});
+    write(&scene, &Vec::from_iter((0..70_000).map(row)));
     scene.compact().unwrap();
     for file in scene.files().iter().filter(|file| file.extension().is_some_and(|ending| ending == "seg")) {
         let bytes = std::fs::read(file).unwrap();
-        let at = bytes.windows(MARK.len()).position(|window| window == MARK.as_bytes()).unwrap();
+        // The long texts are most of the file.
+        let at = bytes.len() / 2;
         let file = std::fs::OpenOptions::new().write(true).open(file).unwrap();
-        std::os::unix::fs::FileExt::write_at(&file, b"?", at as u64).unwrap();
+        std::os::unix::fs::FileExt::write_at(&file, &[!bytes[at]], at as u64).unwrap();
     }
-    let scene = scene.reopen();
     let sum = all().metric(Metric::sum(col("attrs").get("n").cast(ColumnType::Int64)));
-    assert_eq!(scene.rows(&sum), [(0..30_000).map(scatter).sum::<u64>().to_string()]);
+    assert_eq!(scene.rows(&sum), [(0..70_000).sum::<u64>().to_string()]);
     assert!(scene.query(&all().group_by(col("attrs").get_text("other"))).is_err());
     assert!(!scene.check().unwrap().faults.is_empty());
 }

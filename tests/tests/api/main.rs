@@ -14,6 +14,7 @@ mod expressions;
 mod filters;
 mod indexes;
 mod json;
+mod lookups;
 mod many_groups;
 mod metrics;
 mod no_raw_rows;

@@ -31,6 +31,7 @@ mod judge;
 mod measure;
 mod positions;
 mod question;
+mod series;
 mod table;
 mod values;
 mod world;

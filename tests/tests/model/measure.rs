@@ -16,6 +16,8 @@ use crate::values::{canonical, compare, float, hashed_bytes, is_same, is_wide, u
 /// Small enough for groups to outgrow.
 const BLOOM_SIZE: (u64, f64) = (30, 0.02);
 
+const HISTOGRAM_BOUNDS: [f64; 4] = [-10.0, 0.0, 2.5, 1e6];
+
 #[derive(Clone, Debug)]
 pub enum Function {
     Count,
@@ -27,9 +29,25 @@ pub enum Function {
     Max,
     First,
     Last,
-    Variance { sample: bool, root: bool },
+    Variance {
+        sample: bool,
+        root: bool,
+    },
     Quantile(f64),
-    Hll { precision: u8, image: bool },
+    /// By a column.
+    Arg {
+        by: Rc<Field>,
+        is_max: bool,
+    },
+    AnyValue,
+    PercentileCont(f64),
+    PercentileDisc(f64),
+    Mode,
+    Histogram,
+    Hll {
+        precision: u8,
+        image: bool,
+    },
     Bloom,
     BloomFill,
     MightContain(Value),
@@ -125,7 +143,20 @@ impl Measure {
     pub fn random(scope: &Scope) -> Self {
         let (dice, field) = (scope.dice, scope.field());
         let precisions: &[u8] = if field.def.hll_precision.is_some() { &[5, IMAGE_PRECISION] } else { &[4, 7, 14] };
-        let function = match dice.below(if field.of.is_number() { 20 } else { 11 }) {
+        let share = dice.pick(&[0.0, 0.3, 0.5, 1.0]);
+        let by = dice
+            .pick_if_any(scope.fields)
+            .filter(|by| !by.is_json() && by.formula.is_none() && by.def.hll_precision.is_none());
+        let function = match dice.below(if field.of.is_number() { 22 } else { 11 }) {
+            6 | 7 if let Some(by) = by.clone().filter(|_| dice.one_in(2)) => {
+                Function::Arg { by, is_max: dice.one_in(2) }
+            }
+            4 if dice.one_in(3) && !field.is_json() => Function::AnyValue,
+            5 | 8 if !scope.is_stored && !field.is_json() && dice.one_in(2) => {
+                dice.pick(&[Function::Mode, Function::PercentileDisc(share)])
+            }
+            20 if !field.is_computed_decimal() => Function::Histogram,
+            21 if !scope.is_stored => Function::PercentileCont(share),
             0 | 1 => Function::Count,
             2 => Function::CountValues,
             3 if !scope.is_stored => Function::CountDistinct,
@@ -169,7 +200,8 @@ impl Measure {
     /// Whether the model knows the order of its values for certain.
     pub fn can_order(&self) -> bool {
         match self.function {
-            Function::First | Function::Last => !self.field.is_json(),
+            Function::First | Function::Last | Function::Arg { .. } => !self.field.is_json(),
+            Function::PercentileCont(_) | Function::Histogram => false,
             Function::Sum => self.field.of != ColumnType::Float64,
             Function::Quantile(_) => !self.field.is_computed_decimal(),
             Function::Avg | Function::Variance { .. } | Function::Bloom | Function::Hll { image: true, .. } => false,
@@ -179,7 +211,8 @@ impl Measure {
 
     pub fn fields(&self) -> Vec<Rc<Field>> {
         let own = (!matches!(self.function, Function::Count)).then(|| self.field.clone());
-        self.filter.iter().flat_map(Condition::fields).chain(own).collect()
+        let by = if let Function::Arg { by, .. } = &self.function { Some(by.clone()) } else { None };
+        self.filter.iter().flat_map(Condition::fields).chain(own).chain(by).collect()
     }
 
     pub fn metric(&self) -> Metric {
@@ -201,6 +234,13 @@ impl Measure {
             Function::Quantile(quantile) => Metric::quantile(column, quantile),
             Function::Hll { precision, image: false } => Metric::approx_distinct(column).precision(precision),
             Function::Hll { precision, image: true } => Metric::hll_image(column).precision(precision),
+            Function::Arg { ref by, is_max: true } => Metric::arg_max(column, by.expr()),
+            Function::Arg { ref by, is_max: false } => Metric::arg_min(column, by.expr()),
+            Function::AnyValue => Metric::any_value(column),
+            Function::PercentileCont(share) => Metric::percentile_cont(column, share),
+            Function::PercentileDisc(share) => Metric::percentile_disc(column, share),
+            Function::Mode => Metric::mode(column),
+            Function::Histogram => Metric::histogram(column, HISTOGRAM_BOUNDS),
             Function::Bloom => Metric::bloom(column),
             Function::BloomFill => Metric::bloom_fill(column),
             Function::MightContain(ref value) => Metric::might_contain(column, value.clone()),
@@ -212,7 +252,19 @@ impl Measure {
     /// What a row gives it: NULL if nothing, and for a count any value.
     pub fn input<'a>(&self, row: &'a Row, risk: &Risk) -> Outcome<Cow<'a, Value>> {
         use Function::*;
-        let takes_wide = matches!(self.function, CountValues | Sum | Avg | Min | Max | Variance { .. } | Quantile(_));
+        let takes_wide = matches!(
+            self.function,
+            CountValues
+                | Sum
+                | Avg
+                | Min
+                | Max
+                | Variance { .. }
+                | Quantile(_)
+                | AnyValue
+                | PercentileCont(_)
+                | Histogram
+        );
         let value = || match self.function {
             Count => Ok(Cow::Borrowed(&row[0])),
             _ => self
@@ -248,6 +300,11 @@ impl Measure {
             set.store(&mut stored);
             (set.fill(), stored)
         };
+        let sorted = || {
+            let mut sorted: Vec<_> = values().collect();
+            sorted.sort_by(|left, right| compare(left, right));
+            sorted
+        };
         match (&self.function, self.field.of) {
             (Function::Count | Function::CountValues, _) => exactly(count as i64),
             (Function::CountDistinct, _) => exactly(distinct().len() as i64),
@@ -270,7 +327,42 @@ impl Measure {
                     float_sum(&floats(), count as f64)
                 }
             },
-            (Function::Min, _) => exactly(values().min_by(|left, right| compare(left, right)).cloned()),
+            (Function::Arg { by, is_max }, _) => {
+                let pairs = rows
+                    .iter()
+                    .zip(&inputs)
+                    .filter_map(|(row, input)| Some((by.value_or_null(row), input.as_deref()?)));
+                let pairs = pairs.filter(|(by, value)| *by != Value::Null && **value != Value::Null);
+                let order = |left: &(Value, &Value), right: &(Value, &Value)| {
+                    compare(&left.0, &right.0).then(compare(left.1, right.1))
+                };
+                let best = if *is_max { pairs.max_by(order) } else { pairs.min_by(order) };
+                exactly(best.map(|(_, value)| value.clone()))
+            }
+            (&Function::PercentileDisc(share), _) => {
+                exactly(sorted()[((share * count as f64).ceil() as usize).max(1) - 1].clone())
+            }
+            (&Function::PercentileCont(share), _) => {
+                let place = share * (count - 1) as f64;
+                let [before, after] = [place.floor(), place.ceil()].map(|place| float(sorted()[place as usize]));
+                let terms = [before, if place.fract() > 0.0 { place.fract() * (after - before) } else { 0.0 }];
+                float_sum(&terms, 1.0)
+            }
+            (Function::Mode, _) => {
+                let sorted = sorted();
+                let runs = sorted.chunk_by(|left, right| compare(left, right).is_eq());
+                exactly(runs.rev().max_by_key(|run| run.len()).map(|run| run[0].clone()))
+            }
+            (Function::Histogram, _) => {
+                let place =
+                    |value: f64| HISTOGRAM_BOUNDS.iter().filter(|&&bound| value >= bound || value.is_nan()).count();
+                let places: Vec<_> = floats().into_iter().map(place).collect();
+                let counts = (0..=HISTOGRAM_BOUNDS.len()).map(|at| places.iter().filter(|&&place| place == at).count());
+                exactly(format!("{:?}", Vec::from_iter(counts)))
+            }
+            (Function::Min | Function::AnyValue, _) => {
+                exactly(values().min_by(|left, right| compare(left, right)).cloned())
+            }
             (Function::Max, _) => exactly(values().max_by(|left, right| compare(left, right)).cloned()),
             (Function::First, _) => exactly(timed.iter().min_by(by_time).map(|(_, value)| (*value).clone())),
             (Function::Last, _) => exactly(timed.iter().max_by(by_time).map(|(_, value)| (*value).clone())),

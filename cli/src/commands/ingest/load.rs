@@ -126,6 +126,7 @@ impl<'a> Loader<'a> {
                 if self.command.commit_every.is_some() {
                     // Which keys a moment of a log lacks is no news.
                     unmatched.absent.clear();
+                    unmatched.not_ignored.clear();
                 }
                 notes.extend(unmatched.notes(&input.name));
                 skipped.extend(unmatched.skipped);

@@ -9,7 +9,8 @@ use furldb_sql::{FurlSchema, Session};
 
 use super::*;
 
-const JOIN: &str = "SELECT team, count(*) AS n FROM t JOIN teams USING (k) GROUP BY 1 ORDER BY 1";
+/// Both sides are large, so the workers shuffle.
+const JOIN: &str = "SELECT count(*) AS n FROM t a JOIN t b ON a.v = b.v AND a.ts < b.ts";
 
 #[test]
 fn a_wrong_token_is_refused_and_no_token_is_shown() {

@@ -52,6 +52,15 @@ const QUERIES: &[&str] = &[
     "SELECT count(*) FROM teams GROUP BY GROUPING SETS (())",
     "SELECT team, count(*), max(b) FROM teams JOIN (SELECT k, lag(v) IGNORE NULLS OVER (PARTITION BY k ORDER BY ts) AS b \
      FROM t) USING (k) GROUP BY 1 ORDER BY 1",
+    "SELECT DISTINCT ON (k) * FROM t ORDER BY k, ts DESC",
+    "SELECT k, note FROM t WHERE v < 0 QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) = 1 ORDER BY 1",
+    "SELECT * FROM t WHERE (k, ts) IN (SELECT k, max(ts) FROM t GROUP BY 1) ORDER BY k",
+    "SELECT date_trunc('hour', ts), max(v) FROM t GROUP BY 1 ORDER BY 1 DESC LIMIT 3",
+    "SELECT k, arg_max(note, v), median(v), mode() WITHIN GROUP (ORDER BY note), histogram(x, 0, 200, 4) FROM t GROUP BY 1 ORDER BY 1",
+    "SELECT k, time_bucket_gapfill('1 minute', ts), locf(max(v), look_back => true), interpolate(avg(x)) FROM t \
+     WHERE ts >= '2023-11-16' AND ts < '2023-11-16 00:20' GROUP BY 1, 2 ORDER BY 1, 2",
+    "SELECT owner, count(*), sum(v), approx_distinct(v) FROM t LEFT JOIN owners USING (k) GROUP BY 1 ORDER BY 1",
+    "SELECT count(*) FROM owners",
     "SHOW TABLES",
     "SELECT 1 + 1",
 ];
@@ -196,4 +205,22 @@ fn a_window_whose_order_a_worker_cannot_know_is_answered() {
     let sql = "SELECT count(*) FROM ((SELECT v FROM t ORDER BY 1 LIMIT 2)
         INTERSECT ALL SELECT v FROM (VALUES (4, 'x')) c (v, k) UNION SELECT v FROM t)";
     assert_eq!(printed(&folder.ask(TOKEN, &folder.workers(&[]), &[sql])), folder.csv(sql));
+}
+
+#[test]
+fn counters_need_each_series_on_one_worker() {
+    let folder = Folder::new();
+    let sample = |k: &str, minute: i64, v: i64| {
+        vec![Timestamp::from_seconds(minute * 60).into(), k.into(), v.into(), Value::Null]
+    };
+    let table = || events().order_by(["k"]);
+    insert(&folder.open("a"), table(), [sample("x", 0, 10), sample("x", 90, 40)]);
+    insert(&folder.open("b"), table(), [sample("y", 30, 5), sample("y", 70, 2)]);
+    insert(&folder.open("c"), table(), [sample("x", 45, 20)]);
+    let workers = folder.workers(&[]);
+    let sql = "SELECT increase(v, ts) AS up, time_weighted_avg(v, ts) AS mean FROM t GROUP BY date_trunc('hour', ts) ORDER BY 2";
+    // The first hour holds 10 for 60 minutes and 5 for 30; the second holds 10 for 30 minutes and 5 for 10.
+    let expected = format!("up,mean\n,{}\n32,8.75\n", 750.0 / 90.0);
+    assert_eq!(printed(&folder.ask(TOKEN, &workers[..2], &[sql])), expected);
+    assert_refused(&folder.ask(TOKEN, &workers, &[sql]), &["series"]);
 }

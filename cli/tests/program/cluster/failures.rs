@@ -147,3 +147,13 @@ fn a_recursive_scan_is_refused() {
         "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r JOIN teams ON team = n) SELECT count(*) FROM r";
     assert_refused(&folder.ask(TOKEN, &folder.workers(&[]), &[sql]), &["WITH RECURSIVE"]);
 }
+
+#[test]
+fn copies_of_a_lookup_row_that_differ_are_refused() {
+    let folder = Folder::with_shards();
+    insert(&folder.open("odd"), owners(), [vec!["key 4".into(), "another".into()]]);
+    let workers = [folder.worker("b", &[]), folder.worker("odd", &[])];
+    for sql in ["SELECT count(*) FROM owners", "SELECT sum(v) FROM t JOIN owners USING (k) WHERE owner = 'another'"] {
+        assert_refused(&folder.ask(TOKEN, &workers, &[sql]), &["one primary key of table \"owners\""]);
+    }
+}

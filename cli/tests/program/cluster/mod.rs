@@ -30,6 +30,10 @@ fn with_notes() -> TableDef {
     events().column("note", ColumnType::String)
 }
 
+fn owners() -> TableDef {
+    TableDef::lookup("owners").column("k", ColumnType::String).column("owner", ColumnType::String).primary_key(["k"])
+}
+
 fn hourly() -> Rollup {
     let metrics = [Metric::count(), Metric::avg("v"), Metric::approx_distinct("v"), Metric::quantile("x", 0.5)];
     Rollup::new("hourly").by(["k"]).every(Grain::HOUR).metrics(metrics)
@@ -87,6 +91,19 @@ impl Folder {
             if !members.is_empty() {
                 insert(&database, teams.clone(), members.map(team));
             }
+            // One worker has all the rows, and the others some of them.
+            let keys = if name == "a" {
+                0..4
+            } else if name == "b" {
+                3..9
+            } else {
+                0..20
+            };
+            insert(
+                &database,
+                owners(),
+                keys.map(|n| vec![format!("key {n}").into(), format!("owner {}", n % 3).into()]),
+            );
             database.wait_for_merges().expect("merges");
         }
         folder

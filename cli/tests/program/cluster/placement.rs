@@ -21,7 +21,7 @@ async fn workers_run_what_survives_the_trip() {
     let cluster = cluster(&workers, options());
     for (sql, node) in [
         ("SELECT upper(k), v + 1 FROM t WHERE v % 7 IN (1, 2, 3, 4) AND reverse(k) LIKE '%1%'", "FilterExec"),
-        ("SELECT v * x, median(x), sum(v) FILTER (WHERE x > v) FROM t GROUP BY 1", "mode=FinalPartitioned"),
+        ("SELECT v * x, corr(x, v), sum(v) FILTER (WHERE x > v) FROM t GROUP BY 1", "mode=FinalPartitioned"),
         ("SELECT count(*) FROM t a JOIN t b ON a.v = b.v AND a.ts < b.ts", "HashJoinExec"),
         ("SELECT k, rank() OVER (PARTITION BY k ORDER BY v), sum(v) OVER (PARTITION BY k ORDER BY v) FROM t", "Window"),
         ("SELECT k, CASE WHEN v > 0 THEN x END FROM t ORDER BY v * sin(x) LIMIT 3", "SortExec"),

@@ -16,6 +16,7 @@ use crate::execute::without;
 use crate::plan::{Demand, Route};
 use crate::query::bind::{Bound, Times};
 use crate::query::runner::Runner;
+use crate::timestamp::Timestamp;
 
 /// How one metric of a query reads its series. Its *traces* are frames of its demand's keys, and then a [`Trace`].
 pub(super) struct Tracer<'a> {
@@ -133,7 +134,10 @@ impl<'a> Tracer<'a> {
             |&place: &usize| place < self.series_keys || (is_held && self.demand.keys[place].buckets.is_none());
         let kept: Vec<_> = (0..self.keys()).filter(is_kept).collect();
         let sought = (!is_held).then(|| regroup(traces, &kept, &[], &[])).transpose()?;
-        let found = self.nearest(runner, &kept, edge, times, sought)?;
+        let found = self.nearest(runner, &kept, edge, times.clone(), sought)?;
+        if kept.len() > self.series_keys {
+            self.check_holds_are_known(runner, found.select(0..self.series_keys), times.end)?;
+        }
 
         let (times, codes) = (&found.columns[kept.len()], &found.columns[kept.len() + 1]);
         let single = |row: usize| {
@@ -146,6 +150,26 @@ impl<'a> Tracer<'a> {
         }
         columns.extend(Trace::columns(&Vec::from_iter((0..found.rows).map(single)), self.series.measure));
         Ok(Frame { columns, rows: found.rows })
+    }
+
+    /// Fails if a series holds a value past `start` that only a rollup has, which does not say what group it counts for.
+    /// The others are the `known` ones.
+    fn check_holds_are_known(&self, runner: &Runner, known: Frame, start: i64) -> Result<()> {
+        if runner.table.horizon(SourceId::Raw, runner.now) == i64::MIN {
+            return Ok(());
+        }
+        let series: Vec<_> = (0..self.series_keys).collect();
+        let earlier = self.nearest(runner, &series, Edge::Latest, i64::MIN..start, None)?;
+        let lost = without(&earlier.select(series.clone()), known)?;
+        let later = self.nearest(runner, &series, Edge::Earliest, start..i64::MAX, Some(lost.clone()))?;
+        if without(&lost, later.select(series))?.rows < lost.rows {
+            return Err(Error::Expired(format!(
+                "{} needs the raw row before {} of a series, which is gone; group and filter only by the series, or ask for later times",
+                self.series.metric,
+                Timestamp::from_micros(start)
+            )));
+        }
+        Ok(())
     }
 
     /// The sample nearest to `edge` among `times`, for each combination of the keys at the places `kept`. It looks as far
@@ -169,7 +193,7 @@ impl<'a> Tracer<'a> {
         let key_types: Vec<_> = kept.iter().map(|&place| self.key_types[place]).collect();
         let from =
             |start: i64| samples.during(table, &samples.predicate, Spans::range(start.max(times.start), times.end));
-        let horizons = self.demand.horizons(table, runner.now);
+        let horizons = samples.horizons(table, runner.now);
         let found = match runner.nearest(&from(horizons[0]), edge, key_types.clone(), sought.clone()) {
             // A bucket that the range cuts has lost some raw rows. Those that are left may have all that is sought.
             Err(error @ Error::Expired(_)) => {

@@ -161,7 +161,7 @@ stored_enum! {
         Last,
         Variance { sample: bool, root: bool },
         Quantile(quantile: f64),
-        Hll { precision: Option<u8>, image: bool },
+        Hll { precision: Option<u8>, image: IsImage },
         Bloom { capacity: u64, rate: f64, reading: BloomReading },
         ArgMin,
         ArgMax,
@@ -381,5 +381,21 @@ impl Stored for SidecarId {
 
     fn load(self) -> Result<Self::Live> {
         Ok(catalog::SidecarId(self.0))
+    }
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub(super) struct IsImage(bool);
+
+impl Stored for IsImage {
+    type Live = metric::HllImage;
+
+    fn store(live: &Self::Live) -> Result<Self> {
+        Ok(Self(*live != metric::HllImage::None))
+    }
+
+    fn load(self) -> Result<Self::Live> {
+        Ok(if self.0 { metric::HllImage::DataSketches } else { metric::HllImage::None })
     }
 }

@@ -10,17 +10,19 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef, TimeUnit, TimestampMicrosecondType};
 use datafusion::common::nested_struct::cast_column;
 use furldb::ColumnType;
-use furldb::plumbing::arrow_type;
+use furldb::plumbing::{arrow_type, json_texts};
 use furldb_read::logical::spelled;
 
 use crate::external::{Result, fail};
 use crate::functions::{canonical_float, stored_type};
+use crate::value::json::{from_texts, is_json};
 
 /// The engine's type for the values of an Arrow type, if it has one that holds them all.
 pub fn column_type(data_type: &DataType) -> Option<ColumnType> {
     let stored = stored_type(data_type);
     let holds_all = match (data_type, stored) {
         (DataType::Dictionary(_, values), _) => return column_type(values),
+        (_, ColumnType::Json) => false,
         (_, ColumnType::String) => data_type.is_string(),
         (_, ColumnType::Float64) => data_type.is_floating(),
         (DataType::Decimal128(digits, _), _) => *digits <= 18,
@@ -60,6 +62,7 @@ fn convert(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
     let (found, strict) = (array.data_type(), CastOptions { safe: false, ..CastOptions::default() });
     match (found, wanted) {
         _ if found == wanted => Ok(array.clone()),
+        _ if is_json(wanted) => Ok(from_texts(json_texts(array)?)),
         // Arrow's own cast rounds times before 1970 up, and looks up a zone for each value.
         (DataType::Timestamp(unit, _), DataType::Timestamp(..)) => {
             let times = cast_with_options(array, &DataType::Int64, &strict)?;

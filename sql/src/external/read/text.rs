@@ -4,11 +4,14 @@ use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use furldb::ColumnType;
+use furldb::plumbing::arrow_field;
 use furldb_read::{Input, Scan};
 
 use super::{Batches, Shortcuts, widened};
 use crate::external::files::{Contents, Listing};
 use crate::external::{Failure, Result};
+use crate::value::json::is_json;
 
 struct Sequential {
     contents: Arc<dyn Contents>,
@@ -40,7 +43,7 @@ pub fn input(listing: &Listing, file: usize, contents: Arc<dyn Contents>) -> Inp
 
 /// The reader's error names the file, and any flag that would help, which here is an option.
 pub fn explained(error: furldb_read::Error) -> Failure {
-    let mut message = format!("cannot read {error}");
+    let mut message = format!("cannot read {error}").replace("--as-numbers allows that", "declare the columns");
     if message.contains(" --") || message.contains("(--") {
         message.push_str("; a flag such as --date-order dmy is written OPTIONS (date_order 'dmy') here");
     }
@@ -62,6 +65,7 @@ pub fn batches<'a>(listing: &'a Listing, input: Input, wanted: &Schema, shortcut
 fn as_read(field: &FieldRef) -> Field {
     use DataType::*;
     let data_type = match widened(field.data_type()) {
+        of if is_json(&of) => return arrow_field(field.name(), ColumnType::Json),
         Struct(members) => Struct(members.iter().map(as_read).collect()),
         List(element) | LargeList(element) | FixedSizeList(element, _) => List(Arc::new(as_read(&element))),
         Decimal256(_, scale) => Decimal128(38, scale.min(38)),

@@ -84,7 +84,9 @@ fn define(request: &CreateExternalTable) -> Result<ExternalTable> {
     if let Some(field) = schema.fields().iter().find(|field| field.name().starts_with("furl:")) {
         fail!("the column name {:?} is reserved; declare the other columns", field.name());
     }
-    Ok(ExternalTable { schema: Arc::new(schema), partitions, ..table })
+    let mut table = ExternalTable { schema: Arc::new(schema), partitions, ..table };
+    table.format.is_sampled = request.schema.fields().is_empty();
+    Ok(table)
 }
 
 pub(crate) fn drop_table(table: &str) -> OnFiles {

@@ -164,7 +164,7 @@ impl<'a> Meeting<'a> {
         }
         let common = common(&self.types)?;
         let is_left_to_coercion = |(value, of): (&&mut Expr, &DataType)| match Kind::of(of) {
-            Kind::Text => text_literal(value).is_none() && !common.is_temporal(),
+            Kind::Text => text_literal(value).is_none() && !common.is_temporal() && common != DataType::Float64,
             kind => kind == Kind::Other,
         };
         if self.values.iter().zip(&self.types).any(is_left_to_coercion) {

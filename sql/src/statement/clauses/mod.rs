@@ -30,6 +30,7 @@ pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> R
     walk(statement, &mut growth::Growth::default())?;
     walk(statement, &mut refusals::Refusals { state })?;
     walk(statement, &mut values::Values::new(state))?;
+    place_all_arguments(statement)?;
     let mut speller = spelling::Speller::default();
     walk(statement, &mut speller)?;
     if speller.needs_scopes {
@@ -37,6 +38,11 @@ pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> R
         walk(statement, &mut resolver)?;
     }
     json::cast_inserted(state, statement).await
+}
+
+/// Gives named arguments their places. The query of a view gets no other rewrite, since an earlier release may have stored it.
+pub(super) fn place_all_arguments(statement: &mut Statement) -> Result<()> {
+    walk(statement, &mut named_arguments::Placer)
 }
 
 type Flow = ControlFlow<DataFusionError>;

@@ -1,13 +1,24 @@
 //! TimescaleDB's functions take arguments by name, and have defaults. Here each gets its place.
 
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
     CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, TimezoneInfo, Value,
+    VisitorMut,
 };
 
-use super::normalized;
+use super::{Flow, flow, normalized};
 use crate::error::refuse;
 use crate::statement::grammar::{plain_cast, text_of};
+
+pub(super) struct Placer;
+
+impl VisitorMut for Placer {
+    type Break = DataFusionError;
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        flow(if let Expr::Function(call) = expr { place_arguments(call) } else { Ok(()) })
+    }
+}
 
 /// The arguments of a call, in the places of the `parameters`. Those without a name come first.
 fn placed(function: &str, arguments: &[FunctionArg], parameters: &[&str]) -> Result<Vec<Option<Expr>>> {
@@ -42,7 +53,7 @@ fn typed(value: &mut Option<Expr>, of: DataType) {
 }
 
 /// Spells out the arguments of a call, if it is of such a function.
-pub(super) fn place_arguments(call: &mut Function) -> Result<()> {
+fn place_arguments(call: &mut Function) -> Result<()> {
     let FunctionArguments::List(list) = &mut call.args else { return Ok(()) };
     let Some(name) = call.name.0.last().and_then(|part| part.as_ident()).map(normalized) else { return Ok(()) };
     let placed = |parameters| placed(&name, &list.args, parameters);

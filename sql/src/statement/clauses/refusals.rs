@@ -182,12 +182,7 @@ fn changed_tables(tables: &[TableWithJoins], others: &str) -> Result<()> {
 }
 
 pub(super) fn external_columns(columns: &[ColumnDef]) -> Result<()> {
-    for ColumnDef { name, data_type, options } in columns {
-        if matches!(data_type, DataType::JSON | DataType::JSONB) {
-            refuse!(
-                "column {name} of an external table cannot be {data_type}; declare it VARCHAR, on which -> and ->> work too"
-            );
-        }
+    for ColumnDef { name, data_type: _, options } in columns {
         for ColumnOptionDef { name: _, option } in options {
             if !matches!(option, ColumnOption::Null | ColumnOption::NotNull) {
                 refuse!("column {name} of an external table cannot have {option}; {LEAVE_OUT}");

@@ -3,7 +3,6 @@
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::*;
 
-use super::named_arguments::place_arguments;
 use super::rows::{compare_rows, rows_in_subqueries};
 use super::scope::quoted;
 use super::using::merges_keys;
@@ -76,7 +75,6 @@ impl Speller {
                 return Ok(());
             }
             drop_constant_keys(call);
-            place_arguments(call)?;
             if let Some(over) = call.over.take() {
                 let named = self.windows.last().map_or(&[][..], Vec::as_slice);
                 call.over = Some(WindowType::WindowSpec(written_out(over, named)?));
