@@ -27,6 +27,7 @@ pub(crate) struct Description {
 pub(crate) struct Shard {
     pub table: Arc<TableDef>,
     pub extent: Extent,
+    pub may_lose_raw_rows: bool,
     /// For each rollup, the time from which it has buckets, in microseconds.
     pub view_starts: BTreeMap<String, i64>,
 }
@@ -35,7 +36,12 @@ impl Shard {
     fn of(snapshot: &Snapshot, table: Arc<TableDef>) -> furldb::Result<Self> {
         let start = |name: &String| Ok((name.clone(), snapshot.rollup_start(&table.name, name)?.micros()));
         let view_starts = table.rollups.iter().map(|rollup| start(&rollup.name)).collect::<furldb::Result<_>>()?;
-        Ok(Self { extent: snapshot.extent(&table.name)?, view_starts, table })
+        Ok(Self {
+            extent: snapshot.extent(&table.name)?,
+            may_lose_raw_rows: snapshot.may_lose_raw_rows(&table),
+            view_starts,
+            table,
+        })
     }
 }
 

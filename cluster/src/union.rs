@@ -158,6 +158,10 @@ impl Source for Union {
         Ok(starts.max().map_or(Timestamp::MIN, |&start| Timestamp::from_micros(start)))
     }
 
+    fn may_lose_raw_rows(&self, table: &TableDef) -> bool {
+        self.table(&table.name).is_ok_and(|table| table.shards.iter().any(|(_, shard)| shard.may_lose_raw_rows))
+    }
+
     fn extents(&self, table: &str) -> Result<Vec<Extent>> {
         Ok(self.table(table)?.shards.iter().map(|(_, shard)| shard.extent.clone()).collect())
     }

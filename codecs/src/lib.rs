@@ -14,6 +14,7 @@ pub mod kernels;
 mod lane;
 mod mask;
 pub mod number;
+mod rust_types;
 mod scan;
 mod segment;
 pub mod sketch;

@@ -6,18 +6,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::catalog::check_max_bytes;
 use crate::check::{CheckReport, Repair};
 use crate::clock::Clock;
 use crate::define::TableDef;
 use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::jobs::{Runner, StartedJob};
 use crate::options::Options;
 use crate::plan::Explanation;
-use crate::query::{Answer, Query, RowStream, Snapshot};
+use crate::query::{self, Answer, Cursor, Page, Query, RowStream, Snapshot};
+use crate::ship::{self, Archive, ShipOptions, Shipper};
 use crate::stats::Stats;
-use crate::storage::Access;
 use crate::storage::manifest::Edit;
+use crate::storage::{Access, Folder, Sharing};
 use crate::table::Table;
 use crate::write::{Appender, Intake, Transaction};
 use crate::{alter, check, jobs, storage};
@@ -60,7 +62,7 @@ impl Database {
 
     /// Creates a table, or checks that it is there exactly as declared.
     ///
-    /// Fails with [`Error::Mismatch`], which lists the differences, if it is there in another form.
+    /// Fails with [`Error::Mismatch`](crate::Error::Mismatch), which lists the differences, if it is there in another form.
     pub fn declare(&self, table: TableDef) -> Result<Table> {
         let id = alter::define(self.runner(), &table, |stored, _| stored.differences(&table))?;
         Ok(Table::new(self.intake.clone(), id, &table.name))
@@ -70,7 +72,7 @@ impl Database {
     /// retentions and bounds on times are taken too. A service does this at every start.
     ///
     /// Nothing is ever dropped or shortened, so an older version of the service still starts after a rollback. Fails with
-    /// [`Error::Mismatch`], and changes nothing, if `table` contradicts what is there.
+    /// [`Error::Mismatch`](crate::Error::Mismatch), and changes nothing, if `table` contradicts what is there.
     pub fn evolve(&self, table: TableDef) -> Result<Table> {
         let id = alter::define(self.runner(), &table, |stored, dropped| {
             let declared = stored.restore_columns(&table, dropped);
@@ -128,19 +130,18 @@ impl Database {
 
     /// Runs a query on a fresh snapshot. See [`Snapshot::query`].
     pub fn query(&self, query: &Query) -> Result<Answer> {
-        let mut snapshot = self.snapshot()?;
-        loop {
-            let outcome = snapshot.query(query);
-            if !matches!(outcome, Err(Error::Damaged(_))) {
-                return outcome;
-            }
-            // Another process may have merged away a segment that the snapshot did not hold.
-            let newer = self.snapshot()?;
-            if !snapshot.may_have_lost_files_to(&newer) {
-                return outcome;
-            }
-            snapshot = newer;
-        }
+        query::query_afresh(self.engine(), query)
+    }
+
+    /// Runs a query on one of furl's threads. It starts at once. Dropping the future stops it, unless it has a
+    /// [`Cancel`](crate::Cancel) of its own.
+    pub fn query_async(&self, query: Query) -> impl Future<Output = Result<Answer>> + Send + use<> {
+        query::query_async(self.engine(), query)
+    }
+
+    /// One page of a sorted listing, from a fresh snapshot. See [`Snapshot::page`].
+    pub fn page(&self, query: &Query, rows: usize, after: Option<&Cursor>) -> Result<Page> {
+        self.snapshot()?.page(query, rows, after)
     }
 
     /// Streams the result of a query on a fresh snapshot. See [`Snapshot::stream`].
@@ -164,10 +165,49 @@ impl Database {
         Ok(self.snapshot()?.manifest.positions.missing(source, &positions))
     }
 
-    /// Copies the database as it is now into a folder that is empty, not there, or left by a backup that was
-    /// killed. It makes hard links where it can, and writes go on meanwhile. The copy opens as a database.
+    /// Copies the database as it is now into a folder that is empty, not there, or an earlier backup of it. Only what that
+    /// lacks is copied, and each file is verified. Writes go on meanwhile. The copy opens as a database.
     pub fn backup(&self, folder: impl AsRef<Path>) -> Result<()> {
-        storage::back_up(&self.engine().store.folder, &self.snapshot()?.manifest, folder.as_ref())
+        let store = &self.engine().store;
+        storage::back_up(&store.folder, &*store.durable_snapshot()?, folder.as_ref(), Sharing::Copies)
+    }
+
+    /// As [`Self::backup`], with hard links where the file system allows. Damage to a linked file harms both.
+    pub fn backup_with_links(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let store = &self.engine().store;
+        storage::back_up(&store.folder, &*store.durable_snapshot()?, folder.as_ref(), Sharing::Links)
+    }
+
+    /// Copies this database, which is a backup, into a folder that is empty or missing. The copy takes the place of the
+    /// original: once it has backed up or shipped somewhere, the original is refused there.
+    pub fn restore_to(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let from = &self.engine().store.folder;
+        let manifest = self.engine().store.durable_snapshot()?;
+        let to = Folder::modelled_on(&from.path, from.file_system.clone(), folder.as_ref())?;
+        storage::restore(&to, (*manifest).clone(), manifest.history.restores, |entry| entry.file.segment())
+    }
+
+    /// Ships every commit to an archive in the background, until the result is dropped. It fails if the archive is
+    /// another's, but not if that cannot be reached now.
+    pub fn ship(&self, archive: &Archive, options: ShipOptions) -> Result<Shipper> {
+        Shipper::start(self.runner(), archive, options)
+    }
+
+    /// Ships the database as it is now, on this thread, and removes the history that is too old.
+    pub fn ship_once(&self, archive: &Archive, options: ShipOptions) -> Result<()> {
+        ship::ship_once(self.engine(), archive, options)
+    }
+
+    /// Caps the bytes of all tables together, as [`TableDef::max_bytes`] does for one; `None` for no cap. It is stored.
+    pub fn set_max_bytes(&self, max_bytes: Option<u64>) -> Result<()> {
+        check_max_bytes(max_bytes)?;
+        let mut writer = self.runner().writable()?.store.writer()?;
+        if writer.manifest().max_bytes != max_bytes {
+            writer.commit_as(&[Edit::MaxBytes(max_bytes)], true)?;
+        }
+        drop(writer);
+        self.runner().wake();
+        Ok(())
     }
 
     /// Runs background jobs, on this thread too, until none is due: rollups then hold all that was committed before,

@@ -13,12 +13,13 @@ use crate::storage::manifest::{Edit, TableId, TableState};
 use crate::storage::{Folder, Store};
 use crate::timestamp::Timestamp;
 use crate::turns::Turns;
-use crate::{seal, settle};
+use crate::{limits, seal, settle};
 
 pub(crate) struct Engine {
     pub options: Options,
     pub store: Store,
     pub pool: Pool,
+    pub async_queries: Pool,
     pub turns: Turns,
     pub is_closing: AtomicBool,
 }
@@ -34,7 +35,8 @@ impl Engine {
     pub fn open(path: &Path, options: Options) -> Result<Self> {
         Ok(Self {
             store: Store::open(Folder::new(options.file_system.clone(), path)?, options.access, options.lock_patience)?,
-            pool: Pool::new(options.threads - 1),
+            pool: Pool::new(options.threads - 1, 4 * (options.threads - 1)),
+            async_queries: Pool::new(4 * options.threads, limits::QUEUED_QUERIES),
             turns: Turns::default(),
             is_closing: false.into(),
             options,
@@ -75,6 +77,13 @@ impl Engine {
         let is_overtaken =
             manifest.tables.get(&table).is_none_or(|current| settle::is_overtaken(&base, draft.table(), current));
         if edits.is_empty() || is_overtaken { Ok(()) } else { writer.commit_as(&edits, true) }
+    }
+
+    /// Gives up the oldest rows under the first cap that needs it. It changes no segment, so it needs no table's turn.
+    pub fn cut_for_caps(&self, now: i64) -> Result<()> {
+        let mut writer = self.store.writer()?;
+        let edits = writer.manifest().caps().map(|cap| cap.next_cut(now)).find(|edits| !edits.is_empty());
+        edits.map_or(Ok(()), |edits| writer.commit_as(&edits, true))
     }
 
     /// Rebuilds the tangled rows of a table's rollups, and returns the edits that did it. The caller has its turn.

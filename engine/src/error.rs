@@ -59,9 +59,22 @@ pub enum Error {
     /// Merges are too far behind for this commit to be taken in time. It can be tried again.
     #[error("merges of table {0:?} are behind; try the commit again")]
     Busy(String),
-    /// [Too many](crate::limits::QUEUED_COMMITS) async commits are waiting, and this one was not made.
-    #[error("{} commits are waiting already; await some before starting more", crate::limits::QUEUED_COMMITS)]
+    /// Too many async [commits](crate::limits::QUEUED_COMMITS) or [queries](crate::limits::QUEUED_QUERIES) are waiting, and
+    /// this one was not made.
+    #[error("too many async commits or queries are waiting already; await some before starting more")]
     QueueFull,
+    /// A [cap on the disk](crate::TableDef::max_bytes) is reached, and nothing more can be given up for new rows.
+    #[error(
+        "{} has reached its cap of {max_bytes} bytes, and holds only what must be kept (lookup tables, rollups with no \
+         grain, and the newest rows and buckets); raise max_bytes, or delete some of that",
+        table.as_ref().map_or("the database".into(), |name| format!("table {name:?}"))
+    )]
+    Full {
+        /// The table whose cap it is; `None` for the database's.
+        table: Option<String>,
+        /// The cap.
+        max_bytes: u64,
+    },
     /// A query was cancelled.
     #[error("the query was cancelled")]
     Cancelled,

@@ -53,7 +53,7 @@ impl TableState {
         cut.saturating_sub(cut.rem_euclid(step))
     }
 
-    /// The later of what the clock says and what has been purged.
+    /// The latest of what the clock says, what a cap has given up and what has been purged.
     pub fn horizon(&self, source: SourceId, now: i64) -> i64 {
         let leader = match source {
             SourceId::Sealed(id) => SourceId::Sidecar(id),
@@ -61,7 +61,14 @@ impl TableState {
             _ => source,
         };
         let purged_before = self.source(source).complete_from.max(self.source(leader).complete_from);
-        self.horizon_by_clock(source, now).max(purged_before)
+        let capped_before = if source.is_sealed() { i64::MIN } else { self.source(leader).capped_before };
+        self.horizon_by_clock(source, now).max(purged_before).max(capped_before)
+    }
+
+    /// The time before which the rows of `source` may be destroyed now.
+    pub fn purge_horizon(&self, source: SourceId, now: i64) -> i64 {
+        let horizon = self.horizon(source, self.purge_time(source, now));
+        if source == SourceId::Raw { horizon.min(self.series_need_raw_from()) } else { horizon }
     }
 
     /// The sources that queries read.

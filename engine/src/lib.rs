@@ -4,6 +4,7 @@
 //! [`Transaction`], and ask with a [`Query`].
 
 mod alter;
+mod cap;
 mod catalog;
 mod check;
 mod clock;
@@ -28,6 +29,7 @@ mod query;
 mod rows;
 mod seal;
 mod settle;
+mod ship;
 mod spill;
 mod stats;
 mod storage;
@@ -62,8 +64,9 @@ pub use self::error::{Error, Rejection, Result};
 pub use self::options::Options;
 pub use self::paths::PathStats;
 pub use self::plan::{Check, Explanation, Routing, SourceKind, Step, Suggestion, Unused};
-pub use self::query::{Answer, Combiner, Fill, Query, RowStream, Snapshot, SplitQuery};
+pub use self::query::{Answer, Combiner, Cursor, Fill, Page, Query, RowStream, Snapshot, SplitQuery};
 pub use self::rows::rows_of;
+pub use self::ship::{Archive, ShipOptions, ShipStats, Shipper};
 pub use self::stats::{ColumnStats, SegmentStats, SourceStats, Stats, TableStats};
 pub use self::storage::Access;
 pub use self::table::Table;

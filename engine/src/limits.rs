@@ -32,6 +32,10 @@ pub const BACKLOG_SEGMENTS: usize = 200;
 pub const POSITION_GAPS: usize = 1 << 16;
 /// The most [async commits](crate::Transaction::commit_async) that may wait for their turn.
 pub const QUEUED_COMMITS: usize = 100_000;
+/// The most [async queries](crate::Database::query_async) that may wait for a thread.
+pub const QUEUED_QUERIES: usize = 10_000;
+/// The least [cap on the disk](crate::TableDef::max_bytes).
+pub const LEAST_MAX_BYTES: u64 = 1_000_000;
 /// The segments that stay mapped after their last use, in the whole process.
 pub const MAPPED_SEGMENTS: usize = 8 << 10;
 /// The newest segments that a snapshot keeps readable while another process removes their files.

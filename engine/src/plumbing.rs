@@ -8,6 +8,7 @@ pub use crate::jobs::StartedJob;
 pub use crate::query::Extent;
 pub use crate::rows::export::{arrow_field, arrow_type};
 pub use crate::rows::json::{ENUM_EXTENSION, EXTENSION_KEY, JSON_EXTENSION, UUID_EXTENSION, is_json_field, json_texts};
+pub use crate::ship::ObjectStore;
 pub use crate::storage::{Disk, FileSystem, FileVersion, WritableFile};
 
 /// Which buckets a result lacks, and what fills them.

@@ -67,8 +67,10 @@ impl Producer<'_> {
         fill: impl FnOnce(&mut SegmentWriter<SegmentSink>) -> Result<()>,
     ) -> Result<Option<Entry>> {
         let (id, folder) = (SegmentId(self.store.fresh_id()), &self.store.folder);
-        let may_inline = rows <= MOST_INLINE_ROWS && folder.inline_bytes.load(Relaxed) < self.options.inline_bytes();
-        let mut writer = SegmentWriter::new(SegmentSink::new(folder.clone(), id, may_inline), id.0, shape, rows)?;
+        let held = folder.inline_bytes.load(Relaxed);
+        let may_inline = rows <= MOST_INLINE_ROWS && held < self.options.inline_bytes();
+        let inline_bytes = if may_inline { self.store.current().most_inline_bytes().saturating_sub(held) } else { 0 };
+        let mut writer = SegmentWriter::new(SegmentSink::new(folder.clone(), id, inline_bytes), id.0, shape, rows)?;
         fill(&mut writer)?;
         let file = Arc::new(writer.finish()?.finish()?);
         let segment = file.segment()?;

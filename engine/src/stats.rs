@@ -1,5 +1,6 @@
 //! What a database holds, as plain structs.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::jobs;
 use crate::plan::SourceKind;
 use crate::query::Snapshot;
+use crate::storage::SegmentId;
 use crate::storage::manifest::{Entry, TableState};
 use crate::timestamp::Timestamp;
 use crate::write::Intake;
@@ -24,6 +26,12 @@ use crate::write::Intake;
 pub struct Stats {
     /// Each table.
     pub tables: Vec<TableStats>,
+    /// The bytes of the files in its folder.
+    pub disk_bytes: u64,
+    /// Those in segments that are no longer part of it, or not yet: held by snapshots, streams, merges and open transactions.
+    pub pinned_bytes: u64,
+    /// Its [cap](crate::Database::set_max_bytes).
+    pub max_bytes: Option<u64>,
     /// All bytes written: segments, merges and the manifest.
     pub written_bytes: u64,
     /// Those bytes over the bytes of the raw segments that commits added; `None` before the first commit.
@@ -256,8 +264,23 @@ impl Stats {
         let written_bytes = intake.engine().store.folder.written_bytes.load(Relaxed);
         let committed_bytes = intake.committed_bytes();
         let (failed_jobs, last_failure) = intake.runner.board.failures();
+        let folder = &intake.engine().store.folder;
+        let named: HashSet<_> = snapshot.manifest.entries().map(|entry| entry.id).collect();
+        let mut disk_bytes = 0;
+        let mut pinned_bytes = 0;
+        for name in folder.list()? {
+            // A file may have gone since it was listed.
+            let bytes = folder.on("read", &name, |disk, path| disk.version(path)).map_or(0, |version| version.len);
+            disk_bytes += bytes;
+            if SegmentId::from_file_name(&name).is_some_and(|id| !named.contains(&id)) {
+                pinned_bytes += bytes;
+            }
+        }
         Ok(Self {
             tables: tables.collect::<Result<_>>()?,
+            disk_bytes,
+            pinned_bytes,
+            max_bytes: snapshot.manifest.max_bytes,
             written_bytes,
             write_amplification: (committed_bytes > 0).then(|| written_bytes as f64 / committed_bytes as f64),
             failed_jobs,

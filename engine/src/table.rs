@@ -215,6 +215,11 @@ impl Table {
         self.add(|def| def.retention = retention)
     }
 
+    /// Sets its [cap on the disk](TableDef::max_bytes); `None` for none. What has been given up does not come back.
+    pub fn set_max_bytes(&self, max_bytes: Option<u64>) -> Result<()> {
+        self.add(|def| def.max_bytes = max_bytes)
+    }
+
     /// Sets how long a rollup's buckets are kept; `None` for ever. What has been purged does not come back.
     pub fn set_rollup_retention(&self, rollup: &str, retention: Option<Duration>) -> Result<()> {
         self.change_rollup(rollup, |rollup| rollup.retention = retention)

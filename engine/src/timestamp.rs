@@ -68,10 +68,19 @@ fn floor_nanos(nanos: i128) -> Timestamp {
 
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
-        floor_nanos(match time.duration_since(SystemTime::UNIX_EPOCH) {
-            Ok(after) => after.as_nanos() as i128,
-            Err(before) => -(before.duration().as_nanos() as i128),
-        })
+        Self::try_from(Value::from(time)).unwrap_or_default()
+    }
+}
+
+impl TryFrom<Value> for Timestamp {
+    type Error = Error;
+
+    fn try_from(value: Value) -> Result<Self> {
+        if let Value::Timestamp(micros) = value {
+            Ok(Self(micros))
+        } else {
+            Err(Error::Invalid(format!("{value} is not a time")))
+        }
     }
 }
 

@@ -23,6 +23,8 @@ pages! {
     json: "docs/json.md",
     lifecycle: "docs/lifecycle.md",
     durability: "docs/durability.md",
+    backup: "docs/backup.md",
+    telemetry: "docs/telemetry.md",
 }
 
 #[cfg(feature = "sql")]

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use furldb::{Access, Database, Options};
+use furldb::{Access, Archive, Database, Options};
 
 use crate::error::{Context, Error, Result, fail};
 use crate::terminal::{counted, escaped, note};
@@ -12,7 +12,7 @@ use crate::terminal::{counted, escaped, note};
 /// Verify every byte, the sort order, indexes and rollups; fail on any damage
 #[derive(Args)]
 pub struct Check {
-    /// The database's folder
+    /// The folder of a database, a backup or an archive; or s3://BUCKET/PREFIX
     #[arg(value_name = "DB")]
     database: PathBuf,
     /// Rebuild what can be derived and set damaged files aside, after saying what would be lost
@@ -25,6 +25,9 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<()> {
+        if let Some(archive) = super::archive::at(&self.database)? {
+            return self.check_archive(&archive);
+        }
         let mut report = Database::check_folder(&self.database, Options::default())?;
         print(&report)?;
         if self.repair && !report.is_sound() {
@@ -39,6 +42,19 @@ impl Check {
                 fail!("the database is damaged; see what --repair would lose, if anything, or restore it from a backup")
             }
         }
+    }
+
+    fn check_archive(&self, archive: &Archive) -> Result<()> {
+        if self.repair {
+            fail!("an archive cannot be repaired; ship the database to a new one, or restore a state that is whole");
+        }
+        let report = archive.check()?;
+        print(&report)?;
+        if !report.is_sound() {
+            fail!("the archive is damaged; ship the database to a new one, or restore a state that is whole");
+        }
+        let times = archive.times()?;
+        print(&format!("it has states from {} to {}", times.start(), times.end()))
     }
 
     fn mend(&self) -> Result<()> {

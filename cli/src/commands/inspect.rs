@@ -64,6 +64,17 @@ impl Inspect {
             writeln!(out, "table {name}: external, {} in {location}, {} of indexes", table.format, size(bytes))
                 .map_err(Error::output)?;
         }
+        if self.table.is_none()
+            && let Some(max_bytes) = database.snapshot()?.max_bytes()
+        {
+            writeln!(
+                out,
+                "the database takes {} of its cap of {}",
+                size(database.stats()?.disk_bytes),
+                size(max_bytes)
+            )
+            .map_err(Error::output)?;
+        }
         Ok(())
     }
 

@@ -1,13 +1,16 @@
 //! The commands, one to a file.
 
+mod archive;
 mod backup;
 mod check;
 mod ingest;
 mod inspect;
+mod restore;
 mod sql;
 mod worker;
 
 use std::path::Path;
+use std::time::Duration;
 
 use clap::Subcommand;
 use furldb::{Access, Database, Options};
@@ -21,6 +24,7 @@ pub enum Command {
     Ingest(Box<ingest::Ingest>),
     Inspect(inspect::Inspect),
     Backup(backup::Backup),
+    Restore(restore::Restore),
     Worker(worker::Worker),
     Check(check::Check),
 }
@@ -32,10 +36,17 @@ impl Command {
             Self::Ingest(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Backup(command) => command.run(),
+            Self::Restore(command) => command.run(),
             Self::Worker(command) => command.run(),
             Self::Check(command) => command.run(),
         }
     }
+}
+
+fn length_of_time(text: &str) -> Result<Duration, &'static str> {
+    let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    let length = span.ok().filter(jiff::SignedDuration::is_positive).map(jiff::SignedDuration::unsigned_abs);
+    length.ok_or("write a length of time with its unit, such as 500ms, 1s, 12h or 7d")
 }
 
 fn open_read_only(folder: &Path) -> Result<Database> {

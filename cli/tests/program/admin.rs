@@ -1,9 +1,9 @@
-//! `furl inspect`, `furl backup` and `furl check`.
+//! `furl inspect`, `furl backup`, `furl restore` and `furl check`.
 
 use super::*;
 
 /// A table of 4,000 rows, large enough for a file of its own, with a rollup of two rows.
-fn filled() -> Folder {
+pub(super) fn filled() -> Folder {
     let folder = Folder::new();
     folder.csv(&format!(
         "{CREATE}; CREATE MATERIALIZED VIEW daily AS SELECT date_trunc('day', ts) AS day, sum(v) AS total FROM t GROUP BY 1"
@@ -15,6 +15,13 @@ fn filled() -> Folder {
     folder.write("rows.csv", format!("ts,k,v\n{}", (0..4000).map(row).collect::<String>()));
     folder.succeed(&["ingest", "db", "t", "rows.csv"]);
     folder
+}
+
+pub(super) const ONE_MORE: &str = "INSERT INTO t VALUES ('2025-01-01', 'k', 1)";
+
+pub(super) fn total(folder: &Folder, database: &str) -> i64 {
+    let (printed, _) = folder.succeed(&["sql", database, "--format", "csv", "SELECT sum(v) FROM t"]);
+    records(printed.as_bytes())[1][0].parse().expect("a number")
 }
 
 #[test]
@@ -30,9 +37,49 @@ fn inspect_shows_rows_ratios_and_segments() {
 fn a_backup_is_a_database_of_its_own() {
     let folder = filled();
     folder.succeed(&["backup", "db", "copy"]);
+    folder.csv(ONE_MORE);
+    folder.succeed(&["backup", "db", "copy"]);
     folder.csv("DROP TABLE t");
-    assert!(folder.fail(&["backup", "db", "copy"]).contains("not empty"));
-    assert_eq!(folder.succeed(&["sql", "copy", "--format", "csv", "SELECT sum(v) AS n FROM t"]).0, "n\n4000\n");
+    assert_eq!(total(&folder, "copy"), 4001);
+    assert!(folder.fail(&["restore", "copy", "db"]).contains("not empty"));
+    assert!(folder.fail(&["restore", "copy", "new", "--at", "2025-01-01"]).contains("takes no --at"));
+    folder.succeed(&["restore", "copy", "new"]);
+    assert_eq!(total(&folder, "new"), 4001);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_follower_ships_what_another_process_commits_until_it_is_told_to_stop() {
+    use std::io::{BufRead, BufReader};
+    let folder = filled();
+    let mut follower = folder.command(&["backup", "db", "archive", "--follow", "--keep", "7d"]).spawn().unwrap();
+    let mut notes = BufReader::new(follower.stderr.take().unwrap()).lines();
+    assert_eq!(notes.next().unwrap().unwrap(), "following db");
+    let before = furldb::Timestamp::now().to_string();
+    folder.csv(ONE_MORE);
+    eventually(|| folder.succeed(&["check", "archive"]).0.contains("4,001 rows"));
+    folder.csv(ONE_MORE);
+    Command::new("kill").arg(follower.id().to_string()).status().unwrap();
+    assert!(follower.wait().unwrap().success());
+
+    folder.succeed(&["restore", "archive", "latest"]);
+    folder.succeed(&["restore", "archive", "earlier", "--at", &before]);
+    assert_eq!((total(&folder, "latest"), total(&folder, "earlier")), (4002, 4000));
+    assert!(folder.fail(&["restore", "archive", "never", "--at", "2001-01-01"]).contains("it starts at"));
+    assert!(!folder.path("never").exists());
+    folder.succeed(&["backup", "earlier", "archive"]);
+    assert!(folder.fail(&["backup", "db", "archive"]).contains("has taken over"));
+}
+
+#[test]
+fn a_cap_is_set_and_shown() {
+    let folder = Folder::new();
+    folder.csv("CREATE TABLE t (ts TIMESTAMP NOT NULL) WITH (time = 'ts', max_bytes = '20 MB')");
+    assert!(folder.csv("SHOW CREATE TABLE t").contains("max_bytes = '20MB'"));
+    folder.csv("ALTER TABLE t SET (max_bytes = NULL); ALTER DATABASE SET (max_bytes = '1 GB')");
+    assert!(!folder.csv("SHOW CREATE TABLE t").contains("max_bytes"));
+    assert!(folder.succeed(&["inspect", "db"]).0.contains("of its cap of 1"));
+    assert!(folder.fail(&["sql", "db", "ALTER TABLE t SET (max_bytes = 'plenty')"]).contains("is not a size"));
 }
 
 #[test]

@@ -10,6 +10,8 @@ mod external;
 mod ingest;
 mod locks;
 mod public_data;
+#[cfg(feature = "s3")]
+mod s3;
 mod sql;
 
 use std::io::Write;

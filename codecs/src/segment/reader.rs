@@ -235,8 +235,13 @@ impl Segment {
             .map_err(|error| self.damage(error.within(format_args!("sketch at byte {code}"))))
     }
 
+    /// The checksum of its footer, which has those of all its pages.
+    pub fn fingerprint(&self) -> u32 {
+        self.stored().last_chunk().map_or(0, |crc| u32::from_le_bytes(*crc))
+    }
+
     /// Checks every page against its checksum, anew.
-    pub(crate) fn verify_checksums(&self) -> Result<()> {
+    pub fn verify_checksums(&self) -> Result<()> {
         self.pages.verify_all().map_err(|error| self.damage(error.within("a page")))
     }
 

@@ -167,6 +167,7 @@ pub(super) fn text(of: ColumnType, value: &Value) -> Result<Vec<u8>> {
     match (of, value) {
         (ColumnType::String | ColumnType::Bytes, Value::String(text)) => Ok(text.clone().into_bytes()),
         (ColumnType::Bytes, Value::Bytes(bytes)) => Ok(bytes.clone()),
+        (ColumnType::String, _) if let Some(text) = value.uuid_text() => Ok(text.into_bytes()),
         _ if of.is_text() => invalid!("{value} is not a value of type {of}"),
         _ => invalid!("{value} cannot be compared as text with values of type {of}"),
     }

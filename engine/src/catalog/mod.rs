@@ -15,6 +15,7 @@ mod validate;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+pub(crate) use self::validate::check_max_bytes;
 pub(crate) use bind_expr::shown_type;
 pub use bind_expr::{Checked, Checker};
 pub(crate) use bind_filter::time_literal;

@@ -93,6 +93,7 @@ fn keys(def: &TableDef) -> Result<()> {
              event key or series"
         );
     }
+    check_max_bytes(def.max_bytes)?;
     if def.columns.is_empty() {
         invalid!("table {name:?} needs a column");
     }
@@ -203,4 +204,11 @@ fn sidecars(def: &TableDef) -> Result<()> {
     def.covering_indexes
         .iter()
         .try_for_each(|index| check_names("index column", index.order_by.iter().chain(&index.include)))
+}
+
+pub(crate) fn check_max_bytes(max_bytes: Option<u64>) -> Result<()> {
+    match max_bytes {
+        Some(bytes) if bytes < limits::LEAST_MAX_BYTES => invalid!("max_bytes is {bytes}, and must be 1 MB or more"),
+        _ => Ok(()),
+    }
 }

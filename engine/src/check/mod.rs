@@ -65,7 +65,7 @@ pub(crate) fn check(folder: &Path, options: &Options, least_next_id: u64) -> Res
 }
 
 /// The words of an error that shows damage. Any other, such as a newer format or a refused access, stays an error.
-fn as_damage(error: Error) -> Result<String> {
+pub(crate) fn as_damage(error: Error) -> Result<String> {
     match error {
         Error::Damaged(what) => Ok(what),
         other => Err(other),

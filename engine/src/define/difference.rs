@@ -43,6 +43,7 @@ macro_rules! settings {
 
 settings! {
     bool => ToString::to_string;
+    u64 => ToString::to_string;
     Expr => ToString::to_string;
     Filter => ToString::to_string;
     Grain => ToString::to_string;
@@ -110,8 +111,8 @@ fn describe(column: &ColumnDef) -> String {
     format!("{}{images}{}", column.column_type, if column.nullable { "" } else { " not null" })
 }
 
-/// The retention that keeps more; `None` is for ever.
-fn longer(left: Option<Duration>, right: Option<Duration>) -> Option<Duration> {
+/// The retention or cap that keeps more; `None` is no limit.
+fn longer<T: Ord>(left: Option<T>, right: Option<T>) -> Option<T> {
     Some(left?.max(right?))
 }
 
@@ -159,6 +160,7 @@ impl TableDef {
         found.setting("the retention", &self.retention, &declared.retention);
         found.setting("the series", &self.series, &declared.series);
         found.setting("the primary key", &self.primary_key, &declared.primary_key);
+        found.setting("max_bytes", &self.max_bytes, &declared.max_bytes);
         found.setting("keep_raw", &self.keep_raw, &declared.keep_raw);
         found.setting("accept_past", &self.accept_past, &declared.accept_past);
         found.setting("accept_future", &self.accept_future, &declared.accept_future);
@@ -166,7 +168,7 @@ impl TableDef {
         found.0
     }
 
-    /// Takes what `declared` has and this lacks, its bounds on times, and any longer retention. Nothing is dropped or
+    /// Takes what `declared` has and this lacks, its bounds on times, and any longer retention or cap. Nothing is dropped or
     /// shortened, since `declared` may come from an older version of the service.
     pub(crate) fn absorb(&mut self, declared: &Self) {
         add_missing(&mut self.columns, &declared.columns, |old, new| old.name == new.name);
@@ -185,6 +187,7 @@ impl TableDef {
             }
         }
         self.retention = longer(self.retention, declared.retention);
+        self.max_bytes = longer(self.max_bytes, declared.max_bytes);
         self.accept_past = declared.accept_past.or(self.accept_past);
         self.accept_future = declared.accept_future.or(self.accept_future);
     }

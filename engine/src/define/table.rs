@@ -43,6 +43,8 @@ pub struct TableDef {
     pub retention: Option<Duration>,
     /// Whether raw rows are kept at all once the rollups hold them.
     pub keep_raw: bool,
+    /// The most bytes that it takes on disk, with its rollups and indexes.
+    pub max_bytes: Option<u64>,
     /// How far before the clock a row's time may be.
     pub accept_past: Option<Duration>,
     /// How far after the clock a row's time may be.
@@ -148,6 +150,7 @@ impl TableDef {
             keep_raw: true,
             accept_past: None,
             accept_future: None,
+            max_bytes: None,
             event_key: None,
             add_columns: false,
             other_fields: None,
@@ -297,6 +300,17 @@ impl TableDef {
     /// Refuses rows whose time is more than this after the clock.
     pub fn accept_future(self, most: Duration) -> Self {
         Self { accept_future: Some(most), ..self }
+    }
+
+    /// Caps its bytes on disk. The oldest raw rows go first, and then the oldest buckets of the finest rollup, as if they had
+    /// expired. If only what must be kept is left, commits fail with [`Error::Full`](crate::Error::Full).
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes: Some(max_bytes), ..self }
+    }
+
+    /// Whether its own definition lets raw rows go that its rollups still count.
+    pub fn may_lose_raw_rows(&self) -> bool {
+        self.retention.is_some() || self.max_bytes.is_some() || !self.keep_raw
     }
 
     /// Drops a row if the table has one with the same values in `columns` and a time no more than `window` from its.

@@ -1,4 +1,4 @@
-//! Threads that help large queries. A query never waits for one to become free.
+//! Threads that help large queries, or run async ones. Nobody waits for one to become free.
 
 use std::sync::OnceLock;
 
@@ -11,23 +11,24 @@ type Help = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Pool {
     threads: usize,
+    most_waiting: usize,
     /// The threads start with the first request, and end when this is dropped.
     requests: OnceLock<Sender<Help>>,
 }
 
 impl Pool {
-    pub fn new(threads: usize) -> Self {
-        Self { threads, requests: OnceLock::new() }
+    pub fn new(threads: usize, most_waiting: usize) -> Self {
+        Self { threads, most_waiting, requests: OnceLock::new() }
     }
 
     pub fn threads(&self) -> usize {
         self.threads
     }
 
-    /// Has a thread run `help`, which must not panic, unless many requests are waiting already.
-    pub fn request(&self, help: impl FnOnce() + Send + 'static) {
+    /// Has a thread run `help`, which must not panic, unless many requests are waiting already. Returns whether one will.
+    pub fn request(&self, help: impl FnOnce() + Send + 'static) -> bool {
         let requests = self.requests.get_or_init(|| {
-            let (requests, queue) = channel::bounded::<Help>(4 * self.threads);
+            let (requests, queue) = channel::bounded::<Help>(self.most_waiting);
             for _ in 0..self.threads {
                 let queue = queue.clone();
                 if let Err(error) = std::thread::Builder::new()
@@ -39,8 +40,7 @@ impl Pool {
             }
             requests
         });
-        // The caller does the work itself if nobody comes.
-        let _ = requests.try_send(Box::new(help));
+        requests.try_send(Box::new(help)).is_ok()
     }
 }
 

@@ -108,7 +108,7 @@ impl Pieces<'_> {
             partials.push(folder.take()?);
             reads.push(work.reads());
         }
-        let (partial, read) = run(&Pool::new(0), self.aggregate.clone(), tasks(apart), self.control.clone())?;
+        let (partial, read) = run(&Pool::new(0, 0), self.aggregate.clone(), tasks(apart), self.control.clone())?;
         partials.push(partial);
         reads.push(read);
         Ok((combine(partials, self.aggregate.keys.len(), &self.aggregate.states)?, Reads::sum(reads)))

@@ -27,6 +27,8 @@ pub(super) enum Work {
     Seal,
     /// [Closes](settle) the rollups with traces that hold up a purge. It is all done in the table's turn.
     Close,
+    /// Moves the horizons that a [cap](crate::cap) asks for.
+    Cut,
     /// Removes the inputs, which have expired.
     Expire,
     /// Gives the inputs' rows to the sidecars that lack them.
@@ -140,7 +142,7 @@ impl Job {
             )
         };
         let outputs = match self.work {
-            Work::RecordClock | Work::Seal | Work::Close => return Ok(edits),
+            Work::RecordClock | Work::Seal | Work::Close | Work::Cut => return Ok(edits),
             Work::Cover => {
                 self.feed_sidecars(None, &mut edits)?;
                 edits.extend(self.inputs.iter().map(|entry| covered(entry)));
@@ -269,6 +271,9 @@ impl Job {
         }
         if matches!(self.work, Work::Close) {
             return engine.close_series(self.table.id, now).map(|()| Some(Vec::new()));
+        }
+        if matches!(self.work, Work::Cut) {
+            return engine.cut_for_caps(now).map(|()| Some(Vec::new()));
         }
         if overtaken == Overtaken::Redo && self.catch_up_with_deletes() {
             edits.clear();

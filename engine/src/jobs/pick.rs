@@ -9,12 +9,13 @@ use furldb_merge::policy::{self, Limits, Size};
 
 use super::board::{Board, BoardState};
 use super::job::{Job, Work};
+use crate::cap::{Cap, SEGMENT_SHARE};
 use crate::catalog::SourceId;
 use crate::engine::Engine;
 use crate::horizon::raw_slack;
 use crate::options::Options;
 use crate::storage::SegmentId;
-use crate::storage::manifest::{Entry, TableId, TableState};
+use crate::storage::manifest::{Edit, Entry, TableId, TableState};
 use crate::timestamp::micros_of;
 use crate::{seal, settle};
 
@@ -92,23 +93,29 @@ impl<'a> View<'a> {
         is_free: impl Fn(SegmentId) -> bool,
     ) -> Self {
         let purge_time = table.purge_time(source, now);
-        let mut horizon = table.horizon(source, purge_time);
-        if source == SourceId::Raw {
-            horizon = horizon.min(table.series_need_raw_from());
-        }
+        let horizon = table.purge_horizon(source, now);
         let is_rollup = table.schema.part_of(source).is_some();
         let overdue = match table.retention(source) {
             None => i64::MIN,
             Some(kept) if is_rollup => horizon.saturating_sub(micros_of(kept) / 2),
             Some(kept) => purge_time.saturating_sub(micros_of(kept)).saturating_sub(raw_slack(kept)).min(horizon),
         };
+        let mut limits = engine.options.merge_limits(table.schema.shape_of(source).columns.len());
+        let caps = table.schema.def().max_bytes.into_iter().chain(engine.store.current().max_bytes);
+        let largest = || table.source(source).segments.iter().max_by_key(|entry| entry.bytes);
+        if let Some(max_bytes) = caps.min()
+            && let Some(largest) = largest()
+        {
+            let rows = max_bytes as f64 * SEGMENT_SHARE / largest.bytes as f64 * largest.size.rows as f64;
+            limits.size.rows = limits.size.rows.min(rows as u64).max(1);
+        }
         Self {
             table,
             source,
             free: table.source(source).segments.iter().filter(|entry| is_free(entry.id)).collect(),
             horizon,
             overdue,
-            limits: engine.options.merge_limits(table.schema.shape_of(source).columns.len()),
+            limits,
         }
     }
 
@@ -147,6 +154,15 @@ impl<'a> View<'a> {
         });
         lacking.truncate(fitting.count().max(1));
         Some((Work::Cover, lacking))
+    }
+
+    /// What frees bytes under a cap that is nearly reached, short of giving up more rows.
+    fn relief(&self) -> Found {
+        let has_dead_rows =
+            |entry: &&&Arc<Entry>| entry.has_rows_before(self.horizon) || entry.live_rows() * 8 <= entry.size.rows * 7;
+        let rewrite =
+            || self.free.iter().find(has_dead_rows).map(|&entry| (Work::Merge { outputs: 1 }, vec![entry.clone()]));
+        self.cover(|_| true).or_else(rewrite)
     }
 
     /// A segment that is worth writing again by itself: one that is mostly dead, holds rows that expired long ago, or
@@ -210,8 +226,15 @@ pub(super) fn next(engine: &Arc<Engine>, board: &Arc<Board>, asker: Asker, now: 
         }
     };
     let cover = |view: &View| view.cover(|entry| is_quiet || (eager && entry.id.0 < *eager_below));
-    let finders: [&dyn Fn(&View) -> Found; 5] =
-        [&|view| view.expiry(), &upkeep, &|view| view.merge(), &cover, &|view| view.rewrite()];
+    let pressed: Vec<_> = manifest.caps().filter(Cap::is_pressed).collect();
+    let relief = |view: &View| if pressed.iter().any(|cap| cap.covers(view.table.id)) { view.relief() } else { None };
+    let cuts: Vec<_> = pressed.iter().flat_map(|cap| cap.next_cut(now)).collect();
+    let cut = |view: &View| {
+        let is_cut = cuts.iter().any(|edit| matches!(edit, Edit::Cap(table, ..) if *table == view.table.id));
+        (is_cut && view.source == SourceId::Raw && is_free(clock_of(view.table.id))).then(|| (Work::Cut, Vec::new()))
+    };
+    let finders: [&dyn Fn(&View) -> Found; 7] =
+        [&|view| view.expiry(), &upkeep, &relief, &cut, &|view| view.merge(), &cover, &|view| view.rewrite()];
     let (view, (work, inputs)) =
         finders.iter().find_map(|finder| views.iter().find_map(|view| Some((view, finder(view)?))))?;
     let mut job = Job::reserve(engine, board, &mut state, view, work, inputs);

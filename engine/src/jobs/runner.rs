@@ -76,8 +76,35 @@ impl Runner {
         self.scheduler()?.run_until_idle(table)
     }
 
-    /// Holds a writer back while `table` has too many segments that await merging.
+    /// Holds a writer back while a cap over `table` is full, and fails if no job can change that.
+    fn wait_for_cap(&self, table: TableId, deadline: Option<Instant>) -> Result<()> {
+        loop {
+            let seen = self.board.jobs_ended();
+            let manifest = self.engine.store.current();
+            let full = manifest.caps().find(|cap| cap.covers(table) && cap.is_full());
+            let Some((owner, refusal)) = full.map(|cap| (cap.owner(), cap.refusal())) else { return Ok(()) };
+            let name = manifest.tables.get(&table).map(|table| table.schema.def().name.clone());
+            let tables: Vec<_> = manifest.tables.keys().copied().collect();
+            // It would keep on disk what the jobs free.
+            drop(manifest);
+            match self.scheduler()?.run_one(owner) {
+                Some(outcome) => outcome?,
+                None if self.board.is_busy() => {
+                    tables.into_iter().for_each(|table| self.board.discard_parked(table));
+                    self.board.wait_for_job(seen, deadline.unwrap_or_else(|| Instant::now() + JOB_PATIENCE));
+                }
+                None if self.board.jobs_ended() == seen => return Err(refusal),
+                None => {}
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Err(Error::Busy(name.unwrap_or_default()));
+            }
+        }
+    }
+
+    /// Holds a writer back while `table` has no room under a cap, or too many segments that await merging.
     pub fn wait_for_room(&self, table: TableId, deadline: Option<Instant>) -> Result<()> {
+        self.wait_for_cap(table, deadline)?;
         let options = &self.engine.options;
         loop {
             let seen = self.board.jobs_ended();

@@ -1,5 +1,6 @@
 //! Queries: the builder, its binding to a table, and the forms that results take.
 
+mod afresh;
 mod answer;
 mod batches;
 mod bind;
@@ -14,6 +15,7 @@ mod gather;
 mod look_back;
 mod look_up;
 mod order;
+mod page;
 mod partial;
 mod runner;
 mod series;
@@ -22,12 +24,14 @@ mod spilled;
 mod stream;
 mod suggestion;
 
+pub(crate) use afresh::{query_afresh, query_async};
 pub use answer::Answer;
 use builder::ASCENDING;
 pub use builder::Query;
 pub use combiner::Combiner;
 pub use extent::Extent;
 pub use fill::Fill;
+pub use page::{Cursor, Page};
 pub use partial::SplitQuery;
 pub use snapshot::Snapshot;
 pub use stream::RowStream;

@@ -53,6 +53,17 @@ impl Snapshot {
         self.manifest.identity
     }
 
+    /// The [cap](crate::Database::set_max_bytes) of all its tables together.
+    pub fn max_bytes(&self) -> Option<u64> {
+        self.manifest.max_bytes
+    }
+
+    /// Whether a table may lack raw rows that its rollups count, now or later: by its definition or under the database's cap.
+    pub fn may_lose_raw_rows(&self, table: &TableDef) -> bool {
+        let has_lost = || self.complete_from(&table.name, None).is_ok_and(|start| start > Timestamp::MIN);
+        table.may_lose_raw_rows() || self.max_bytes().is_some() || has_lost()
+    }
+
     /// The definitions of all tables, in the order that they were made.
     pub fn tables(&self) -> Vec<Arc<TableDef>> {
         self.manifest.tables.values().map(|table| table.schema.numbered.def.clone()).collect()

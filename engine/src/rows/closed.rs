@@ -124,7 +124,7 @@ impl fmt::Display for Reason {
             }
             Self::Purged { until } => write!(
                 f,
-                "is before {}, up to which the table was purged under a shorter retention or a later clock; leave \
+                "is before {}, up to which the table was purged under a cap, a shorter retention or a later clock; leave \
                  such rows out, or load them into a new table",
                 time(until)
             ),

@@ -1,5 +1,7 @@
 //! Reads the rows of a batch as serde types.
 
+use std::time::{Duration, SystemTime};
+
 use arrow_array::RecordBatch;
 use furldb_codecs::Value;
 use serde::de::value::{Error as SerdeError, MapDeserializer, SeqDeserializer};
@@ -134,7 +136,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     type Error = SerdeError;
 
     numbers!(as_integer: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64);
-    numbers!(as_integer: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128);
+    numbers!(as_integer: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
     numbers!(as_float: deserialize_f32 deserialize_f64);
 
     fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
@@ -143,6 +145,36 @@ impl<'de> Deserializer<'de> for Cell<'_> {
             Some(Value::Decimal { units, scale: 0 }) => visitor.visit_i128(units),
             _ => self.deserialize_i64(visitor),
         }
+    }
+
+    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        match self.value {
+            _ if self.json().is_some() => self.read_json(|json| json.deserialize_u128(visitor)),
+            Some(Value::Decimal { units: units @ 0.., scale: 0 }) => visitor.visit_u128(units as u128),
+            _ => self.deserialize_u64(visitor),
+        }
+    }
+
+    /// serde reads a `SystemTime` and a `Duration` as seconds and nanoseconds.
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, SerdeError> {
+        let length = match (name, self.value.clone()) {
+            ("SystemTime", Some(time @ Value::Timestamp(_))) => {
+                let since =
+                    SystemTime::try_from(time).ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+                since.ok_or_else(|| "serde reads no SystemTime before 1970; read it as a Timestamp".to_owned())
+            }
+            ("Duration", Some(seconds)) if !self.is_json && seconds != Value::Null => {
+                Duration::try_from(seconds).map_err(|error| error.to_string())
+            }
+            _ => return self.deserialize_any(visitor),
+        };
+        let length = length.map_err(|error| SerdeError::custom(format_args!("column {:?}: {error}", self.column)))?;
+        SeqDeserializer::new([length.as_secs(), length.subsec_nanos().into()].into_iter()).deserialize_any(visitor)
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
@@ -227,6 +259,6 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     forward_to_deserialize_any! {
-        bool char bytes byte_buf unit unit_struct tuple tuple_struct map struct identifier ignored_any
+        bool char bytes byte_buf unit unit_struct tuple tuple_struct map identifier ignored_any
     }
 }

@@ -21,6 +21,8 @@ pub(crate) enum Cell<'a> {
     Bytes(&'a [u8]),
     /// Canonical text.
     Json(Vec<u8>),
+    /// The text of a UUID.
+    Text(String),
 }
 
 /// The rules of one column.
@@ -60,6 +62,7 @@ impl<'a> Rules<'a> {
                 return json::canonical(text).map(Cell::Json).map_err(|failure| failure.to_string());
             }
             (ColumnType::Bytes, Value::Bytes(bytes)) => bytes,
+            (ColumnType::String, _) if let Some(text) = value.uuid_text() => return Ok(Cell::Text(text)),
             _ => return self.code(value).map(Cell::Code),
         };
         if bytes.len() > limits::VALUE_BYTES {

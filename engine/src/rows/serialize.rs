@@ -1,6 +1,7 @@
 //! Turns a serde struct or map into one value for each column of a table.
 
 use std::fmt::Display;
+use std::time::{Duration, SystemTime};
 
 use furldb_codecs::{ColumnType, Value, json};
 use serde::Serialize;
@@ -217,8 +218,7 @@ impl ser::SerializeMap for Row<'_> {
 struct Cell(ColumnType);
 
 impl Cell {
-    const REFUSAL: &'static str =
-        "lists, maps and structs need a column of ColumnType::Json; for a time, use furldb::Timestamp";
+    const REFUSAL: &'static str = "lists, maps and structs need a column of ColumnType::Json";
 }
 
 macro_rules! plain_values {
@@ -234,21 +234,24 @@ impl Serializer for Cell {
     type Error = Misfit;
     type SerializeSeq = ByteList;
     type SerializeMap = Impossible<Value, Misfit>;
-    type SerializeStruct = Impossible<Value, Misfit>;
+    type SerializeStruct = Seconds;
 
     refuse_compounds!();
     refuse! {
         serialize_map(Option<usize>) -> SerializeMap;
-        serialize_struct(&'static str, usize) -> SerializeStruct;
         serialize_unit_struct(&'static str) -> Ok;
     }
     plain_values! {
         serialize_bool(bool) serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_u8(u8)
         serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_f32(f32) serialize_f64(f64) serialize_bytes(&[u8])
+        serialize_i128(i128) serialize_u128(u128)
     }
 
-    fn serialize_i128(self, units: i128) -> Result<Value, Misfit> {
-        Ok(Value::Decimal { units, scale: 0 })
+    fn serialize_struct(self, name: &'static str, _: usize) -> Result<Seconds, Misfit> {
+        match name {
+            "SystemTime" | "Duration" => Ok(Seconds { is_time: name == "SystemTime", length: Duration::ZERO }),
+            _ => Err(ser::Error::custom(Self::REFUSAL)),
+        }
     }
 
     /// Decimal types write themselves as text.
@@ -316,5 +319,33 @@ impl ser::SerializeSeq for ByteList {
 
     fn end(self) -> Result<Value, Misfit> {
         Ok(Value::Bytes(self.0))
+    }
+}
+
+/// A `SystemTime` or a `Duration`, which serde gives as seconds and nanoseconds.
+struct Seconds {
+    is_time: bool,
+    length: Duration,
+}
+
+impl ser::SerializeStruct for Seconds {
+    type Ok = Value;
+    type Error = Misfit;
+
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<(), Misfit> {
+        let part = match (name, value.serialize(Cell(ColumnType::UInt64))?) {
+            ("secs" | "secs_since_epoch", Value::UInt64(seconds)) => Duration::from_secs(seconds),
+            ("nanos" | "nanos_since_epoch", Value::Int64(nanos @ 0..)) => Duration::from_nanos(nanos as u64),
+            _ => return Err(ser::Error::custom(Cell::REFUSAL)),
+        };
+        self.length = self.length.saturating_add(part);
+        Ok(())
+    }
+
+    fn end(self) -> Result<Value, Misfit> {
+        if !self.is_time {
+            return Ok(self.length.into());
+        }
+        Ok(SystemTime::UNIX_EPOCH.checked_add(self.length).map_or(Value::Timestamp(i64::MAX), Value::from))
     }
 }

@@ -1,24 +1,63 @@
-//! Copies one state of a database into another folder.
+//! Copies one state of a database into another folder, or brings an earlier copy up to it.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::folder::{COPY, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, UNFINISHED_BACKUP};
-use super::manifest::Manifest;
-use super::{Folder, SegmentId, log};
+use furldb_codecs::Segment;
+
+use super::folder::{ARCHIVE, COPY, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, NEXT_SEGMENT, UNFINISHED_BACKUP};
+use super::log::WriteLock;
+use super::manifest::{Entry, Manifest};
+use super::{Folder, SegmentId, log, record, replay};
 use crate::error::{Error, Result, invalid};
 
-/// Writes `manifest` and its segments into the folder `to`, which is empty, missing, or left by an unfinished backup.
-pub(crate) fn back_up(from: &Folder, manifest: &Manifest, to: &Path) -> Result<()> {
+/// How a backup gets its segment files.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sharing {
+    Copies,
+    /// Hard links, where the file system allows.
+    Links,
+}
+
+/// Writes `manifest` and its segments into the folder `to`, which is empty, missing, or an earlier backup.
+pub(crate) fn back_up(from: &Folder, manifest: &Manifest, to: &Path, sharing: Sharing) -> Result<()> {
     let to = Folder::modelled_on(&from.path, from.file_system.clone(), to)?;
     if manifest.identity == 0 {
         invalid!("there is no database in {} to back up", from.path.display());
     }
+    for entry in manifest.entries().filter(|entry| entry.inline) {
+        entry.file.segment()?.verify_checksums()?;
+    }
+    if to.has(ARCHIVE)? {
+        invalid!("{} is an archive; ship to it, or back up into another folder", to.path.display());
+    }
+    if to.has(MANIFEST)? && !to.has(UNFINISHED_BACKUP)? {
+        update(from, manifest, &to, sharing)
+    } else {
+        write_new(&to, manifest, |entry| transfer(from, entry, &to, sharing))
+    }
+}
+
+/// Makes a database that takes over from the one that `manifest` is of, in a folder that holds nothing else.
+pub(crate) fn restore(
+    to: &Arc<Folder>,
+    mut manifest: Manifest,
+    restores: u64,
+    fetch: impl Fn(&Entry) -> Result<Arc<Segment>>,
+) -> Result<()> {
+    manifest.history.restores = restores.saturating_add(1);
+    write_new(to, &manifest, |entry| put(to, entry.id, &*fetch(entry)?))
+}
+
+/// `add` gives the folder one segment's file.
+fn write_new(to: &Arc<Folder>, manifest: &Manifest, add: impl Fn(&Entry) -> Result<()>) -> Result<()> {
     let names = to.list()?;
     let is_unfinished = names.iter().any(|name| name == UNFINISHED_BACKUP) && names.iter().all(|name| is_ours(name));
     if !names.is_empty() && !is_unfinished {
-        invalid!("{} is not empty; a backup needs a folder of its own", to.path.display());
+        invalid!("{} is not empty; a copy of a database needs a folder of its own", to.path.display());
     }
     to.create()?;
     to.touch(UNFINISHED_BACKUP)?;
@@ -28,17 +67,60 @@ pub(crate) fn back_up(from: &Folder, manifest: &Manifest, to: &Path) -> Result<(
         }
         other => other,
     })?;
-    let outcome = clear(&to).and_then(|()| copy(from, manifest, &to));
-    if outcome.is_err() && clear(&to).is_err() {
+    let fill = || {
+        to.touch(MARKER)?;
+        manifest.entries().filter(|entry| !entry.inline).try_for_each(|entry| add(entry))?;
+        to.sync()?;
+        log::write_checkpoint(to, manifest).map(drop)
+    };
+    let outcome = clear(to).and_then(|()| fill());
+    if outcome.is_err() && clear(to).is_err() {
         // What is left says that it is unfinished, and the next backup clears it.
         return outcome;
     }
     outcome.and(to.remove(UNFINISHED_BACKUP)).and_then(|()| to.sync())
 }
 
+/// The folder is the earlier backup, whole, until its manifest is replaced in one step.
+fn update(from: &Folder, manifest: &Manifest, to: &Arc<Folder>, sharing: Sharing) -> Result<()> {
+    let place = to.path.display();
+    let version = |folder: &Folder, name: &str| folder.on("read", name, |disk, path| disk.version(path)).ok();
+    let is_shared = |name: &str| version(from, name).is_some_and(|own| Some(own) == version(to, name));
+    if is_shared(MANIFEST) {
+        invalid!("{place} is the database itself; back up into another folder");
+    }
+    let _lock = WriteLock::take(to, Duration::ZERO)?;
+    let Some(earlier) = replay::read(to, &Manifest::default())? else { invalid!("{place} was emptied meanwhile") };
+    if earlier.manifest.identity != manifest.identity {
+        invalid!("{place} is not empty: it holds another database; back up into a folder of its own");
+    }
+    if earlier.extent.header.version < record::VERSION {
+        invalid!("{place} is not empty: it was written by an earlier release; back up into a new folder");
+    }
+    if !manifest.follows(&earlier.manifest.standing()) {
+        invalid!(
+            "{place} has commits that this database lacks: it was written to, or a later or restored copy has backed up \
+             there; back up into a new folder"
+        );
+    }
+    let fingerprint = |entry: &Entry| entry.file.segment().map(|segment| segment.fingerprint()).ok();
+    let held: HashMap<_, _> = earlier.manifest.entries().map(|entry| (entry.id, entry)).collect();
+    for entry in manifest.entries().filter(|entry| !entry.inline) {
+        let is_there =
+            held.get(&entry.id).and_then(|old| fingerprint(old)).is_some_and(|old| Some(old) == fingerprint(entry));
+        if !is_there || (sharing == Sharing::Copies && is_shared(&entry.id.file_name())) {
+            transfer(from, entry, to, sharing)?;
+        }
+    }
+    to.sync()?;
+    log::replace_checkpoint(to, manifest)?;
+    log::remove_orphans(to, manifest, true)?;
+    to.sync()
+}
+
 /// Whether a backup, or an attempt to open it, makes files of this name.
 fn is_ours(name: &str) -> bool {
-    [UNFINISHED_BACKUP, LOCK, MARKER, MANIFEST, COPY, NEXT_MANIFEST, NEXT_COPY].contains(&name)
+    [UNFINISHED_BACKUP, LOCK, MARKER, MANIFEST, COPY, NEXT_MANIFEST, NEXT_COPY, NEXT_SEGMENT].contains(&name)
         || SegmentId::from_file_name(name).is_some()
 }
 
@@ -49,18 +131,19 @@ fn clear(to: &Folder) -> Result<()> {
     to.list()?.iter().filter(|name| is_ours(name) && *name != UNFINISHED_BACKUP).try_for_each(|name| to.remove(name))
 }
 
-fn copy(from: &Folder, manifest: &Manifest, to: &Arc<Folder>) -> Result<()> {
-    to.touch(MARKER)?;
-    for entry in manifest.entries().filter(|entry| !entry.inline) {
-        let name = entry.id.file_name();
-        let segment = entry.file.segment()?;
-        // A link fails across file systems, and where the writing process has removed a file that is still mapped here.
-        if to.on("link", &name, |disk, path| disk.hard_link(&from.path.join(&name), path)).is_err() {
-            let mut file = to.create_file(&name)?;
-            file.write(segment.stored())?;
-            file.sync()?;
-        }
+fn transfer(from: &Folder, entry: &Entry, to: &Arc<Folder>, sharing: Sharing) -> Result<()> {
+    let name = entry.id.file_name();
+    let segment = entry.file.segment()?;
+    // A link fails across file systems, and where the writing process has removed a file that is still mapped here.
+    let link = || to.on("link", &name, |disk, path| disk.hard_link(&from.path.join(&name), path));
+    if sharing == Sharing::Links && link().is_ok() {
+        segment.verify_checksums().map_err(Error::from)
+    } else {
+        put(to, entry.id, &segment)
     }
-    to.sync()?;
-    log::write_checkpoint(to, manifest).map(drop)
+}
+
+fn put(to: &Arc<Folder>, id: SegmentId, segment: &Segment) -> Result<()> {
+    segment.verify_checksums()?;
+    to.put_verified(&id.file_name(), NEXT_SEGMENT, segment.stored())
 }

@@ -34,6 +34,10 @@ pub trait FileSystem: Send + Sync {
         let _ = models;
         self.append(path)
     }
+    /// Makes durable what another process has written to a file. By default the file is opened for appending.
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        self.append(path)?.sync()
+    }
     /// The contents of a file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
     /// As much of a range of bytes as a file has. By default the whole file is read for it.
@@ -98,6 +102,16 @@ impl FileSystem for Disk {
 
     fn append(&self, path: &Path) -> io::Result<Box<dyn WritableFile>> {
         Ok(Box::new(OpenOptions::new().create(true).append(true).open(path)?))
+    }
+
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        match File::open(path)?.sync_data() {
+            // Nobody has written to it.
+            Err(error) if matches!(error.kind(), io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::InvalidInput) => {
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {

@@ -20,6 +20,10 @@ pub(super) const NEXT_COPY: &str = "furl.manifest.copy.new";
 pub(super) const UNFINISHED_BACKUP: &str = "furl.backup";
 /// An empty file that says that there has been a manifest, so that losing that cannot pass for a new database.
 pub(super) const MARKER: &str = "furl.database";
+/// An empty file that says that the folder is an archive. Whoever adds an object locks it.
+pub(crate) const ARCHIVE: &str = "furl.archive";
+/// A file on its way into a backup or an archive.
+pub(crate) const NEXT_SEGMENT: &str = "furl.segment.new";
 pub(super) const LOCK: &str = "furl.lock";
 pub(super) const RESERVE: &str = "furl.reserve";
 
@@ -27,7 +31,7 @@ pub(crate) struct Folder {
     pub file_system: Arc<dyn FileSystem>,
     pub path: PathBuf,
     /// New files get the owner and mode of the first of these that exists.
-    models: [PathBuf; 2],
+    models: [PathBuf; 3],
     /// What has not been logged yet. A subscriber may call into furl, so nothing is logged under a lock.
     warnings: Mutex<Vec<String>>,
     /// The failure after which it is unknown what the disk holds.
@@ -57,7 +61,7 @@ impl Folder {
         Ok(Arc::new(Self {
             file_system,
             path: absolute(path)?,
-            models: [MANIFEST, COPY].map(|name| model.join(name)),
+            models: [MANIFEST, COPY, ARCHIVE].map(|name| model.join(name)),
             warnings: Mutex::default(),
             poison: OnceLock::new(),
             inline_bytes: 0.into(),
@@ -142,6 +146,18 @@ impl Folder {
         self.remove(name)?;
         let file = self.on("create", name, |disk, path| disk.create_like(path, &self.models))?;
         Ok(OpenFile { folder: self.clone(), path: self.path.join(name), file })
+    }
+
+    /// Gives a file these durable contents in one step, by way of `next`, and reads them back. Its name is not synced.
+    pub fn put_verified(self: &Arc<Self>, name: &str, next: &str, bytes: &[u8]) -> Result<()> {
+        let mut file = self.create_file(next)?;
+        file.write(bytes)?;
+        file.sync()?;
+        self.on("verify", next, |disk, path| {
+            let is_same = (*disk.map(path)?).as_ref() == bytes;
+            if is_same { Ok(()) } else { Err(io::Error::other("it does not hold what was written")) }
+        })?;
+        self.rename(next, name)
     }
 
     pub fn has(&self, name: &str) -> Result<bool> {

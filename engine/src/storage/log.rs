@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::SegmentId;
-use super::folder::{COPY, Folder, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, OpenFile, UNFINISHED_BACKUP};
+use super::folder::{
+    COPY, Folder, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, NEXT_SEGMENT, OpenFile, UNFINISHED_BACKUP,
+};
 use super::manifest::{Edit, Entry, Manifest};
 use super::record::{self, FileHeader};
 use super::replay::{self, Extent, Found};
@@ -102,6 +104,13 @@ pub(super) fn write_checkpoint(folder: &Arc<Folder>, manifest: &Manifest) -> Res
     Ok(Files { copy: Some(copy), ..checkpoint.install_manifest(folder)? })
 }
 
+/// Gives a folder that has a manifest a checkpoint of `manifest` instead.
+pub(super) fn replace_checkpoint(folder: &Arc<Folder>, manifest: &Manifest) -> Result<()> {
+    let checkpoint = Checkpoint::of(manifest)?;
+    checkpoint.install_manifest(folder)?;
+    checkpoint.install_copy(folder).map(drop)
+}
+
 /// Opens the manifest for appending, in the current format, with all that was `found` durable in it and nothing else.
 fn recover(folder: &Arc<Folder>, found: &Found) -> Result<Files> {
     let extent = found.extent;
@@ -132,9 +141,11 @@ fn rewrite(folder: &Arc<Folder>, found: &Found) -> Result<Files> {
 
 /// Removes the files of commits that never happened, and those that merges replaced. Unless the manifest is known to
 /// have all its records, they are only set aside.
-fn remove_orphans(folder: &Folder, manifest: &Manifest, has_all_records: bool) -> Result<()> {
+pub(super) fn remove_orphans(folder: &Folder, manifest: &Manifest, has_all_records: bool) -> Result<()> {
     let names = folder.list()?;
-    for name in names.iter().filter(|name| [NEXT_MANIFEST, NEXT_COPY, UNFINISHED_BACKUP].contains(&name.as_str())) {
+    for name in
+        names.iter().filter(|name| [NEXT_MANIFEST, NEXT_COPY, NEXT_SEGMENT, UNFINISHED_BACKUP].contains(&name.as_str()))
+    {
         folder.remove(name)?;
     }
     let present: HashSet<_> = names.iter().filter_map(|name| SegmentId::from_file_name(name)).collect();
@@ -163,6 +174,8 @@ pub(super) struct Log {
     reserve: Reserve,
     /// Whether segments have gone since a checkpoint was last tried.
     may_shrink: bool,
+    /// Whether a commit has begun its [term](super::history).
+    pub has_term: bool,
     _lock: WriteLock,
 }
 
@@ -198,7 +211,7 @@ impl Log {
         // A database on a full disk must open, so that space can be freed. Commits that take space try again.
         let _ = reserve.hold(&manifest);
         let may_shrink = files.extent.len > files.extent.checkpoint_len;
-        Ok((Self { folder: folder.clone(), files, reserve, may_shrink, _lock: lock }, manifest))
+        Ok((Self { folder: folder.clone(), files, reserve, may_shrink, has_term: false, _lock: lock }, manifest))
     }
 
     /// Makes `edits` durable, with the bytes of the small ones among the `added` segments, or leaves the file as it was.
@@ -261,9 +274,10 @@ impl Log {
         self.files.extent.len > self.files.extent.checkpoint_len || self.files.copy.is_none()
     }
 
-    pub fn is_checkpoint_due(&self) -> bool {
+    pub fn is_checkpoint_due(&self, manifest: &Manifest) -> bool {
         let Extent { checkpoint_len, len, .. } = self.files.extent;
-        len - checkpoint_len > CHECKPOINT_BYTES.max(checkpoint_len) || self.files.copy.is_none()
+        let most = CHECKPOINT_BYTES.min(manifest.most_inline_bytes() as u64);
+        len - checkpoint_len > most.max(checkpoint_len) || self.files.copy.is_none()
     }
 
     pub fn checkpoint(&mut self, manifest: &Manifest) -> Result<()> {

@@ -9,6 +9,7 @@ use furldb_codecs::filter::{Predicate, Spans};
 use furldb_merge::policy::{Candidate, Size};
 use roaring::RoaringBitmap;
 
+use super::history::{History, Term};
 use super::{Positions, SegmentFile, SegmentId};
 use crate::catalog::{NumberedDef, Schema, SidecarId, SourceId};
 use crate::clock::{Clock, Leap, Marks};
@@ -17,6 +18,8 @@ use crate::error::{Error, Result};
 /// The stretches of time with rows that a table tells apart. Past this, the gap that is narrowest for its distance
 /// from the first row is forgotten, so that rows dated far ahead are joined with each other first.
 const MOST_SEEN_RANGES: usize = 16;
+/// A cap is this many times the segments that live in the manifest, and the records after its checkpoint.
+const CAP_OVER_INLINE: u64 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TableId(pub u64);
@@ -29,6 +32,9 @@ pub(crate) struct Manifest {
     pub next_id: u64,
     pub tables: BTreeMap<TableId, Arc<TableState>>,
     pub positions: Positions,
+    /// The [cap](crate::cap) of all tables together.
+    pub max_bytes: Option<u64>,
+    pub history: History,
     /// Damage that was met in reading the file, and that did not keep the rest from being read.
     pub flaw: Option<String>,
 }
@@ -54,6 +60,8 @@ pub(crate) struct Source {
     pub segments: Vec<Arc<Entry>>,
     /// It holds all of its rows from this time on, but for those it `lacks`.
     pub complete_from: i64,
+    /// A cap has given up its rows before this time, whether or not they are purged yet.
+    pub capped_before: i64,
     /// The buckets of rows that were dated ahead of the clock, and were gone before this source was made.
     pub lacks: Spans<i64>,
     /// For a sealed copy, the end of its [`TableState::sealed_times`].
@@ -63,6 +71,7 @@ pub(crate) struct Source {
 static NO_SOURCE: LazyLock<Source> = LazyLock::new(|| Source {
     segments: Vec::new(),
     complete_from: i64::MIN,
+    capped_before: i64::MIN,
     lacks: Spans::constant(false),
     holds_until: i64::MIN,
 });
@@ -125,6 +134,16 @@ pub(crate) enum Edit {
     Leaps(TableId, Vec<Leap>),
     /// These positions of a caller's source are stored.
     Position(String, Range<u64>),
+    /// Moves a source's [`Source::capped_before`] forward.
+    Cap(TableId, SourceId, i64),
+    MaxBytes(Option<u64>),
+    /// Begins a term of its [`History`].
+    Term(Term),
+    /// Sets its counts of restores and of commits. Each record without this is one more commit.
+    Counts {
+        restores: u64,
+        commits: u64,
+    },
 }
 
 impl Edit {
@@ -161,6 +180,11 @@ impl Entry {
     /// Whether it may have rows at any of these `times`.
     pub fn touches(&self, times: &Spans<i64>) -> bool {
         times.covers(self.times.0, self.times.1) != Some(false)
+    }
+
+    /// Whether a purge up to `horizon` would shorten it. The rows of a rollup with no grain have no time.
+    pub fn has_rows_before(&self, horizon: i64) -> bool {
+        self.times.0 > i64::MIN && self.times.0 < horizon
     }
 
     pub fn is_covered_by(&self, sidecar: SidecarId) -> bool {
@@ -296,6 +320,7 @@ impl TableState {
             let empty_from = self.schema.timing_of(id).ceil(end);
             let source = Arc::make_mut(source);
             source.complete_from = source.complete_from.min(empty_from);
+            source.capped_before = source.capped_before.min(empty_from);
             source.holds_until = source.holds_until.min(end);
             source.lacks = source.lacks.minus(&Spans::starting_at(empty_from));
         }
@@ -327,6 +352,14 @@ impl Manifest {
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.tables.values().flat_map(|table| table.entries())
+    }
+
+    /// The most bytes of segments that may live in it, so that the folder stays within its caps.
+    pub fn most_inline_bytes(&self) -> usize {
+        let timed = self.tables.values().map(|table| table.schema.def()).filter(|def| !def.is_lookup());
+        let of_tables =
+            || timed.map(|def| def.max_bytes).try_fold(0, |sum: u64, cap| sum.checked_add(cap?)).filter(|&sum| sum > 0);
+        self.max_bytes.or_else(of_tables).map_or(usize::MAX, |cap| (cap / CAP_OVER_INLINE) as usize)
     }
 
     fn table_mut(&mut self, id: TableId) -> Result<&mut TableState> {
@@ -382,6 +415,13 @@ impl Manifest {
             Edit::Marks(table, marks) => self.table_mut(*table)?.clock.marks = *marks,
             Edit::Leaps(table, leaps) => self.table_mut(*table)?.clock.leaps = leaps.clone(),
             Edit::Position(name, range) => self.positions.add(name, range),
+            Edit::Cap(table, source, time) => {
+                let source = self.source_mut(*table, *source)?;
+                source.capped_before = source.capped_before.max(*time);
+            }
+            Edit::MaxBytes(max_bytes) => self.max_bytes = *max_bytes,
+            Edit::Term(term) => self.history.begin(*term),
+            &Edit::Counts { restores, commits } => self.history = History { restores, commits, ..self.history.clone() },
         }
         Ok(())
     }
@@ -404,10 +444,17 @@ impl Manifest {
                 } else if source.complete_from > i64::MIN {
                     edits.push(Edit::CompleteFrom(id, source_id, source.complete_from));
                 }
+                if source.capped_before > i64::MIN {
+                    edits.push(Edit::Cap(id, source_id, source.capped_before));
+                }
                 edits.extend(source.lacks.ranges().map(|times| Edit::Lacks(id, source_id, times)));
                 edits.extend(source.segments.iter().map(|entry| Edit::Put(id, source_id, entry.clone())));
             }
         }
+        edits.extend(self.max_bytes.map(|max_bytes| Edit::MaxBytes(Some(max_bytes))));
+        edits.extend(self.history.terms.iter().copied().map(Edit::Term));
+        // This is last, so that it also holds where each edit is a record of its own.
+        edits.push(Edit::Counts { restores: self.history.restores, commits: self.history.commits });
         edits
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use super::folder::{COPY, Folder, MANIFEST, MARKER, UNFINISHED_BACKUP};
+use super::folder::{ARCHIVE, COPY, Folder, MANIFEST, MARKER, UNFINISHED_BACKUP};
 use super::manifest::{Edit, Manifest};
 use super::record::{self, FILE_HEADER_BYTES, FileHeader, Front};
 use super::stored::{Head, Wanted};
@@ -55,8 +55,10 @@ pub(super) fn read(folder: &Arc<Folder>, known: &Manifest) -> Result<Option<Foun
         if has(MANIFEST) {
             // It has been created meanwhile.
             file = read_file(folder, MANIFEST)?;
+        } else if has(ARCHIVE) {
+            invalid!("{} is an archive, not a database; restore from it into another folder", folder.path.display());
         } else if has(UNFINISHED_BACKUP) {
-            invalid!("{} holds a backup that was not finished; back up into it again", folder.path.display());
+            invalid!("{} holds a copy that was not finished; restore or back up into it again", folder.path.display());
         } else if !has(MARKER) && !names.iter().any(|name| SegmentId::from_file_name(name).is_some()) {
             return Ok(None);
         }
@@ -145,6 +147,18 @@ pub(super) fn read_on(folder: &Arc<Folder>, known: &Manifest, extent: Extent) ->
     Ok(Some((replay.manifest, Extent { len: extent.len + at as u64, ..extent })))
 }
 
+/// What these heads and tails make of an empty manifest.
+pub(super) fn apply_all<'a>(
+    folder: &Arc<Folder>,
+    records: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+) -> Result<Manifest> {
+    let mut replay = Replay { folder, known: &Manifest::default(), manifest: Manifest::default() };
+    for (head, tail) in records {
+        replay.apply(head, tail, 0)?;
+    }
+    Ok(replay.manifest)
+}
+
 struct Replay<'a> {
     folder: &'a Arc<Folder>,
     known: &'a Manifest,
@@ -224,6 +238,7 @@ impl Replay<'_> {
             inline.insert(id, tail.split_off(..len.min(tail.len())).unwrap_or_default());
         }
         self.manifest.next_id = head.next_id();
+        self.manifest.history.commits = self.manifest.history.commits.saturating_add(1);
         for edit in head.into_edits() {
             let edit = edit.load(|wanted| self.file_of(&wanted, &inline))?;
             self.manifest.apply(&edit)?;

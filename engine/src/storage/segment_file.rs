@@ -72,7 +72,7 @@ impl SegmentFile {
     }
 
     /// Its bytes, whether or not they can be opened.
-    fn bytes(&self) -> Result<Bytes> {
+    pub fn bytes(&self) -> Result<Bytes> {
         if let Some(bytes) = &self.inline {
             return Ok(bytes.clone());
         }
@@ -163,7 +163,7 @@ impl Drop for SegmentFile {
 pub(crate) struct SegmentSink {
     folder: Arc<Folder>,
     id: SegmentId,
-    may_inline: bool,
+    most_inline_bytes: usize,
     held: Vec<u8>,
     len: usize,
     /// The second part removes the file if the segment is given up.
@@ -171,8 +171,16 @@ pub(crate) struct SegmentSink {
 }
 
 impl SegmentSink {
-    pub fn new(folder: Arc<Folder>, id: SegmentId, may_inline: bool) -> Self {
-        Self { folder, id, may_inline, held: Vec::new(), len: 0, file: None }
+    /// The segment gets a file if it has more than `inline_bytes`.
+    pub fn new(folder: Arc<Folder>, id: SegmentId, inline_bytes: usize) -> Self {
+        Self {
+            folder,
+            id,
+            most_inline_bytes: inline_bytes.min(MOST_INLINE_BYTES),
+            held: Vec::new(),
+            len: 0,
+            file: None,
+        }
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<()> {
@@ -180,7 +188,7 @@ impl SegmentSink {
         if let Some((file, _)) = &mut self.file {
             return file.write(bytes);
         }
-        if self.may_inline && self.held.len() + bytes.len() <= MOST_INLINE_BYTES {
+        if self.held.len() + bytes.len() <= self.most_inline_bytes {
             self.held.extend_from_slice(bytes);
             return Ok(());
         }

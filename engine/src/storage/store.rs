@@ -1,17 +1,18 @@
 //! Holds the current manifest. The next one is saved first and published second.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 
 use super::folder::MANIFEST;
+use super::history::Term;
 use super::log::{Effects, Log, WriteLock};
 use super::manifest::{Edit, Manifest};
 use super::replay::{self, Extent};
-use super::{FileVersion, Folder, mappings};
+use super::{FileVersion, Folder, mappings, record};
 use crate::error::{Error, Result};
 
 /// How often a reader starts again because a writer has replaced the files that it was about to map.
@@ -39,6 +40,8 @@ pub(crate) struct Store {
     lock_patience: Duration,
     /// Until it writes, how far the file that `current` came from was read.
     bookmark: Mutex<Option<Bookmark>>,
+    /// Until it writes, the last manifest whose file it has synced.
+    known_durable: Mutex<Weak<Manifest>>,
     next_id: AtomicU64,
 }
 
@@ -65,6 +68,7 @@ impl Store {
             may_write: (access != Access::ReadOnly).into(),
             lock_patience,
             bookmark: Mutex::default(),
+            known_durable: Mutex::default(),
             next_id: 0.into(),
         };
         if access == Access::ReadWrite {
@@ -87,6 +91,17 @@ impl Store {
             self.catch_up()?;
         }
         Ok(self.current())
+    }
+
+    /// The same, once no crash can take it back. A reader may have seen a record that the writer has yet to sync.
+    pub fn durable_snapshot(&self) -> Result<Arc<Manifest>> {
+        let manifest = self.snapshot()?;
+        let is_known = Weak::ptr_eq(&self.known_durable.lock(), &Arc::downgrade(&manifest));
+        if !is_known && !self.is_writing.load(SeqCst) && self.folder.has(MANIFEST)? {
+            self.folder.on("sync", MANIFEST, |disk, path| disk.sync_file(path))?;
+            *self.known_durable.lock() = Arc::downgrade(&manifest);
+        }
+        Ok(manifest)
     }
 
     fn catch_up(&self) -> Result<()> {
@@ -187,6 +202,13 @@ impl Writer<'_> {
         let old = self.manifest();
         let folder = &self.store.folder;
         let mut new = Manifest { next_id: self.store.next_id.load(SeqCst), ..(*old).clone() };
+        new.history.commits = old.history.commits.saturating_add(1);
+        let with_term;
+        let mut edits = edits;
+        if !self.log.has_term {
+            with_term = [edits, &[Edit::Term(Term { token: record::random(), after: old.history.commits })]].concat();
+            edits = &with_term;
+        }
         let mut added = Vec::new();
         let mut is_urgent = leads_to_room;
         for edit in edits {
@@ -219,9 +241,10 @@ impl Writer<'_> {
             added.iter().for_each(|entry| entry.file.set_garbage(false));
         }
         appended?;
+        self.log.has_term = true;
         freed.iter().for_each(|entry| entry.file.set_garbage(true));
         *self.store.current.write() = Arc::new(new);
-        if self.log.is_checkpoint_due()
+        if self.log.is_checkpoint_due(&self.store.current())
             && let Err(error) = self.checkpoint()
         {
             folder.warn(format!("the commit is durable, but the checkpoint after it will be tried again: {error}"));

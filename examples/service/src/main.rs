@@ -6,21 +6,26 @@
 //!     [{"ts": "2024-05-06T10:15:00Z", "route": "/cart", "user": "u17", "millis": 12.5}]}'
 //! curl 'localhost:3000/position?source=web-1'
 //! curl 'localhost:3000/dashboard?from=2024-05-06&to=2024-05-07'
+//! curl localhost:3000/latency
 //! ```
 //!
-//! From async code: await [`furldb::Transaction::commit_async`], and run queries in [`spawn_blocking`].
+//! From async code, await [`furldb::Transaction::commit_async`] and [`Database::query_async`]. The service keeps its own
+//! metrics and traces in the same database.
 
 use std::net::Ipv4Addr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use axum::extract::{self, State};
+use axum::extract::{self, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use furldb::{Cancel, ColumnType, Database, Error, Grain, Metric, Options, Query, Rollup, TableDef, Timestamp};
+use furldb::{ColumnType, Database, Error, Grain, Metric, Options, Query, Rollup, TableDef, Timestamp, col};
+use furldb_telemetry::{HISTOGRAMS, Telemetry};
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
+use tracing::Instrument;
+use tracing_subscriber::layer::SubscriberExt;
 
 #[derive(Deserialize, Serialize)]
 struct Event {
@@ -65,6 +70,13 @@ struct Hour {
     slowest: f64,
 }
 
+#[derive(Deserialize, Serialize)]
+struct Latency {
+    route: String,
+    requests: i64,
+    p99_seconds: f64,
+}
+
 fn metrics() -> [Metric; 3] {
     [
         Metric::count().named("requests"),
@@ -102,26 +114,35 @@ async fn position(State(db): State<Database>, query: extract::Query<Source>) -> 
 }
 
 async fn dashboard(State(db): State<Database>, window: extract::Query<Window>) -> Result<Json<Vec<Hour>>, Failure> {
-    let guard = CancelOnDrop(Cancel::default());
     let query = Query::on("requests")
         .time_range(window.from..window.to)
         .widen_to_buckets()
         .bucket(Grain::HOUR)
         .group_by("route")
         .metrics(metrics())
-        .timeout(Duration::from_secs(10))
-        .cancel_with(&guard.0);
-    let hours = spawn_blocking(move || db.query(&query)?.rows()).await;
-    Ok(Json(hours.map_err(|panic| Error::Panicked(panic.to_string()))??))
+        .timeout(Duration::from_secs(10));
+    // A handler is dropped when its client goes away, and that stops the query.
+    Ok(Json(db.query_async(query).await?.rows()?))
 }
 
-/// A handler is dropped when its client goes away. This stops the query that it left on the blocking pool.
-struct CancelOnDrop(Cancel);
+/// Its own 99th percentile by route, over about the last hour.
+async fn latency(State(db): State<Database>) -> Result<Json<Vec<Latency>>, Failure> {
+    let query = Query::on(HISTOGRAMS)
+        .time_range(Timestamp::now() - Duration::from_hours(1)..)
+        .widen_to_buckets()
+        .filter(col("name").eq("request_seconds"))
+        .group_by(col("labels").get_text("route").named("route"))
+        .metrics([Metric::count().named("requests"), Metric::quantile("value", 0.99).named("p99_seconds")]);
+    Ok(Json(db.query_async(query).await?.rows()?))
+}
 
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
-    }
+/// It sees only the paths that have a route, so the labels are few.
+async fn measure(request: Request, next: Next) -> Response {
+    let route = request.uri().path().to_owned();
+    let start = Instant::now();
+    let response = next.run(request).instrument(tracing::info_span!("request", route)).await;
+    metrics::histogram!("request_seconds", "route" => route).record(start.elapsed());
+    response
 }
 
 struct Failure(Error);
@@ -140,6 +161,7 @@ impl IntoResponse for Failure {
             Error::TimedOut | Error::QueueFull => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
+        tracing::warn!(error = %self.0, status = status.as_u16(), "a request failed");
         (status, self.0.to_string()).into_response()
     }
 }
@@ -149,6 +171,8 @@ async fn serve(db: Database, port: u16) -> std::io::Result<()> {
         .route("/events", post(take_events))
         .route("/position", get(position))
         .route("/dashboard", get(dashboard))
+        .route("/latency", get(latency))
+        .route_layer(middleware::from_fn(measure))
         .with_state(db);
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
     println!("listening on {}", listener.local_addr()?);
@@ -163,6 +187,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // In a deploy, the old process may still be finishing.
     let db = Database::open_with(folder, Options::default().wait_for_lock(Duration::from_secs(30)))?;
     db.evolve(requests())?;
+    let telemetry = Telemetry::start(&db)?;
+    metrics::set_global_recorder(telemetry.recorder())?;
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(telemetry.layer()))?;
     tokio::runtime::Runtime::new()?.block_on(serve(db.clone(), port))?;
+    drop(telemetry);
     Ok(db.close()?)
 }

@@ -80,3 +80,18 @@ fn each_event_counts_once_across_retries_and_a_kill() {
         ])
     );
 }
+
+#[test]
+fn it_serves_its_own_latency_by_route() {
+    let folder = tempfile::tempdir().unwrap();
+    let service = Service::start(folder.path());
+    for source in 0..3 {
+        service.get(&format!("/position?source={source}"));
+    }
+    let measured = (0..600).find_map(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        let is_whole = |row: &&Value| row["route"] == "/position" && row["requests"] == 3;
+        service.get("/latency").as_array().unwrap().iter().find(is_whole).cloned()
+    });
+    assert!(measured.unwrap()["p99_seconds"].as_f64().unwrap() > 0.0);
+}

@@ -27,7 +27,7 @@ pub(crate) use self::paced_rows::smaller_batches;
 use self::pool::Pool;
 pub(crate) use self::pool::is_exhausted;
 pub use self::quantities::MemoryLimit;
-pub(crate) use self::quantities::Timeout;
+pub(crate) use self::quantities::{ByteCount, Timeout};
 pub(crate) use self::swelling::can_swell;
 pub(crate) use self::widths::{has_any_size, value_bytes};
 use crate::error::from_engine;

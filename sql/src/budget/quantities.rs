@@ -1,4 +1,4 @@
-//! The values of the settings `furl.memory_limit` and `statement_timeout`, in PostgreSQL's units.
+//! The values of the settings `furl.memory_limit` and `statement_timeout`, and of `max_bytes`, in PostgreSQL's units.
 
 use std::fmt;
 use std::str::FromStr;
@@ -39,6 +39,22 @@ fn show(amount: u64, units: Units, f: &mut fmt::Formatter) -> fmt::Result {
     match units.iter().find(|(_, size)| amount >= *size && amount.is_multiple_of(*size)) {
         Some((name, size)) => write!(f, "{}{name}", amount / size),
         None => write!(f, "{amount}"),
+    }
+}
+
+/// A size on disk, in the units of a [`MemoryLimit`].
+pub(crate) struct ByteCount(pub u64);
+
+impl ByteCount {
+    /// A bare number is bytes.
+    pub fn parse(text: &str) -> Option<Self> {
+        parse(text, BYTES).or_else(|| text.trim().parse().ok()).map(Self)
+    }
+}
+
+impl fmt::Display for ByteCount {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        show(self.0, BYTES, f)
     }
 }
 

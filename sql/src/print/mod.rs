@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
 use furldb::plumbing::parts::Sql;
 use furldb::{ColumnDef, Rollup, TableDef};
 
+use crate::budget::ByteCount;
 use crate::value::pattern;
 
 const SECOND: u128 = 1_000_000_000;
@@ -86,6 +87,7 @@ pub fn create_table(table: &TableDef) -> String {
         ("order_by", (!table.order_by.is_empty()).then(|| listed(&table.order_by))),
         ("series", table.series.as_deref().map(listed)),
         ("retention", table.retention.map(duration)),
+        ("max_bytes", table.max_bytes.map(|bytes| format!("'{}'", ByteCount(bytes)))),
         ("keep_raw", (!table.keep_raw).then(|| "false".into())),
         ("accept_past", table.accept_past.map(duration)),
         ("accept_future", table.accept_future.map(duration)),

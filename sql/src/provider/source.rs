@@ -24,6 +24,9 @@ pub trait Source: Any + fmt::Debug + Send + Sync {
     /// The time from which a rollup has buckets, which is where its view starts.
     fn view_start(&self, table: &str, rollup: &str) -> Result<Timestamp>;
 
+    /// Whether a table may lack raw rows that its rollups count.
+    fn may_lose_raw_rows(&self, table: &TableDef) -> bool;
+
     /// How much of a table each of its databases has.
     fn extents(&self, table: &str) -> Result<Vec<Extent>>;
 
@@ -65,6 +68,10 @@ impl Source for Local {
 
     fn view_start(&self, table: &str, rollup: &str) -> Result<Timestamp> {
         self.snapshot.rollup_start(table, rollup).map_err(from_engine)
+    }
+
+    fn may_lose_raw_rows(&self, table: &TableDef) -> bool {
+        self.snapshot.may_lose_raw_rows(table)
     }
 
     fn extents(&self, table: &str) -> Result<Vec<Extent>> {

@@ -94,8 +94,7 @@ impl FurlTable {
     /// Without pushdown the engine still needs the time range, to tell whether that reaches expired rows.
     fn bounds_expiry(&self, filter: &Expr) -> bool {
         let table = &self.request.table;
-        (table.retention.is_some() || !table.keep_raw)
-            && filter.column_refs().iter().all(|column| column.name == table.time)
+        self.source.may_lose_raw_rows(table) && filter.column_refs().iter().all(|column| column.name == table.time)
     }
 }
 

@@ -96,12 +96,12 @@ pub(super) fn fold_first(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
 
 /// Whether the engine's aggregate leaves few groups, or may be the only way to the answer.
 fn is_worthwhile(folded: &LogicalPlan, extents: &[Extent]) -> bool {
-    let Ok(Translation { request, .. }) = translate(folded, None) else { return false };
+    let Ok(Translation { source, request }) = translate(folded, None) else { return false };
     let (table, keys) = (&request.table, request.groups.iter().flatten());
     let has_keys = |rollup: &Rollup| {
         keys.clone().all(|key| if let Term::Column(name) = key { rollup.dimensions.contains(name) } else { true })
     };
-    if (table.retention.is_some() || !table.keep_raw) && table.rollups.iter().any(has_keys) {
+    if source.may_lose_raw_rows(table) && table.rollups.iter().any(has_keys) {
         return true;
     }
     let follows_series = |term: &Term| matches!(term, Term::Metric(metric, _) if metric.parts().0.follows_series());

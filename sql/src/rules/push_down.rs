@@ -96,7 +96,7 @@ pub(super) fn as_scan(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let Ok(Translation { source, request }) = translate(plan, None) else { return Ok(None) };
     // An aggregate that stands for a subquery is about the rows that a listing has, not those that only views still hold.
     let is_aggregate = request.groups.is_some() && request.edge_rows.is_none();
-    if is_aggregate && !request.in_full && (request.table.retention.is_some() || !request.table.keep_raw) {
+    if is_aggregate && !request.in_full && source.may_lose_raw_rows(&request.table) {
         return Ok(None);
     }
     let table = request.table.name.clone();

@@ -54,6 +54,7 @@ const STATEMENTS: &[(&str, Parse)] = &[
     ("ALTER TABLE", table::alter),
     ("DROP TABLE", table::drop),
     ("OPTIMIZE TABLE", table::optimize),
+    ("ALTER DATABASE", table::alter_database),
     ("CONFIRM CLOCK", table::confirm_clock),
     ("CREATE MATERIALIZED VIEW", view::create),
     ("ALTER MATERIALIZED VIEW", view::alter),

@@ -90,7 +90,7 @@ fn assign(name: String, value: Option<String>) -> Command {
 /// `[SESSION] name {= | TO} value` or `[SESSION] TIME ZONE value`
 pub(super) fn set(parser: &mut DFParser) -> Result<Command> {
     if words(parser, "LOCAL") {
-        refuse!("each statement is a transaction of its own, so SET LOCAL would have no effect; leave out LOCAL");
+        refuse!("a setting lasts for the session, not for a transaction; leave out LOCAL");
     }
     words(parser, "SESSION");
     let name = name(parser)?;

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{parser, words};
 use crate::Result;
+use crate::budget::ByteCount;
 use crate::error::refuse;
 use crate::print::DURATION_UNITS;
 
@@ -89,6 +90,14 @@ impl Settings {
         match duration(text) {
             None => refuse!("{name} = {text:?} is not a length of time; write one such as '30 days' or '12 hours'"),
             length => Ok(length),
+        }
+    }
+
+    pub fn bytes(&self, name: &str) -> Result<Option<u64>> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        match ByteCount::parse(text) {
+            None => refuse!("{name} = {text:?} is not a size; write one such as '20 MB' or '4 GB'"),
+            Some(ByteCount(bytes)) => Ok(Some(bytes)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! `CREATE`, `ALTER`, `DROP` and `OPTIMIZE TABLE`, and `CONFIRM CLOCK`.
+//! `CREATE`, `ALTER`, `DROP` and `OPTIMIZE TABLE`, `ALTER DATABASE` and `CONFIRM CLOCK`.
 
 use datafusion::sql::parser::DFParser;
 use datafusion::sql::sqlparser::ast::{DataType, ExactNumberInfo};
@@ -12,11 +12,12 @@ use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Outcome, Result, view};
 
-const OPTIONS: [&str; 11] = [
+const OPTIONS: [&str; 12] = [
     "time",
     "order_by",
     "series",
     "retention",
+    "max_bytes",
     "keep_raw",
     "accept_past",
     "accept_future",
@@ -115,6 +116,7 @@ fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Res
     let mut table = table.order_by(settings.columns("order_by", &names)?);
     table.series = series(settings, &names)?;
     table.retention = settings.duration("retention")?;
+    table.max_bytes = settings.bytes("max_bytes")?;
     (table.accept_past, table.accept_future) = (settings.duration("accept_past")?, settings.duration("accept_future")?);
     let switch = |name, default| match settings.text(name).map(|text| text.to_ascii_lowercase().parse()) {
         Some(Err(_)) => refuse!("{name} is true or false"),
@@ -166,12 +168,15 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
         })
     } else if words(parser, "SET") {
         let lengths = ["retention", "accept_past", "accept_future"];
-        let settings = Settings::parse(parser, &[&lengths[..], &["other_fields", "series"]].concat())?;
+        let settings = Settings::parse(parser, &[&lengths[..], &["max_bytes", "other_fields", "series"]].concat())?;
         let [retention, past, future] =
             lengths.map(|name| settings.has(name).then(|| settings.duration(name)).transpose());
         let (retention, past, future) = (retention?, past?, future?);
         Box::new(move |table, def| {
             let names: Vec<_> = def.columns.iter().map(|column| &*column.name).collect();
+            if settings.has("max_bytes") {
+                table.set_max_bytes(settings.bytes("max_bytes")?)?;
+            }
             if settings.has("series") {
                 table.set_series(series(&settings, &names)?)?;
             }
@@ -226,4 +231,11 @@ pub(super) fn optimize(parser: &mut DFParser) -> Result<Command> {
 
 pub(super) fn confirm_clock(_: &mut DFParser) -> Result<Command> {
     Ok(change(|local| Ok(local.database.confirm_clock()?)))
+}
+
+/// `SET (max_bytes = size)`
+pub(super) fn alter_database(parser: &mut DFParser) -> Result<Command> {
+    expect(parser, "SET")?;
+    let max_bytes = Settings::parse(parser, &["max_bytes"])?.bytes("max_bytes")?;
+    Ok(change(move |local| Ok(local.database.set_max_bytes(max_bytes)?)))
 }

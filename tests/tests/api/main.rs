@@ -2,7 +2,9 @@
 #![cfg(test)]
 
 mod backfill;
+mod backups;
 mod batches;
+mod caps;
 mod cases;
 mod clocks;
 mod commits;
@@ -19,11 +21,13 @@ mod many_groups;
 mod metrics;
 mod no_raw_rows;
 mod operations;
+mod pages;
 mod planner;
 mod queries;
 mod real_files;
 mod retention;
 mod rows;
+mod rust_types;
 mod scene;
 mod schema_changes;
 mod spilling;

@@ -1,61 +1,15 @@
-//! Backup, statistics, tracing and closing.
+//! Statistics, async queries, tracing and closing.
 
 use std::fmt::{Debug, Write};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::mpsc;
+use std::sync::{Arc, Mutex};
 
-use furldb::{Database, Grain, IndexKind, Metric, Options, Query, Rollup, SourceKind, Timestamp};
+use furldb::{Grain, IndexKind, Metric, Options, Query, Rollup, SourceKind, Timestamp, col};
+use futures::executor::block_on;
 use tracing::span::{Attributes, Id, Record};
 
 use crate::scene::*;
-
-/// Events that are too many and too varied to live in the manifest.
-fn bulk(rows: u32) -> Vec<Event> {
-    (0..rows).map(|n| event(START + MINUTE * (n / 10), "a", scatter(n.into()) as i64 >> 8)).collect()
-}
-
-#[test]
-fn a_backup_of_a_live_database_holds_whole_commits() {
-    let (scene, events) = (Scene::with(t().rollup(hourly()), Options::default()), bulk(70_000));
-    scene.write(&events);
-    let (copies, done) = (tempfile::tempdir().unwrap(), AtomicBool::new(false));
-    let commit_pair = |position: u64| {
-        let mut transaction = scene.transaction();
-        transaction.append("t", &batch_of(&[event(START, "b", 1), event(day(1), "b", -1)])).unwrap();
-        transaction.add_positions("feed", position..position + 1).unwrap();
-        transaction.commit().unwrap();
-    };
-    commit_pair(0);
-    std::thread::scope(|scope| {
-        scope.spawn(|| (1..).take_while(|_| !done.load(SeqCst)).for_each(commit_pair));
-        let backups: furldb::Result<()> = (0..5).try_for_each(|n| scene.backup(copies.path().join(n.to_string())));
-        done.store(true, SeqCst);
-        backups.unwrap();
-    });
-    refused(scene.backup(copies.path()), &["is not empty"]);
-    drop(scene);
-    for n in 0..5 {
-        let copy = Database::open(copies.path().join(n.to_string())).unwrap();
-        let mut expected = events.clone();
-        expected.resize(events.len() + 2 * copy.position("feed").unwrap().unwrap() as usize, event(START, "b", 0));
-        assert_eq!(lines(&copy.query(&totals()).unwrap()), totals_of(&expected, |_| true));
-        copy.table("t").unwrap().append(&batch_of(&history(1))).unwrap();
-    }
-}
-
-#[cfg(unix)]
-#[test]
-fn a_backup_shares_its_segment_files_and_not_their_fate() {
-    use std::os::unix::fs::MetadataExt;
-    let (scene, events, copy) = (Scene::new(t()), bulk(70_000), tempfile::tempdir().unwrap());
-    scene.write(&events);
-    scene.backup(copy.path()).unwrap();
-    let is_shared = |file: &&std::path::PathBuf| file.metadata().unwrap().nlink() == 2;
-    assert_eq!(scene.files().iter().filter(is_shared).count(), 1);
-    scene.drop_table("t").unwrap();
-    assert_eq!(scene.files().iter().filter(is_shared).count(), 0);
-    assert_eq!(lines(&Database::open(copy.path()).unwrap().query(&totals()).unwrap()), totals_of(&events, |_| true));
-}
 
 #[test]
 fn statistics_describe_what_is_stored() {
@@ -137,4 +91,34 @@ fn closing_gives_up_the_work_that_is_left() {
     assert_eq!(scene.stats_of("r59").coverage, 0.0);
     assert_eq!(scene.stats().unwrap().failed_jobs, 0);
     assert_eq!(scene.rows(&totals()), totals_of(&events, |_| true));
+}
+
+#[test]
+fn an_async_query_gives_the_answer_or_the_error_of_a_plain_one() {
+    let (scene, events) = Scene::with_history(t().rollup(hourly()), 2);
+    let answers = block_on(futures::future::join_all((0..20).map(|_| scene.query_async(totals()))));
+    answers.into_iter().for_each(|answer| assert_eq!(lines(&answer.unwrap()), totals_of(&events, |_| true)));
+    refused(block_on(scene.query_async(Query::on("missing"))), &["missing"]);
+}
+
+#[test]
+fn dropping_an_async_query_stops_it() {
+    let scene = Scene::with(t(), Options::default().background_merges(false).threads(1));
+    scene.write(&bulk(100_000));
+    let (reached, has_started) = mpsc::sync_channel(1);
+    let may_go_on = Arc::new(Mutex::new(()));
+    let tested = Arc::new(AtomicU64::new(0));
+    let held = may_go_on.lock().unwrap();
+    let (gate, counter) = (may_go_on.clone(), tested.clone());
+    let future = scene.query_async(totals().filter(col("v").satisfies(move |_| {
+        _ = reached.try_send(());
+        drop(gate.lock());
+        counter.fetch_add(1, SeqCst) % 2 == 0
+    })));
+    has_started.recv().unwrap();
+    drop(future);
+    drop(held);
+    // The channel closes when the query is dropped.
+    has_started.iter().for_each(drop);
+    assert!(tested.load(SeqCst) < 100_000);
 }

@@ -54,6 +54,11 @@ pub fn history(days: u32) -> Vec<Event> {
     (0..days * 144 * 3).map(nth).collect()
 }
 
+/// Events that are too many and too varied to live in the manifest.
+pub fn bulk(rows: u32) -> Vec<Event> {
+    (0..rows).map(|n| event(START + MINUTE * (n / 10), "a", scatter(n.into()) as i64 >> 8)).collect()
+}
+
 pub fn array(array: impl furldb::arrow::array::Array + 'static) -> ArrayRef {
     Arc::new(array)
 }

@@ -2,11 +2,13 @@
 #![allow(clippy::unwrap_used, reason = "the helpers of tests fail as the tests do")]
 
 mod appender;
+mod archives;
 mod damage;
 mod disk;
 mod event_keys;
 mod failures;
 mod fixture;
+mod flaky_store;
 mod forge;
 mod forged;
 mod full_disk;

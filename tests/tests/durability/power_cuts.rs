@@ -14,10 +14,10 @@ type IsSkipped = fn(Call, &Path) -> bool;
 
 /// The disks that power cuts would have left.
 #[derive(Clone)]
-struct Cuts(Arc<Mutex<(Rng, Vec<SimulatedDisk>)>>);
+pub struct Cuts(Arc<Mutex<(Rng, Vec<SimulatedDisk>)>>);
 
 impl Cuts {
-    fn record(disk: &SimulatedDisk, seed: u64, is_skipped: IsSkipped) -> Self {
+    pub fn record(disk: &SimulatedDisk, seed: u64, is_skipped: IsSkipped) -> Self {
         let cuts = Self(Arc::new(Mutex::new((Rng::with_seed(seed), Vec::new()))));
         let recorder = cuts.clone();
         disk.set_hook(move |disk, call, path| {
@@ -34,7 +34,7 @@ impl Cuts {
         disks.push(disk.after_power_cut(random));
     }
 
-    fn take(&self) -> Vec<SimulatedDisk> {
+    pub fn take(&self) -> Vec<SimulatedDisk> {
         std::mem::take(&mut self.0.lock().unwrap().1)
     }
 }
@@ -107,6 +107,29 @@ fn half_a_backup_is_refused_and_can_be_made_again_and_a_whole_one_survives() {
         assert_holds(&open_copy(&cut).unwrap(), 0..20);
     }
     (0..20).for_each(|seed| assert_holds(&open_copy(&disk.after_power_cut(&mut Rng::with_seed(seed))).unwrap(), 0..20));
+}
+
+#[test]
+fn a_backup_that_is_being_renewed_is_the_old_or_the_new() {
+    let disk = SimulatedDisk::default();
+    let database = open_with_files(&disk);
+    commit(&database, 0..10).unwrap();
+    database.backup("/copy").unwrap();
+    commit(&database, 10..20).unwrap();
+    database.compact().unwrap();
+    commit(&database, 20..30).unwrap();
+    let cuts = Cuts::record(&disk, 1, |_, _| false);
+    database.backup("/copy").unwrap();
+    let open_copy = |disk: &SimulatedDisk| {
+        furldb::Database::open_with("/copy", Clock::default().options(disk).access(furldb::Access::ReadOnly)).unwrap()
+    };
+    for cut in cuts.take() {
+        let (rows, _) = totals(&open_copy(&cut), furldb::Routing::ForbidRollups).unwrap();
+        assert_holds(&open_copy(&cut), if rows == 10 { 0..10 } else { 0..30 });
+        open(&cut).backup("/copy").unwrap();
+        assert_holds(&open_copy(&cut), 0..30);
+    }
+    (0..20).for_each(|seed| assert_holds(&open_copy(&disk.after_power_cut(&mut Rng::with_seed(seed))), 0..30));
 }
 
 /// Cuts the power all through the first opening of the stored database of format 1, and its first commit. Returns the

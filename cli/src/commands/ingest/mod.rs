@@ -42,18 +42,13 @@ pub struct Ingest {
     #[arg(long)]
     as_numbers: bool,
     /// Commit the rows that have arrived this often, such as 1s, and not all at the end
-    #[arg(long, value_name = "INTERVAL", value_parser = interval)]
+    #[arg(long, value_name = "INTERVAL", value_parser = super::length_of_time)]
     commit_every: Option<Duration>,
     /// The megabytes for reading, for rows that are not yet written, and for merges
     #[arg(long, value_name = "MB", default_value_t = 256)]
     memory: usize,
     #[command(flatten)]
     options: furldb_read::Options,
-}
-
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let interval = text.parse::<jiff::SignedDuration>().ok().filter(jiff::SignedDuration::is_positive);
-    interval.map(|interval| interval.unsigned_abs()).ok_or("give a length of time, such as 1s, 500ms or 5m")
 }
 
 impl Ingest {

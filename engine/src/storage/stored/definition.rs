@@ -52,6 +52,8 @@ stored_struct! {
         series: Option<Vec<String>>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         primary_key: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_bytes: Option<u64>,
     }
 }
 

@@ -10,6 +10,7 @@ use super::definition::Schema;
 use crate::catalog::{SidecarId, SourceId};
 use crate::clock::{Leap, Marks};
 use crate::error::{Error, Result, invalid};
+use crate::storage::history::Term;
 use crate::storage::manifest::{self, Entry, TableId};
 use crate::storage::{SegmentFile, SegmentId};
 
@@ -20,7 +21,7 @@ const CBOR_DEPTH: usize = 8 * crate::limits::FILTER_DEPTH;
 #[derive(Serialize, Deserialize)]
 pub(in crate::storage) struct Head(u64, Vec<Edit>, Vec<(u64, usize)>);
 
-/// The number in each is a table's id. See [`manifest::Edit`] for what they do.
+/// The first number of most is a table's id. See [`manifest::Edit`] for what they do.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 enum Edit {
@@ -37,6 +38,10 @@ enum Edit {
     Marks(u64, i64, i64),
     Leaps(u64, Vec<(i64, i64, bool)>),
     Position(String, Positions),
+    Cap(u64, Option<Source>, i64),
+    MaxBytes(Option<u64>),
+    Term(u64, u64),
+    Counts(u64, u64),
 }
 
 /// Raw rows are no source at all.
@@ -178,6 +183,10 @@ impl Edit {
             Live::Position(name, range) => {
                 Self::Position(name.clone(), Positions { start: range.start, end: range.end })
             }
+            Live::Cap(table, source, time) => Self::Cap(table.0, Stored::store(source)?, *time),
+            Live::MaxBytes(max_bytes) => Self::MaxBytes(*max_bytes),
+            Live::Term(term) => Self::Term(term.token, term.after),
+            Live::Counts { restores, commits } => Self::Counts(*restores, *commits),
         })
     }
 }
@@ -209,6 +218,10 @@ impl Unloaded {
                 Live::Leaps(TableId(table), leaps.collect())
             }
             Edit::Position(name, Positions { start, end }) => Live::Position(name, start..end),
+            Edit::Cap(table, source, time) => Live::Cap(TableId(table), source.load()?, time),
+            Edit::MaxBytes(max_bytes) => Live::MaxBytes(max_bytes),
+            Edit::Term(token, after) => Live::Term(Term { token, after }),
+            Edit::Counts(restores, commits) => Live::Counts { restores, commits },
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::AmazonS3;
 use object_store::path::{self, Path};
 use object_store::{Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
@@ -49,12 +49,7 @@ impl Bucket {
     /// `address` is `BUCKET/PREFIX`. All else comes from the `AWS_` variables of the environment.
     pub fn connect(address: &str) -> Result<Self> {
         let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
-        let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-        // Without both, the client would go and ask a metadata service for credentials.
-        let keys = [AmazonS3ConfigKey::AccessKeyId, AmazonS3ConfigKey::SecretAccessKey];
-        if keys.iter().any(|key| builder.get_config_value(key).is_none_or(|value| value.is_empty())) {
-            fail!("s3://{address} needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
-        }
+        let builder = furldb_s3::bucket_from_env(bucket)?;
         Ok(Self { client: builder.build()?, prefix: Path::parse(prefix)?, runtime: Handle::try_current()? })
     }
 
