@@ -127,6 +127,22 @@ impl TryFrom<Value> for chrono::DateTime<chrono::Utc> {
     }
 }
 
+/// Its midnight in UTC, which is how a column of dates holds it.
+#[cfg(feature = "chrono")]
+impl From<chrono::NaiveDate> for Value {
+    fn from(date: chrono::NaiveDate) -> Self {
+        date.and_time(chrono::NaiveTime::MIN).and_utc().into()
+    }
+}
+
+/// Its midnight in UTC, which is how a column of dates holds it.
+#[cfg(feature = "jiff")]
+impl From<jiff::civil::Date> for Value {
+    fn from(date: jiff::civil::Date) -> Self {
+        time_of_nanos(date.duration_since(crate::value::EPOCH.date()).as_nanos())
+    }
+}
+
 #[cfg(feature = "jiff")]
 impl From<jiff::Timestamp> for Value {
     fn from(time: jiff::Timestamp) -> Self {
@@ -156,16 +172,21 @@ impl TryFrom<Value> for uuid::Uuid {
     type Error = Error;
 
     fn try_from(value: Value) -> Result<Self> {
-        let id = match &value {
-            Value::Bytes(bytes) => Self::from_slice(bytes).ok(),
-            Value::String(text) => text.parse().ok(),
-            _ => None,
-        };
-        fitting(&value, "a UUID", id)
+        value.uuid_bytes().map(Self::from_bytes)
     }
 }
 
 impl Value {
+    /// The UUID that it is, as bytes or as text.
+    pub fn uuid_bytes(&self) -> Result<[u8; 16]> {
+        let id = match self {
+            Self::Bytes(bytes) => uuid::Uuid::from_slice(bytes).ok(),
+            Self::String(text) => text.parse().ok(),
+            _ => None,
+        };
+        fitting(self, "a UUID", id.map(uuid::Uuid::into_bytes))
+    }
+
     /// What a column of strings takes it for, if it is a UUID.
     pub fn uuid_text(&self) -> Option<String> {
         #[cfg(feature = "uuid")]

@@ -40,6 +40,10 @@ pub enum ColumnType {
     Timestamp,
     /// Any JSON value, with the meaning of PostgreSQL's `jsonb`. As a [`Value`] it is a string of JSON text.
     Json,
+    /// A day of the calendar. It is held, computed with and given as a [`Value`] as the timestamp of its midnight in UTC.
+    Date,
+    /// A UUID. It is held, computed with and given as a [`Value`] as its 16 bytes, and taken as text too.
+    Uuid,
 }
 
 /// One value: a literal in a filter, or a cell of a row.
@@ -117,7 +121,17 @@ impl ColumnType {
     /// Whether codes are ordinals in a dictionary.
     #[inline]
     pub fn is_text(self) -> bool {
-        matches!(self, Self::String | Self::Bytes | Self::Json)
+        matches!(self, Self::String | Self::Bytes | Self::Json | Self::Uuid)
+    }
+
+    /// The type that states and expressions have for its values.
+    #[inline]
+    pub fn held_as(self) -> Self {
+        match self {
+            Self::Date => Self::Timestamp,
+            Self::Uuid => Self::Bytes,
+            other => other,
+        }
     }
 
     /// Whether values can be added up.
@@ -143,6 +157,8 @@ impl ColumnType {
             Self::Bytes => "BYTEA",
             Self::Timestamp => "TIMESTAMP",
             Self::Json => "JSONB",
+            Self::Date => "DATE",
+            Self::Uuid => "UUID",
         }
         .into()
     }
@@ -175,8 +191,8 @@ impl ColumnType {
             Self::UInt64 => Value::UInt64(code_to_unsigned(code)),
             Self::Decimal { scale, .. } => Value::Decimal { units: code.into(), scale },
             Self::Float64 => Value::Float64(code_to_float(code)),
-            Self::Timestamp => Value::Timestamp(code),
-            Self::Int64 | Self::String | Self::Bytes | Self::Json => Value::Int64(code),
+            Self::Timestamp | Self::Date => Value::Timestamp(code),
+            Self::Int64 | Self::String | Self::Bytes | Self::Json | Self::Uuid => Value::Int64(code),
         }
     }
 
@@ -188,7 +204,7 @@ impl ColumnType {
         let exact = |units: i128, exponent: i32| place_exact(units, exponent + i32::from(scale), offset);
         Ok(match (self, value) {
             (Self::Boolean, Value::Boolean(value)) => Place::At((*value).into()),
-            (Self::Timestamp, Value::Timestamp(micros)) => Place::At(*micros),
+            (Self::Timestamp | Self::Date, Value::Timestamp(micros)) => Place::At(*micros),
             (Self::Float64, Value::Float64(value)) => Place::At(float_to_code(*value)),
             (Self::Float64, Value::Int64(value)) => Place::At(float_to_code(*value as f64)),
             (Self::Float64, Value::UInt64(value)) => Place::At(float_to_code(*value as f64)),
@@ -246,6 +262,8 @@ impl fmt::Display for ColumnType {
             Self::Bytes => "bytes",
             Self::Timestamp => "timestamp",
             Self::Json => "json",
+            Self::Date => "date",
+            Self::Uuid => "uuid",
         })
     }
 }

@@ -59,22 +59,52 @@ pub(crate) fn alter(
     name: &str,
     change: impl FnOnce(&mut TableDef) -> Result<()>,
 ) -> Result<()> {
+    change_schema(runner, id, name, |old| {
+        let mut def = old.def().clone();
+        change(&mut def)?;
+        Schema::revise(Some(old), def)
+    })
+}
+
+/// Gives a table the schema that `change` makes of its own, in the table's turn.
+pub(crate) fn change_schema(
+    runner: &Runner,
+    id: TableId,
+    name: &str,
+    change: impl FnOnce(&Schema) -> Result<Schema>,
+) -> Result<()> {
     let engine = runner.writable()?;
     let now = engine.options.now();
     let outcome = engine.turns.during([id], || {
         let table = engine.store.current().table_with_id(id, name)?;
-        let mut def = table.schema.def().clone();
-        change(&mut def)?;
-        redefine(engine, &table, def, now)
+        redefine(engine, &table, change(&table.schema)?, now)
     });
     runner.wake();
     engine.store.folder.log_warnings();
     outcome
 }
 
-/// Gives `table` the definition `def`. The caller has the table's turn.
-fn redefine(engine: &Engine, table: &TableState, def: TableDef, now: i64) -> Result<()> {
-    let new = Schema::revise(Some(&table.schema), def)?;
+/// Renames a table. With `replaces`, any table that has the new name is dropped in the same commit.
+pub(crate) fn rename(runner: &Runner, id: TableId, name: &str, new_name: &str, replaces: bool) -> Result<()> {
+    let engine = runner.writable()?;
+    let replaced =
+        engine.store.current().table(new_name).ok().map(|other| other.id).filter(|&other| replaces && other != id);
+    engine.turns.during([id].into_iter().chain(replaced), || {
+        let mut writer = engine.store.writer()?;
+        let schema = writer.manifest().table_with_id(id, name)?.schema.with_name(new_name)?;
+        let mut edits = Vec::new();
+        match writer.manifest().table(new_name).ok().map(|other| other.id) {
+            None => {}
+            Some(other) if Some(other) == replaced => edits.push(Edit::Drop(other)),
+            Some(_) => invalid!("there is a table {new_name:?} already"),
+        }
+        edits.push(Edit::Define(id, schema.numbered));
+        writer.commit(&edits)
+    })
+}
+
+/// Gives `table` the schema `new`. The caller has the table's turn.
+fn redefine(engine: &Engine, table: &TableState, new: Schema, now: i64) -> Result<()> {
     let mut change = Redefinition {
         producer: engine.producer(),
         table,

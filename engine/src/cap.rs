@@ -18,6 +18,8 @@ const RELIEVED: f64 = 0.78;
 const FULL: f64 = 0.9;
 /// The newest raw rows keep this share, so that a table with no rollup has some rows whatever the others take.
 const RAW_RESERVE: f64 = 1.0 / 16.0;
+/// Raw rows that await their rollups are expected to add this many times their bytes.
+const ROLLUP_GROWTH: f64 = 3.0;
 /// A merge writes at most this share.
 pub(crate) const SEGMENT_SHARE: f64 = 1.0 / 32.0;
 
@@ -113,6 +115,16 @@ impl<'a> Cap<'a> {
 
     pub fn is_pressed(&self) -> bool {
         self.bytes as f64 > self.share(PRESSED)
+    }
+
+    /// Whether it could be full once its raw rows are rolled up. That is then done at once, so that no surprise piles up.
+    pub fn could_fill(&self) -> bool {
+        let waiting = self
+            .tables
+            .iter()
+            .flat_map(|table| table.source(SourceId::Raw).segments.iter().filter(|entry| !table.is_covered(entry)));
+        let growth = waiting.map(|entry| entry.bytes as f64).sum::<f64>() * ROLLUP_GROWTH;
+        self.bytes as f64 + growth > self.share(FULL)
     }
 
     pub fn is_full(&self) -> bool {

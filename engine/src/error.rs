@@ -66,7 +66,7 @@ pub enum Error {
     /// A [cap on the disk](crate::TableDef::max_bytes) is reached, and nothing more can be given up for new rows.
     #[error(
         "{} has reached its cap of {max_bytes} bytes, and holds only what must be kept (lookup tables, rollups with no \
-         grain, and the newest rows and buckets); raise max_bytes, or delete some of that",
+         grain, rows that are dated ahead of the clock, and the newest rows and buckets); raise max_bytes, or delete some of that",
         table.as_ref().map_or("the database".into(), |name| format!("table {name:?}"))
     )]
     Full {

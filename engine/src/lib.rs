@@ -57,8 +57,8 @@ pub use self::check::{CheckReport, Fault, Repair, RepairStep};
 pub use self::control::{Cancel, Memory, Reads, Reservation};
 pub use self::database::Database;
 pub use self::define::{
-    ColumnDef, CoveringIndex, EventKey, Expr, Filter, Metric, Operand, PathIndex, Rollup, SkippingIndex, TableDef,
-    When, col, lit, when,
+    ColumnDef, ColumnDefault, CoveringIndex, EventKey, Expr, Filter, Metric, Operand, PathIndex, Rollup, SkippingIndex,
+    TableDef, When, col, lit, when,
 };
 pub use self::error::{Error, Rejection, Result};
 pub use self::options::Options;

@@ -6,7 +6,10 @@ use std::time::Duration;
 use arrow_array::RecordBatch;
 use furldb_codecs::IndexKind;
 
-use crate::define::{ColumnDef, CoveringIndex, Filter, Metric, PathIndex, Rollup, SkippingIndex, TableDef};
+use crate::catalog::Schema;
+use crate::define::{
+    ColumnDef, ColumnDefault, CoveringIndex, Filter, Metric, PathIndex, Renaming, Rollup, SkippingIndex, TableDef,
+};
 use crate::error::{Error, Result, invalid};
 use crate::paths::PathStats;
 use crate::query::Snapshot;
@@ -213,6 +216,48 @@ impl Table {
     /// Sets how long raw rows are kept; `None` for ever. What has been purged does not come back.
     pub fn set_retention(&self, retention: Option<Duration>) -> Result<()> {
         self.add(|def| def.retention = retention)
+    }
+
+    /// Gives it another name, and returns its handle under that.
+    pub fn rename(self, name: &str) -> Result<Self> {
+        alter::rename(&self.intake.runner, self.id, &self.name, name, false)?;
+        Ok(Self::new(self.intake, self.id, name))
+    }
+
+    /// As [`Self::rename`], and drops any table that has that name in the same commit.
+    pub fn take_place_of(self, name: &str) -> Result<Self> {
+        alter::rename(&self.intake.runner, self.id, &self.name, name, true)?;
+        Ok(Self::new(self.intake, self.id, name))
+    }
+
+    /// Gives a column another name. Rollups, indexes and keys follow, and no row is rewritten.
+    pub fn rename_column(&self, from: &str, to: &str) -> Result<()> {
+        alter::change_schema(&self.intake.runner, self.id, &self.name, |old| {
+            old.with_column_renamed(Renaming { from, to })
+        })
+    }
+
+    /// Gives a rollup another name. It keeps its history.
+    pub fn rename_rollup(&self, from: &str, to: &str) -> Result<()> {
+        alter::change_schema(&self.intake.runner, self.id, &self.name, |old| old.with_rollup_renamed(from, to))
+    }
+
+    /// Adds a rollup, and drops any of the same name in the same commit. Where raw rows have expired, the new one keeps the
+    /// old one's history only if that has its dimensions and metrics.
+    pub fn replace_rollup(&self, rollup: Rollup) -> Result<()> {
+        alter::change_schema(&self.intake.runner, self.id, &self.name, |old| {
+            let mut def = old.def().clone();
+            def.rollups.retain(|other| other.name != rollup.name);
+            let without = Schema::revise(Some(old), def.clone())?;
+            Schema::revise(Some(&without), def.rollup(rollup))
+        })
+    }
+
+    /// Sets what later rows get that leave a column out; `None` for NULL.
+    pub fn set_default(&self, column: &str, default: Option<ColumnDefault>) -> Result<()> {
+        self.change("column", column, |def| {
+            def.columns.iter_mut().find(|other| other.name == column).map(|column| column.default = default).is_some()
+        })
     }
 
     /// Sets its [cap on the disk](TableDef::max_bytes); `None` for none. What has been given up does not come back.

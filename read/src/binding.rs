@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use furldb::plumbing::{arrow_field, is_json_field};
 use furldb::{ColumnDef, ColumnType, TableDef};
 
@@ -20,11 +20,30 @@ pub struct Target {
     pub(crate) other_fields: Option<usize>,
 }
 
+/// Marks the field of a column that the engine fills if a file lacks it.
+const HAS_DEFAULT: &str = "furl.has_default";
+
+/// A date is read as a time in no zone, and a UUID as text. The engine checks both.
+fn field_of(column: &ColumnDef) -> Field {
+    let mut field = match column.column_type {
+        ColumnType::Date => Field::new(&column.name, DataType::Timestamp(TimeUnit::Microsecond, None), true),
+        ColumnType::Uuid => arrow_field(&column.name, ColumnType::String),
+        of => arrow_field(&column.name, of),
+    };
+    if column.default.is_some() {
+        field.metadata_mut().insert(HAS_DEFAULT.into(), String::new());
+    }
+    field.with_nullable(column.nullable)
+}
+
+fn has_default(field: &Field) -> bool {
+    field.metadata().contains_key(HAS_DEFAULT)
+}
+
 impl Target {
     /// The columns of a table.
     pub fn of(table: &TableDef) -> Self {
-        let field = |column: &ColumnDef| arrow_field(&column.name, column.column_type).with_nullable(column.nullable);
-        let schema = Arc::new(Schema::new(table.columns.iter().map(field).collect::<Vec<_>>()));
+        let schema = Arc::new(Schema::new(table.columns.iter().map(field_of).collect::<Vec<_>>()));
         let place_of = |name: &String| table.columns.iter().position(|column| column.name == *name);
         Self { schema, time: place_of(&table.time), other_fields: table.other_fields.as_ref().and_then(place_of) }
     }
@@ -162,6 +181,7 @@ impl Binding {
             };
             match source {
                 Some(source) => columns.push(Bound { field: field.clone(), source }),
+                None if has_default(field) => {}
                 None if is_time => fail!(
                     "no column is named {:?}, the table's time: name one of {} with --time, or pass --at \
                      (a file without a header needs --columns, and one whose rows are in an array --rows)",
@@ -222,7 +242,8 @@ impl Binding {
         }
         let mut skipped = unused;
         skipped.retain(|name| !options.ignores(name));
-        let mut absent = target.names();
+        let without_default = target.schema.fields().iter().filter(|field| !has_default(field));
+        let mut absent: Vec<_> = without_default.map(|field| field.name().clone()).collect();
         if let Some(name) = &options.file_column {
             if find(&skipped, name).is_some() {
                 fail!("it has a column {name:?} of its own: give --file-column another name");

@@ -84,6 +84,10 @@ pub fn convert(cells: &[Cell], field: &Field, rules: Rules, options: &Options, p
         DataType::Decimal128(precision, scale) => {
             column.primitive::<Decimal128Type>(|_, text, marks| value::decimal(text, marks, precision, scale))
         }
+        DataType::Timestamp(TimeUnit::Microsecond, None) => {
+            let in_no_zone = Options { timezone: None, ..options.clone() };
+            column.primitive::<TimestampMicrosecondType>(|_, text, _| value::timestamp(text, rules.times, &in_no_zone))
+        }
         DataType::Timestamp(TimeUnit::Microsecond, _) => {
             column.primitive::<TimestampMicrosecondType>(|row, text, _| {
                 match value::timestamp(text, rules.times, options) {

@@ -55,6 +55,12 @@ impl Interrupt {
         self.0.lock().stop(furldb::Error::Cancelled);
     }
 
+    /// A handle that cancels only the latest statement, also after later ones have begun.
+    #[must_use]
+    pub fn of_latest(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.0.lock().clone())))
+    }
+
     /// The signal for a statement that starts now, and may take `timeout`.
     pub(crate) fn arm(&self, timeout: Option<Duration>) -> Result<Arc<Signal>> {
         let Some(timeout) = timeout else { return Ok(self.replace(Signal::default())) };

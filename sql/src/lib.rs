@@ -17,6 +17,7 @@
 //! A service that has a DataFusion session of its own builds it [`with_furl`] and registers a [`FurlSchema`].
 
 mod budget;
+pub mod catalog;
 mod copy;
 mod error;
 pub mod external;
@@ -25,6 +26,8 @@ mod interrupt;
 pub mod limits;
 mod outcome;
 pub mod output;
+mod permissions;
+mod plain_views;
 pub mod print;
 mod provider;
 mod rules;
@@ -44,9 +47,12 @@ pub use self::budget::{Budget, MemoryLimit};
 pub use self::error::{Error, Position, Result};
 pub use self::interrupt::Interrupt;
 pub use self::outcome::{Outcome, Rows};
+pub use self::permissions::Permissions;
 pub(crate) use self::provider::FurlTable;
 pub use self::provider::{FurlSchema, Local, Source, rows_read};
 pub use self::script::{first_statement, statements};
 pub use self::session::Session;
 pub use self::setup::with_furl;
+pub use self::statement::Parameter;
+pub use self::statement::describe::Prepared;
 pub use self::statement::names::with_distinct_names;

@@ -20,6 +20,12 @@ pub const NESTED_TESTS: usize = 8;
 pub const WRITTEN_OUT: usize = 10_000;
 /// The most grouping sets of one `GROUP BY`, as in PostgreSQL.
 pub const GROUPING_SETS: usize = 4096;
+/// The most parameters of a statement, as in PostgreSQL.
+pub const PARAMETERS: usize = 65_535;
+/// The most statements that a session keeps prepared by name.
+pub const PREPARED: usize = 1_000;
+/// The most plain views that one view reads, counted each time that it is read.
+pub const NESTED_VIEWS: usize = 32;
 
 /// A bound on the depth of what stands between a pair of brackets, or between `CASE` and `END`.
 #[derive(Default)]

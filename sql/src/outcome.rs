@@ -23,6 +23,8 @@ pub enum Outcome {
     Count(u64),
     /// An index over the files of an external table has been filled or refreshed.
     Refreshed(crate::external::Refreshed),
+    /// The rows of `COPY ... TO STDOUT`, and how they are to be written.
+    Copied(Rows, crate::output::CopyStyle),
     /// Any other statement has been carried out.
     Done,
 }

@@ -21,6 +21,8 @@ extensions_options! {
     pub struct FurlOptions {
         /// Whether the engine runs filters, aggregates, orders and limits. Without it DataFusion does, on raw rows.
         pub pushdown: bool, default = true
+        /// Whether an aggregate's range of times is widened to whole buckets, which outlive the raw rows.
+        pub widen_ranges: bool, default = false
         /// The most memory for one statement.
         pub memory_limit: MemoryLimit, default = MemoryLimit::default()
         /// How long a statement may take.
@@ -34,6 +36,10 @@ impl ConfigExtension for FurlOptions {
 
 pub(crate) fn pushes_down(config: &ConfigOptions) -> bool {
     config.extensions.get::<FurlOptions>().is_none_or(|options| options.pushdown)
+}
+
+pub(crate) fn widens_ranges(config: &ConfigOptions) -> bool {
+    config.extensions.get::<FurlOptions>().is_some_and(|options| options.widen_ranges)
 }
 
 /// Adds furl's functions, types and rules to a session that is being built. Call it after the builder has been given

@@ -47,10 +47,20 @@ impl Definition {
         }
     }
 
+    /// With the names that its table and that table's columns have now.
+    fn after_renames(self, table: &TableDef, rollup: &Rollup) -> Self {
+        let renamed =
+            crate::statement::with_present_names(&self.select, &self.from, &table.name, &rollup.renamed_columns);
+        match renamed {
+            Some([select, from]) => Self { select, from, ..self },
+            None => self,
+        }
+    }
+
     /// For a rollup that SQL did not make, this has its dimensions and then its bucket, named as the time column.
     fn of(table: &TableDef, rollup: &Rollup) -> Self {
         let stored = rollup.comment.as_deref().and_then(|comment| serde_json::from_str(comment).ok());
-        stored.map(Self::upgraded).unwrap_or_else(|| {
+        stored.map(|stored: Self| stored.upgraded().after_renames(table, rollup)).unwrap_or_else(|| {
             let sql = print::sql(table);
             if let Some((select, from)) = sql.edge_rows(rollup) {
                 return Self { select, from, metrics: rollup.metrics.len(), zone: Some("UTC".into()) };
@@ -152,6 +162,18 @@ pub(crate) fn check_name_is_free(tables: &[Arc<TableDef>], name: &str) -> Result
 /// A view is read in furl's own dialect, whatever the settings of the session that selects from it.
 static PLANNER: LazyLock<SessionState> = LazyLock::new(|| Session::builder().build());
 
+/// What plans a view's query on these `tables`, in `zone`.
+pub(crate) fn planner(tables: Arc<dyn SchemaProvider>, zone: &str) -> Result<SessionState> {
+    let mut planner = if zone == "UTC" { PLANNER.clone() } else { zone::changed(&PLANNER, zone) };
+    let names = &PLANNER.config_options().catalog;
+    let catalog = MemoryCatalogProvider::new();
+    catalog.register_schema(&names.default_schema, tables)?;
+    let catalogs = MemoryCatalogProviderList::new();
+    catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
+    planner.register_catalog_list(Arc::new(catalogs));
+    Ok(planner)
+}
+
 /// The view of a rollup, over the times for which that is kept.
 pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rollup: &Rollup) -> Result<ViewTable> {
     let start = source.view_start(&table.name, &rollup.name)?;
@@ -163,14 +185,9 @@ pub(crate) async fn provider(source: Arc<dyn Source>, table: &Arc<TableDef>, rol
     rows.request.filters.extend(rollup.filter.iter().filter(|_| is_old).cloned());
     let own_zone = zone(table, rollup);
     let rows = zone::table_in(&rows, &own_zone);
-    let mut planner = if own_zone == "UTC" { PLANNER.clone() } else { zone::changed(&PLANNER, &own_zone) };
-    let names = &PLANNER.config_options().catalog;
-    let (catalogs, catalog, schema) =
-        (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new(), MemorySchemaProvider::new());
+    let schema = MemorySchemaProvider::new();
     schema.register_table(table.name.clone(), Arc::new(rows))?;
-    catalog.register_schema(&names.default_schema, Arc::new(schema))?;
-    catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
-    planner.register_catalog_list(Arc::new(catalogs));
+    let planner = planner(Arc::new(schema), &own_zone)?;
 
     let statement = crate::statement::parser(&query(table, rollup))?.parse_statement()?;
     let plan = stack::for_depth(usize::MAX, plan_view(&planner, statement)).await?;

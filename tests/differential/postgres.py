@@ -16,8 +16,11 @@ _SETTINGS = "-c listen_addresses= -c fsync=off -c jit=off -c timezone=UTC -c sta
 
 
 class Postgres:
-    def __init__(self, socket_folder: Path) -> None:
-        self._connection = pq.PGconn.connect(f"host={socket_folder} user=postgres client_encoding=UTF8".encode())
+    """A connection to any server of PostgreSQL's protocol."""
+
+    def __init__(self, where: str) -> None:
+        self.address = f"{where} user=postgres client_encoding=UTF8"
+        self._connection = pq.PGconn.connect(self.address.encode())
         if self._connection.status != pq.ConnStatus.OK:
             raise SystemExit(f"cannot connect to PostgreSQL: {self._connection.get_error_message()}")
         self._connection.notice_handler = lambda _: None
@@ -75,7 +78,7 @@ def server() -> Iterator[Postgres]:
         call("initdb", "--username=postgres", "--auth=trust", "--no-sync", *locale)
         call("pg_ctl", "start", "--wait", "--log", str(folder / "log"), "--options", f"-k {folder} {_SETTINGS}")
         try:
-            connection = Postgres(folder)
+            connection = Postgres(f"host={folder}")
             yield connection
             connection.close()
         finally:

@@ -31,6 +31,7 @@ pages! {
 pages! {
     sql: "docs/sql.md",
     cluster: "docs/cluster.md",
+    postgres: "docs/postgres.md",
 }
 
 /// A database whose table `readings` has three days of minute readings from three devices, and its folder.

@@ -39,7 +39,9 @@ impl Check {
             (true, _) => Ok(()),
             (false, true) => fail!("the database is still damaged; restore it from a backup"),
             (false, false) => {
-                fail!("the database is damaged; see what --repair would lose, if anything, or restore it from a backup")
+                fail!(
+                    "the database is damaged; see what --repair would lose, if anything, or restore it from a backup; a backup is mended by backing up into it again"
+                )
             }
         }
     }

@@ -51,7 +51,7 @@ impl Inspect {
             writeln!(out, "{}", heading(&stats)).map_err(Error::output)?;
             let grids = [overview(&stats), columns(&table, &stats)].into_iter();
             for mut grid in
-                grids.chain(self.paths(&database.table(&table.name)?, &stats)?).chain(self.time_line(&stats))
+                grids.chain(self.paths(&database.table(&table.name)?, &stats)?).chain(self.time_line(&stats, &table))
             {
                 writeln!(out).map_err(Error::output)?;
                 grid.write(out)?;
@@ -100,10 +100,14 @@ impl Inspect {
     }
 
     /// A bar for each segment, from its first time to its last.
-    fn time_line(&self, table: &TableStats) -> Option<Grid> {
-        // A rollup with no grain covers all time, which would leave no room for the others.
-        let segments = || sources(table).flat_map(|source| &source.segments);
-        let times = || segments().map(|segment| &segment.times).filter(|times| *times.start() > Timestamp::MIN);
+    fn time_line(&self, table: &TableStats, definition: &TableDef) -> Option<Grid> {
+        // A rollup with no grain has no times of its own, so it is drawn across the table's.
+        let has_grain =
+            |source: &SourceStats| definition.rollups.iter().all(|it| it.name != source.name || it.grain.is_some());
+        let segments = || sources(table).filter(|source| has_grain(source)).flat_map(|source| &source.segments);
+        let times = || {
+            segments().map(|segment| &segment.times).chain(table.times.iter().filter(|_| segments().next().is_none()))
+        };
         let whole = *times().map(RangeInclusive::start).min()?..=*times().map(RangeInclusive::end).max()?;
         let name_width = sources(table).map(|source| source.name.chars().count()).max()?;
         let width = terminal::width().unwrap_or(100).saturating_sub(name_width + 40).max(42);
@@ -126,7 +130,13 @@ impl Inspect {
             }
             for segment in &segments[hidden..] {
                 let (id, rows) = (format!("{:08x}", segment.id), HumanCount(segment.rows).to_string());
-                grid.push([&source.name, &id, &rows, &size(segment.bytes), &bar(&segment.times, &whole, width)]);
+                grid.push([
+                    &source.name,
+                    &id,
+                    &rows,
+                    &size(segment.bytes),
+                    &bar(if has_grain(source) { &segment.times } else { &whole }, &whole, width),
+                ]);
             }
         }
         Some(grid)
@@ -145,7 +155,12 @@ fn heading(table: &TableStats) -> String {
     let bytes = sources(table).map(|source| source.bytes).sum();
     let mut heading = format!("table {}: {}, {}", escaped(&table.name), counted(table.raw.rows, "row"), size(bytes));
     if let Some(times) = &table.times {
-        heading += &format!(", {} to {}", utc_text(times.start().micros()), utc_text(times.end().micros()));
+        let kept_from = sources(table).map(|source| source.complete_from).min().filter(|from| times.contains(from));
+        heading += &format!(
+            ", {} to {}",
+            utc_text(kept_from.unwrap_or(*times.start()).micros()),
+            utc_text(times.end().micros())
+        );
     }
     if table.purge_is_held {
         heading +=

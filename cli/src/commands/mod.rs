@@ -6,6 +6,7 @@ mod check;
 mod ingest;
 mod inspect;
 mod restore;
+mod serve;
 mod sql;
 mod worker;
 
@@ -25,6 +26,7 @@ pub enum Command {
     Inspect(inspect::Inspect),
     Backup(backup::Backup),
     Restore(restore::Restore),
+    Serve(serve::Serve),
     Worker(worker::Worker),
     Check(check::Check),
 }
@@ -37,6 +39,7 @@ impl Command {
             Self::Inspect(command) => command.run(),
             Self::Backup(command) => command.run(),
             Self::Restore(command) => command.run(),
+            Self::Serve(command) => command.run(),
             Self::Worker(command) => command.run(),
             Self::Check(command) => command.run(),
         }

@@ -57,7 +57,7 @@ fn a_follower_ships_what_another_process_commits_until_it_is_told_to_stop() {
     assert_eq!(notes.next().unwrap().unwrap(), "following db");
     let before = furldb::Timestamp::now().to_string();
     folder.csv(ONE_MORE);
-    eventually(|| folder.succeed(&["check", "archive"]).0.contains("4,001 rows"));
+    eventually(|| folder.succeed(&["check", "archive"]).0.contains("4001 rows"));
     folder.csv(ONE_MORE);
     Command::new("kill").arg(follower.id().to_string()).status().unwrap();
     assert!(follower.wait().unwrap().success());

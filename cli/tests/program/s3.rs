@@ -185,7 +185,7 @@ fn an_archive_is_written_checked_restored_and_taken_over() {
     let options = furldb::ShipOptions::default().interval(Duration::from_hours(1));
     let shipper = database.ship(&archive, options).expect("a shipper");
     shipper.wait(crate::PATIENCE).expect("a round");
-    assert!(furl(&["check", ARCHIVE]).expect("a check").contains("4,001 rows"));
+    assert!(furl(&["check", ARCHIVE]).expect("a check").contains("4001 rows"));
 
     furl(&["restore", ARCHIVE, "new"]).expect("a restore");
     assert_eq!(admin::total(&folder, "new"), 4001);

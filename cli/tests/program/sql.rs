@@ -134,7 +134,9 @@ fn ctrl_c_ends_a_script() {
 
 #[test]
 fn an_error_cannot_drive_the_terminal() {
-    let message = Folder::new().fail(&["sql", "db", "SELECT * FROM \"\u{1b}[2J\""]);
+    let folder = Folder::new();
+    folder.csv(CREATE);
+    let message = folder.fail(&["sql", "db", "SELECT * FROM \"\u{1b}[2J\""]);
     assert!(message.contains("[2J") && !message.contains('\u{1b}'), "{message:?}");
 }
 

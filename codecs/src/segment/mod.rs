@@ -63,7 +63,7 @@ impl From<ColumnType> for Layout {
     fn from(column_type: ColumnType) -> Self {
         match column_type {
             ColumnType::Float64 => Self::Floats,
-            ColumnType::String | ColumnType::Bytes | ColumnType::Json => Self::Text,
+            _ if column_type.is_text() => Self::Text,
             _ => Self::Integers,
         }
     }

@@ -28,10 +28,13 @@ impl Schema {
         let typed = match expr.form() {
             Form::Column(name) => {
                 let (id, column) = self.column(name)?;
-                let value = Typed::column(id, column.column_type, column.nullable);
+                let value = Typed::column(id, column.column_type.held_as(), column.nullable);
                 Ok(if value.of == ColumnType::Json { Typed::document(value) } else { value })
             }
             Form::Literal(value) => Typed::literal(value),
+            Form::Call(Operation::Cast(to), _) if to.held_as() != *to => {
+                invalid!("{expr}: nothing can be cast to {to}")
+            }
             Form::Call(operation, arguments) => {
                 let arguments = arguments.iter().map(|argument| self.bind_operand(argument));
                 Typed::call(*operation, arguments.collect::<Result<_>>()?)
@@ -59,7 +62,7 @@ impl Schema {
         let table = &look_up.table;
         let keys = look_up.keys.iter().map(|key| self.bind_operand(key)).collect::<Result<Vec<_>>>()?;
         let Some(Found { key_types, of, mapping }) = &look_up.found else {
-            let Some(of) = look_up.of else {
+            let Some(of) = look_up.of.map(ColumnType::held_as) else {
                 invalid!("table {table:?} can be looked up only by a query or a delete on one database");
             };
             let nothing = Typed::look_up(keys, &Arc::new(Mapping::of_rows(Vec::new(), 0)?), of);
@@ -73,7 +76,7 @@ impl Schema {
             let given = listed(&Vec::from_iter(keys.iter().map(|key| key.of)));
             invalid!("the primary key of table {table:?} is ({}), and it is looked up by ({given})", listed(key_types));
         }
-        Ok(Typed::look_up(keys, mapping, *of))
+        Ok(Typed::look_up(keys, mapping, of.held_as()))
     }
 
     /// A condition as a boolean. One that is never unknown has the form of `CASE WHEN c THEN true ELSE false END`.
@@ -118,15 +121,16 @@ impl Schema {
     pub(super) fn hll_precision_of(&self, expr: &Expr) -> Option<u8> {
         self.def().find_column(expr.as_column()?)?.hll_precision
     }
-}
 
-/// The type that a result shows an expression in. A cast to a decimal keeps its precision.
-pub(crate) fn shown_type(expr: &Expr, typed: &Typed) -> ColumnType {
-    match expr.form() {
-        Form::Call(Operation::Cast(to), _) => *to,
-        Form::LookUp(LookUp { found: Some(found), .. }) => found.of,
-        Form::LookUp(LookUp { of: Some(of), .. }) => *of,
-        _ => typed.of,
+    /// The type that a result shows an expression in, whose values are `held` as this. A cast to a decimal keeps its precision.
+    pub fn shown_type(&self, expr: &Expr, held: ColumnType) -> ColumnType {
+        match expr.form() {
+            Form::Column(name) => self.def().find_column(name).map_or(held, |column| column.column_type),
+            Form::Call(Operation::Cast(to), _) => *to,
+            Form::LookUp(LookUp { found: Some(found), .. }) => found.of,
+            Form::LookUp(LookUp { of: Some(of), .. }) => *of,
+            _ => held,
+        }
     }
 }
 

@@ -72,7 +72,8 @@ impl Schema {
             let passing = of_sort_keys(test).and_then(|test| self::passing(ColumnType::Bytes, &test));
             return Ok(BoundTest::Values(tested.comparable().expression, passing.map_err(|error| blame(expr, error))?));
         }
-        let passing = passing(tested.of)?;
+        let is_uuid = self.shown_type(expr, tested.of) == ColumnType::Uuid;
+        let passing = passing(if is_uuid { ColumnType::Uuid } else { tested.of })?;
         if tested.bounds.is_wide() {
             let is_narrow = |value: &Value| match tested.of.place(value) {
                 Ok(Place::At(code) | Place::After(code)) => i64::MIN < code && code < i64::MAX - 1,
@@ -148,7 +149,7 @@ fn literals(test: &Test) -> &[Value] {
 
 /// `value`, or for a timestamp column the instant that its text spells.
 pub(crate) fn time_literal(of: ColumnType, value: &Value) -> Result<Option<Value>> {
-    match (of, value) {
+    match (of.held_as(), value) {
         (ColumnType::Timestamp, Value::String(text)) => Ok(Some(text.parse::<Timestamp>()?.into())),
         (ColumnType::Timestamp, Value::Int64(_) | Value::UInt64(_) | Value::Float64(_)) => {
             invalid!(
@@ -167,6 +168,7 @@ pub(super) fn text(of: ColumnType, value: &Value) -> Result<Vec<u8>> {
     match (of, value) {
         (ColumnType::String | ColumnType::Bytes, Value::String(text)) => Ok(text.clone().into_bytes()),
         (ColumnType::Bytes, Value::Bytes(bytes)) => Ok(bytes.clone()),
+        (ColumnType::Uuid, _) => Ok(value.uuid_bytes()?.into()),
         (ColumnType::String, _) if let Some(text) = value.uuid_text() => Ok(text.into_bytes()),
         _ if of.is_text() => invalid!("{value} is not a value of type {of}"),
         _ => invalid!("{value} cannot be compared as text with values of type {of}"),
@@ -219,7 +221,7 @@ fn passing(of: ColumnType, test: &Test) -> Result<Values> {
                     (ColumnType::String | ColumnType::Json, _) => {
                         Value::String(String::from_utf8_lossy(bytes).into_owned())
                     }
-                    (ColumnType::Bytes, _) | (_, None) => Value::Bytes(bytes.into()),
+                    (ColumnType::Bytes | ColumnType::Uuid, _) | (_, None) => Value::Bytes(bytes.into()),
                     (_, Some(code)) => of.value_of(i64::from_le_bytes(*code)),
                 })
             });

@@ -23,6 +23,7 @@ use crate::error::Result;
 /// assert!(!status.may_pass_between(&200.into(), &304.into())?);
 /// # Ok::<(), furldb::Error>(())
 /// ```
+#[expect(clippy::large_enum_variant, reason = "most are tests of a column, and there are few")]
 pub enum Conditions {
     /// Each of these holds; true if there are none.
     All(Vec<Conditions>),

@@ -5,6 +5,7 @@ mod bind_filter;
 mod bind_metric;
 pub(crate) mod conditions;
 mod covering;
+mod rename;
 mod revise;
 mod rollup;
 mod row_set;
@@ -16,7 +17,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub(crate) use self::validate::check_max_bytes;
-pub(crate) use bind_expr::shown_type;
 pub use bind_expr::{Checked, Checker};
 pub(crate) use bind_filter::time_literal;
 pub use bind_metric::bloom_hash;

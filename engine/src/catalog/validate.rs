@@ -49,6 +49,7 @@ pub(super) fn table(def: &TableDef) -> Result<()> {
     format(def)?;
     sidecars(def)?;
     keys(def)?;
+    def.columns.iter().try_for_each(crate::rows::rules::check_default)?;
     let used = def.indexes.iter().map(|index| &index.column).chain(def.event_key.iter().flat_map(|key| &key.columns));
     if let Some(name) = used.chain(&def.order_by).find(|name| def.find_column(name).is_none()) {
         invalid!("table {:?} is sorted, indexed or keyed by {name:?}, which is not one of its columns", def.name);
@@ -90,7 +91,7 @@ fn keys(def: &TableDef) -> Result<()> {
     {
         invalid!(
             "table {name:?} has no time column, so it can have no rollup, covering index, retention, accepted times, \
-             event key or series"
+             event key or series; make it with one, in SQL by WITH (time = 'column')"
         );
     }
     check_max_bytes(def.max_bytes)?;

@@ -108,7 +108,8 @@ impl Differences {
 
 fn describe(column: &ColumnDef) -> String {
     let images = column.hll_precision.map(|bits| format!(" of HLL images at precision {bits}")).unwrap_or_default();
-    format!("{}{images}{}", column.column_type, if column.nullable { "" } else { " not null" })
+    let default = column.default.as_ref().map(|default| format!(" with the default {default:?}")).unwrap_or_default();
+    format!("{}{images}{}{default}", column.column_type, if column.nullable { "" } else { " not null" })
 }
 
 /// The retention or cap that keeps more; `None` is no limit.
@@ -131,7 +132,7 @@ impl TableDef {
             &declared.columns,
             |column| format!("column {:?}", column.name),
             |found, name, stored, declared| {
-                if stored != declared {
+                if !same(stored, declared) {
                     found.0.push(format!("{name} is {} but is declared as {}", describe(stored), describe(declared)));
                 }
             },
@@ -172,6 +173,11 @@ impl TableDef {
     /// shortened, since `declared` may come from an older version of the service.
     pub(crate) fn absorb(&mut self, declared: &Self) {
         add_missing(&mut self.columns, &declared.columns, |old, new| old.name == new.name);
+        for stored in &mut self.columns {
+            if let Some(default) = declared.find_column(&stored.name).and_then(|declared| declared.default.clone()) {
+                stored.default = Some(default);
+            }
+        }
         add_missing(&mut self.indexes, &declared.indexes, |old, new| {
             old.column == new.column && old.kind.name() == new.kind.name()
         });
@@ -201,7 +207,10 @@ impl TableDef {
             let was_dropped = dropped.contains(&column.name);
             column.nullable |= was_dropped;
             match self.columns.iter().position(|stored| stored.name == column.name) {
-                Some(at) => place = at + 1,
+                Some(at) => {
+                    column.default = column.default.take().or_else(|| self.columns[at].default.clone());
+                    place = at + 1;
+                }
                 None if was_dropped => {
                     self.columns.insert(place, column.clone());
                     place += 1;

@@ -33,6 +33,9 @@ pub struct Rollup {
     pub retention: Option<Duration>,
     /// Any text, which the engine stores and ignores. SQL keeps a view's definition here.
     pub comment: Option<String>,
+    /// The columns that have been renamed since it got its comment: their names then, and now.
+    #[serde(default)]
+    pub renamed_columns: BTreeMap<String, String>,
 }
 
 impl Rollup {
@@ -48,6 +51,7 @@ impl Rollup {
             filter: None,
             retention: None,
             comment: None,
+            renamed_columns: BTreeMap::new(),
         }
     }
 

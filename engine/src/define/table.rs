@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use furldb_codecs::{ColumnType, IndexKind};
+use furldb_codecs::{ColumnType, IndexKind, Value};
 use serde::{Deserialize, Serialize};
 
 use super::{CoveringIndex, Expr, Rollup, col, names};
@@ -77,6 +77,33 @@ pub struct ColumnDef {
     pub nullable: bool,
     /// Set for a column of DataSketches HLL images: the precision that they are unioned at.
     pub hll_precision: Option<u8>,
+    /// What a new row gets that leaves the column out; `None` for NULL.
+    #[serde(default)]
+    pub default: Option<ColumnDefault>,
+}
+
+/// What a column gets where a row or a batch does not name it. One that gives it NULL keeps that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ColumnDefault {
+    /// A constant.
+    Value(Value),
+    /// The time of the append. In a column of dates, that day in UTC.
+    Now,
+    /// A new random UUID for each row.
+    RandomUuid,
+}
+
+impl ColumnDefault {
+    /// Its value for one row of a column of type `of`.
+    pub(crate) fn value(&self, of: ColumnType, now: i64) -> Value {
+        match self {
+            Self::Value(constant) => constant.clone(),
+            Self::Now if of == ColumnType::Date => Value::Timestamp(now - now.rem_euclid(crate::rows::DAY_MICROS)),
+            Self::Now => Value::Timestamp(now),
+            Self::RandomUuid => uuid::Uuid::new_v4().to_string().into(),
+        }
+    }
 }
 
 /// A skipping index on one column.
@@ -129,7 +156,7 @@ pub struct EventKey {
 impl ColumnDef {
     /// A nullable column.
     pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
-        Self { name: name.into(), column_type, nullable: true, hll_precision: None }
+        Self { name: name.into(), column_type, nullable: true, hll_precision: None, default: None }
     }
 }
 
@@ -223,6 +250,16 @@ impl TableDef {
     /// Adds a column that refuses NULL.
     pub fn required_column(self, name: impl Into<String>, column_type: ColumnType) -> Self {
         self.push(ColumnDef { nullable: false, ..ColumnDef::new(name, column_type) })
+    }
+
+    /// Gives a default to a column that has been added already.
+    ///
+    /// # Panics
+    /// If it has no such column.
+    pub fn default_for(mut self, column: &str, default: ColumnDefault) -> Self {
+        let found = self.columns.iter_mut().find(|other| other.name == column);
+        found.unwrap_or_else(|| panic!("add the column {column:?} before its default")).default = Some(default);
+        self
     }
 
     /// Adds a column of ready-made DataSketches HLL images, which [`Metric::approx_distinct`](crate::Metric::approx_distinct)

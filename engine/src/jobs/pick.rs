@@ -162,7 +162,8 @@ impl<'a> View<'a> {
             |entry: &&&Arc<Entry>| entry.has_rows_before(self.horizon) || entry.live_rows() * 8 <= entry.size.rows * 7;
         let rewrite =
             || self.free.iter().find(has_dead_rows).map(|&entry| (Work::Merge { outputs: 1 }, vec![entry.clone()]));
-        self.cover(|_| true).or_else(rewrite)
+        let awaits_cover = |entry: &&Arc<Entry>| entry.has_rows_before(self.horizon) && !self.is_covered(entry);
+        if self.free.iter().any(awaits_cover) { self.cover(|_| true) } else { rewrite() }
     }
 
     /// A segment that is worth writing again by itself: one that is mostly dead, holds rows that expired long ago, or
@@ -233,8 +234,14 @@ pub(super) fn next(engine: &Arc<Engine>, board: &Arc<Board>, asker: Asker, now: 
         let is_cut = cuts.iter().any(|edit| matches!(edit, Edit::Cap(table, ..) if *table == view.table.id));
         (is_cut && view.source == SourceId::Raw && is_free(clock_of(view.table.id))).then(|| (Work::Cut, Vec::new()))
     };
-    let finders: [&dyn Fn(&View) -> Found; 7] =
-        [&|view| view.expiry(), &upkeep, &relief, &cut, &|view| view.merge(), &cover, &|view| view.rewrite()];
+    let filling: Vec<_> = manifest.caps().filter(|cap| cap.is_pressed() || cap.could_fill()).collect();
+    let early_cover = |view: &View| {
+        if filling.iter().any(|cap| cap.covers(view.table.id)) { view.cover(|_| true) } else { None }
+    };
+    let finders: [&dyn Fn(&View) -> Found; 8] =
+        [&|view| view.expiry(), &upkeep, &relief, &cut, &early_cover, &|view| view.merge(), &cover, &|view| {
+            view.rewrite()
+        }];
     let (view, (work, inputs)) =
         finders.iter().find_map(|finder| views.iter().find_map(|view| Some((view, finder(view)?))))?;
     let mut job = Job::reserve(engine, board, &mut state, view, work, inputs);

@@ -10,6 +10,7 @@ use furldb_merge::scheduler::Scheduler;
 use super::board::Board;
 use super::pick::backlog;
 use super::source::JobSource;
+use crate::cap::Cap;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::limits;
@@ -78,6 +79,12 @@ impl Runner {
 
     /// Holds a writer back while a cap over `table` is full, and fails if no job can change that.
     fn wait_for_cap(&self, table: TableId, deadline: Option<Instant>) -> Result<()> {
+        // One job for each commit keeps pace with the writer, and does not make it wait for a whole backfill.
+        let is_behind = |cap: &Cap| cap.covers(table) && cap.could_fill();
+        let behind = self.engine.store.current().caps().find(is_behind).map(|cap| cap.owner());
+        if let Some(owner) = behind {
+            self.scheduler()?.run_one(owner).transpose()?;
+        }
         loop {
             let seen = self.board.jobs_ended();
             let manifest = self.engine.store.current();

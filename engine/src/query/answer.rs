@@ -113,9 +113,12 @@ impl fmt::Display for Answer {
                 .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
                 .collect::<String>()
         };
-        let cell = |value: &Value| if let Value::String(text) = value { plain(text) } else { value.to_string() };
+        let cell = |(value, field): (&Value, &arrow_schema::FieldRef)| match value {
+            Value::String(text) => plain(text),
+            _ => crate::rows::usual_text(value, field.data_type()).unwrap_or_else(|| value.to_string()),
+        };
         let mut lines = vec![schema.fields().iter().map(|field| plain(field.name())).collect::<Vec<_>>()];
-        lines.extend(self.values().iter().map(|row| row.iter().map(cell).collect()));
+        lines.extend(self.values().iter().map(|row| row.iter().zip(schema.fields()).map(cell).collect()));
         let widths: Vec<_> = (0..schema.fields().len())
             .map(|at| lines.iter().map(|line| line[at].chars().count()).max().unwrap_or(0))
             .collect();

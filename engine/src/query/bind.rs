@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use furldb_codecs::calendar::Buckets;
-use furldb_codecs::expression::Typed;
+use furldb_codecs::expression::{Expression, Typed};
 use furldb_codecs::filter::{Predicate, Spans};
 use furldb_codecs::{ColumnId, ColumnType};
 use furldb_merge::fold::GroupKey;
@@ -13,9 +13,9 @@ use super::Query;
 use super::builder::Group;
 use super::fill::Filling;
 use super::series::SeriesMetric;
-use crate::catalog::{BoundMetric, Need, Schema, shown_type};
+use crate::catalog::{BoundMetric, Need, Schema};
 use crate::define::metric::Function;
-use crate::define::{Expr, col};
+use crate::define::{Expr, Metric, col};
 use crate::error::{Result, invalid};
 use crate::limits;
 use crate::plan::{Demand, Routing, checks};
@@ -29,6 +29,8 @@ pub(super) enum Output {
     Halves { high: usize, low: usize, scale: u8 },
     /// It is read from the states of these needs.
     Metric(Vec<usize>, Reading),
+    /// It is the one value that this need has picked, which is shown in another type than it is held in.
+    Picked(usize, ColumnType),
     /// It is the count that is this need, but NULL where there are no rows at all.
     SumOfOnes(usize),
     /// It counts the distinct values of the key at this place; with a need, only those for which that counted a row.
@@ -107,6 +109,25 @@ fn stated_times(schema: &Schema, query: &Query, range: &Range<i64>) -> Result<Op
     }
     let times = Times::of(&Predicate::all(conditions), schema.time).range();
     Ok((times.start > i64::MIN && times.end < i64::MAX).then_some(times))
+}
+
+/// The type of a metric that picks one of the values of a column of dates or UUIDs.
+fn picked_type(schema: &Schema, metric: &Metric) -> Option<ColumnType> {
+    use Function::{AnyValue, ArgMax, ArgMin, First, Last, Max, Min};
+    let of = schema.def().find_column(metric.input.as_ref()?.as_column()?)?.column_type;
+    (of.held_as() != of && matches!(metric.function, Min | Max | First | Last | ArgMin | ArgMax | AnyValue))
+        .then_some(of)
+}
+
+/// The buckets of the time that a value is computed from.
+fn buckets_in<'a>(schema: &Schema, value: &'a Expression) -> Option<&'a Buckets> {
+    match (value.as_bucket(), value) {
+        (Some((times, buckets)), _) if *times == schema.time => Some(buckets),
+        (_, Expression::Call(call)) => {
+            call.arguments.iter().find_map(|argument| buckets_in(schema, &argument.expression))
+        }
+        _ => None,
+    }
 }
 
 /// The place of `item` in `list`, where it is added unless it is there.
@@ -245,7 +266,7 @@ impl Bound {
             let [high, low] = typed.halves().map(|half| place(self, half));
             Output::Halves { high, low, scale: typed.of.scale() }
         } else {
-            let of = shown_type(value, &typed);
+            let of = schema.shown_type(value, typed.of);
             Output::Column(place(self, typed), of)
         };
         self.outputs.push((value.name(), output));
@@ -300,6 +321,7 @@ impl Bound {
             let output = match counted {
                 Some(value) => Output::Distinct(place_value(self, value), needs.first().copied()),
                 None if sums_ones => Output::SumOfOnes(needs[0]),
+                None if let Some(of) = picked_type(schema, metric) => Output::Picked(needs[0], of),
                 None => Output::Metric(needs, reading),
             };
             self.outputs.push((metric.name(), output));
@@ -324,7 +346,7 @@ impl Bound {
     fn show_of_row(&mut self, schema: &Schema, value: &Expr) -> Result<()> {
         let mut typed = schema.bind_expr(value)?;
         let key = key_of(schema, &typed);
-        typed.of = shown_type(value, &typed);
+        typed.of = schema.shown_type(value, typed.of);
         let output = match self.demand.keys.iter().position(|other| *other == key) {
             Some(place) => Output::Column(place, typed.of),
             None if typed.expression == schema.time => Output::Metric(vec![0], Reading::Value),
@@ -356,7 +378,7 @@ impl Bound {
             .demand
             .keys
             .iter()
-            .filter_map(|key| key.buckets.as_ref())
+            .filter_map(|key| key.buckets.as_ref().or_else(|| buckets_in(schema, &key.value)))
             .max_by_key(|buckets| buckets.typical_micros());
         let usable = (0..schema.derived.len()).filter(|&place| checks::admit(schema, place, &self.demand).is_ok());
         let theirs = usable.filter_map(|place| schema.derived[place].timing().buckets());

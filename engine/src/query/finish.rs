@@ -71,6 +71,12 @@ impl Bound {
                 Output::SumOfOnes(need) => State::Count.finish(Reading::Value, &[&partial.columns[starts[*need]]]),
                 Output::Distinct(..) => State::Count.finish(Reading::Value, &Vec::from_iter(distinct_counts.next())),
                 Output::Metric(needs, reading) => self.demand.needs[needs[0]].state.finish(*reading, &of_needs(needs)),
+                Output::Picked(need, of) => {
+                    match self.demand.needs[*need].state.finish(Reading::Value, &of_needs(&[*need])) {
+                        Ok(Finished::Plain(_, values)) => Ok(Finished::Plain(*of, values)),
+                        other => other,
+                    }
+                }
                 Output::Field(place) => Ok(Finished::Plain(self.fields[*place].of, fields[*place].clone())),
                 Output::Series(place) => self.series[*place].read(partial, &of_needs(&self.series[*place].needs)),
             };

@@ -10,7 +10,6 @@ use furldb_merge::{Collector, Frame};
 
 use super::builder::Group;
 use super::{Query, Snapshot};
-use crate::catalog::shown_type;
 use crate::define::expr::Form;
 use crate::define::filter::{Node, Test};
 use crate::define::look_up::{Found, LookUp};
@@ -130,7 +129,7 @@ impl Snapshot {
         let values = columns.pop().unwrap_or_default();
         Ok(Found {
             key_types: keys.iter().map(|key| key.of).collect(),
-            of: shown_type(&wanted, &value),
+            of: schema.shown_type(&wanted, value.of),
             mapping: Arc::new(Mapping::new(columns, values)?),
         })
     }

@@ -153,7 +153,7 @@ impl Output {
             Self::Column(..) | Self::Halves { .. } => &[],
             Self::Field(_) => &[0],
             Self::Series(place) => &bound.series[*place].needs,
-            Self::SumOfOnes(need) => std::slice::from_ref(need),
+            Self::SumOfOnes(need) | Self::Picked(need, _) => std::slice::from_ref(need),
             Self::Metric(needs, _) => needs,
             Self::Distinct(_, need) => need.as_slice(),
         }

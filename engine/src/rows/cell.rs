@@ -9,7 +9,7 @@ use furldb_merge::Finished;
 
 use crate::error::Result;
 
-const DAY_MICROS: i64 = 86_400_000_000;
+pub(crate) const DAY_MICROS: i64 = 86_400_000_000;
 
 /// The microseconds of a time in `unit`, floored. One that is out of range stays so.
 #[inline(always)]
@@ -90,4 +90,13 @@ pub(crate) fn value_of(of: ColumnType, column: Column) -> Result<Value> {
     let rows = column.rows();
     let batch = super::export::batch([("", Finished::Plain(of, column))].into_iter(), rows)?;
     Ok(value_at(batch.column(0), 0).unwrap_or(Value::Null))
+}
+
+/// The text of a date or a UUID, which a [`Value`] alone does not show to be one.
+pub(crate) fn usual_text(value: &Value, stored: &DataType) -> Option<String> {
+    match (stored, value) {
+        (DataType::Date32, Value::Timestamp(_)) => Some(value.to_string().split_once('T')?.0.into()),
+        (DataType::FixedSizeBinary(16), Value::Bytes(bytes)) => Some(uuid::Uuid::from_slice(bytes).ok()?.to_string()),
+        _ => None,
+    }
 }

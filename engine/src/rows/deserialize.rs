@@ -3,12 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use arrow_array::RecordBatch;
+use arrow_schema::DataType;
 use furldb_codecs::Value;
 use serde::de::value::{Error as SerdeError, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::cell::value_at;
+use super::cell::{usual_text, value_at};
 use super::json::is_json_field;
 use crate::error::{Error, Result};
 
@@ -36,6 +37,7 @@ impl<'a> Row<'a> {
             column: field.name(),
             value: value_at(column, self.1),
             is_json: is_json_field(field),
+            stored: field.data_type(),
         })
     }
 }
@@ -76,6 +78,7 @@ struct Cell<'a> {
     value: Option<Value>,
     /// Whether a string is JSON text.
     is_json: bool,
+    stored: &'a DataType,
 }
 
 type JsonReader<'a> = serde_json::Deserializer<serde_json::de::IoRead<&'a [u8]>>;
@@ -181,6 +184,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         let visited = match self.value {
             _ if self.json().is_some() => return self.read_json(|json| json.deserialize_any(visitor)),
             None => Err(SerdeError::custom("furl has no such type")),
+            Some(ref value) if let Some(text) = usual_text(value, self.stored) => visitor.visit_string(text),
             Some(Value::Null) => {
                 visitor.visit_none().map_err(|_: SerdeError| SerdeError::custom("it is NULL; read it as an Option"))
             }
@@ -212,7 +216,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     fn deserialize_str<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, SerdeError> {
         if let Some(value @ (Value::Timestamp(_) | Value::Decimal { .. })) = &mut self.value {
-            *value = Value::String(value.to_string());
+            *value = Value::String(usual_text(value, self.stored).unwrap_or_else(|| value.to_string()));
         }
         self.is_json = self.json().is_some_and(|text| text.starts_with('"'));
         self.deserialize_any(visitor)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, RecordBatchOptions,
 };
-use arrow_array::{StringArray, TimestampMicrosecondArray, UInt64Array};
+use arrow_array::{Date32Array, FixedSizeBinaryArray, StringArray, TimestampMicrosecondArray, UInt64Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema, TimeUnit};
 use furldb_codecs::dictionary::Words;
@@ -30,6 +30,8 @@ pub fn arrow_type(of: ColumnType) -> DataType {
         ColumnType::Float64 => DataType::Float64,
         ColumnType::String | ColumnType::Json => DataType::Utf8,
         ColumnType::Bytes => DataType::Binary,
+        ColumnType::Date => DataType::Date32,
+        ColumnType::Uuid => DataType::FixedSizeBinary(16),
         ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
         _ => DataType::Null,
     }
@@ -100,7 +102,15 @@ fn array(column: Finished) -> Result<ArrayRef> {
         ColumnType::Timestamp => {
             Arc::new(TimestampMicrosecondArray::new(column.codes.into(), nulls).with_data_type(arrow_type(of)))
         }
+        ColumnType::Date => Arc::new(Date32Array::new(
+            column.codes.iter().map(|micros| (micros / super::DAY_MICROS) as i32).collect(),
+            nulls,
+        )),
         ColumnType::Bytes => Arc::new(bytes(column, nulls)?),
+        ColumnType::Uuid => Arc::new(
+            FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes(column, nulls)?.iter(), 16)
+                .map_err(malformed)?,
+        ),
         ColumnType::String | ColumnType::Json => {
             Arc::new(StringArray::try_from_binary(bytes(column, nulls)?).map_err(malformed)?)
         }

@@ -2,16 +2,17 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, RecordBatch, downcast_dictionary_array};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, RecordBatch, downcast_dictionary_array};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
 use furldb_codecs::dictionary::Interner;
 use furldb_codecs::json::Json;
 use furldb_codecs::value::{float_to_code, unsigned_to_code};
-use furldb_codecs::{ColumnType, Strings, kernels, vectorized};
+use furldb_codecs::{ColumnType, Strings, Value, kernels, vectorized};
 use furldb_merge::{Buffer, BufferColumn};
 
 use super::cell::{micros, raw_times, value_at};
@@ -19,7 +20,7 @@ use super::closed::ClosedTimes;
 use super::json::Converter;
 use super::rules::{Cell, Rules};
 use crate::catalog::Schema;
-use crate::define::ColumnDef;
+use crate::define::{ColumnDef, ColumnDefault};
 use crate::error::{Rejection, Result, invalid};
 use crate::limits;
 
@@ -50,9 +51,11 @@ fn is_convertible(data_type: &DataType, of: ColumnType) -> bool {
     use DataType::*;
     match (data_type, of) {
         (Dictionary(_, values), _) => !matches!(**values, Dictionary(..)) && is_convertible(values, of),
-        (Null, _) | (Boolean, ColumnType::Boolean) | (Timestamp(..) | Date32 | Date64, ColumnType::Timestamp) => true,
-        (Utf8 | LargeUtf8 | Utf8View, _) => of.is_text() || of == ColumnType::Timestamp,
-        (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => of == ColumnType::Bytes,
+        (Null, _)
+        | (Boolean, ColumnType::Boolean)
+        | (Timestamp(..) | Date32 | Date64, ColumnType::Timestamp | ColumnType::Date) => true,
+        (Utf8 | LargeUtf8 | Utf8View, _) => of.is_text() || of.held_as() == ColumnType::Timestamp,
+        (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => of.held_as() == ColumnType::Bytes,
         _ => data_type.is_numeric() && of.is_number(),
     }
 }
@@ -64,7 +67,11 @@ fn convert_whole(array: &ArrayRef, of: ColumnType) -> Option<Values> {
     }
     Some(match (array.data_type(), of) {
         (DataType::Null, _) => Values::Nulls,
-        (_, ColumnType::String | ColumnType::Bytes) => Values::Text(array.clone()),
+        (_, ColumnType::String | ColumnType::Bytes) | (DataType::FixedSizeBinary(16), ColumnType::Uuid) => {
+            Values::Text(array.clone())
+        }
+        (DataType::Date32, _) => each::<Date32Type>(array, |days| i64::from(days).saturating_mul(super::DAY_MICROS)),
+        (_, ColumnType::Date) => return None,
         (DataType::Boolean, _) => Values::Codes(array.as_boolean().values().iter().map(i64::from).collect()),
         (DataType::Timestamp(unit @ TimeUnit::Microsecond, _), _) => Values::Codes(raw_times(array, *unit).clone()),
         (DataType::Timestamp(unit, _), _) => {
@@ -143,7 +150,7 @@ impl Values {
 }
 
 impl Incoming {
-    /// Fails if the batch's columns do not suit the table. Columns are matched by name, and absent ones are null.
+    /// Fails if the batch's columns do not suit the table. Columns are matched by name, and absent ones get their defaults.
     pub fn new(schema: &Schema, batch: &RecordBatch, now: i64, closed: &ClosedTimes) -> Result<Self> {
         let (def, rows) = (schema.def(), batch.num_rows());
         let mut arrays = vec![None; def.columns.len()];
@@ -170,6 +177,12 @@ impl Incoming {
                 _ if of == ColumnType::Json && (array.is_some() || !others.is_empty()) => {
                     incoming.add_json(Converter::new(array, others), rows, column)
                 }
+                None if let Some(default) = &column.default => {
+                    let values = incoming
+                        .one_by_one(rows, &Rules::new(def, column, now, closed), |_| Some(default.value(of, now)));
+                    let is_null = *default == ColumnDefault::Value(Value::Null);
+                    incoming.columns.push((if is_null { Values::Nulls } else { values }, None));
+                }
                 None if column.nullable => incoming.columns.push((Values::Nulls, None)),
                 None => invalid!("the batch lacks column {name:?}, which cannot be null"),
                 Some(array) if is_convertible(array.data_type(), of) => {
@@ -188,24 +201,45 @@ impl Incoming {
 
     fn add_column(&mut self, array: &ArrayRef, rows: usize, rules: &Rules) {
         let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
-        let whole = convert_whole(array, rules.column.column_type);
+        let may_have_nulls = nulls.is_none() || rules.column.nullable;
+        let values = match convert_whole(array, rules.column.column_type) {
+            Some(whole) if may_have_nulls && whole.surely_fit(rules) => whole,
+            whole => {
+                let checked = self.one_by_one(rows, rules, |row| value_at(array, row));
+                whole.unwrap_or(checked)
+            }
+        };
+        self.columns.push((values, nulls));
+    }
+
+    /// Checks and converts the value of each row, and rejects the rows whose values do not fit.
+    fn one_by_one(&mut self, rows: usize, rules: &Rules, value_of: impl Fn(usize) -> Option<Value>) -> Values {
+        let of = rules.column.column_type;
         let mut codes = Vec::new();
-        if !whole.as_ref().is_some_and(|values| values.surely_fit(rules)) || (nulls.is_some() && !rules.column.nullable)
-        {
-            codes.resize(rows, 0);
-            for (row, slot) in codes.iter_mut().enumerate() {
-                let value = value_at(array, row);
-                match value
-                    .as_ref()
-                    .map_or_else(|| Err("a number of more than 38 digits".into()), |value| rules.cell(value))
-                {
-                    Ok(Cell::Code(code)) => *slot = code,
-                    Ok(_) => {}
-                    Err(reason) => self.rejections.push(Rejection { row, column: rules.column.name.clone(), reason }),
-                }
+        let mut texts = Strings::default();
+        for row in 0..rows {
+            let value = value_of(row);
+            let cell =
+                value.as_ref().map_or_else(|| Err("a number of more than 38 digits".into()), |value| rules.cell(value));
+            let cell = cell.unwrap_or_else(|reason| {
+                self.rejections.push(Rejection { row, column: rules.column.name.clone(), reason });
+                Cell::Null
+            });
+            match cell {
+                Cell::Code(code) => codes.push(code),
+                Cell::Bytes(bytes) => texts.push(bytes),
+                Cell::Json(bytes) | Cell::Made(bytes) => texts.push(&bytes),
+                Cell::Null if of.is_text() => texts.push(&[]),
+                Cell::Null => codes.push(0),
             }
         }
-        self.columns.push((whole.unwrap_or_else(|| Values::Codes(codes.into())), nulls));
+        match of {
+            ColumnType::Json => Values::Json(texts),
+            _ if of.is_text() => {
+                Values::Text(Arc::new(LargeBinaryArray::from_iter_values((0..rows).map(|row| texts.get(row)))))
+            }
+            _ => Values::Codes(codes.into()),
+        }
     }
 
     fn add_json(&mut self, mut converter: Converter, rows: usize, column: &ColumnDef) {

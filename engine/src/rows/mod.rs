@@ -9,5 +9,5 @@ pub(crate) mod json;
 pub(crate) mod rules;
 pub(crate) mod serialize;
 
-pub(crate) use cell::{value_at, value_of, values_at};
+pub(crate) use cell::{DAY_MICROS, usual_text, value_at, value_of, values_at};
 pub use deserialize::rows_of;

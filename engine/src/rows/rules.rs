@@ -21,8 +21,8 @@ pub(crate) enum Cell<'a> {
     Bytes(&'a [u8]),
     /// Canonical text.
     Json(Vec<u8>),
-    /// The text of a UUID.
-    Text(String),
+    /// The text or the bytes of a UUID.
+    Made(Vec<u8>),
 }
 
 /// The rules of one column.
@@ -32,6 +32,16 @@ pub(crate) struct Rules<'a> {
     pub codes: RangeInclusive<i64>,
     /// For the table's time, those of them that it no longer takes.
     pub closed: Option<&'a ClosedTimes>,
+}
+
+/// Fails unless the column takes its own default.
+pub(crate) fn check_default(column: &ColumnDef) -> crate::Result<()> {
+    let Some(default) = &column.default else { return Ok(()) };
+    let closed = ClosedTimes::default();
+    match Rules::new(&TableDef::lookup(""), column, 0, &closed).cell(&default.value(column.column_type, 0)) {
+        Ok(_) => Ok(()),
+        Err(reason) => crate::error::invalid!("the default of column {:?} does not suit it: {reason}", column.name),
+    }
 }
 
 impl<'a> Rules<'a> {
@@ -45,7 +55,7 @@ impl<'a> Rules<'a> {
                 earliest
                     ..=table.accept_future.map_or(MAX_TIME, |most| now.saturating_add(micros_of(most)).min(MAX_TIME))
             }
-            ColumnType::Timestamp => MIN_TIME..=MAX_TIME,
+            ColumnType::Timestamp | ColumnType::Date => MIN_TIME..=MAX_TIME,
             _ => i64::MIN..=i64::MAX,
         };
         Self { column, codes, closed: is_time.then_some(closed) }
@@ -62,7 +72,10 @@ impl<'a> Rules<'a> {
                 return json::canonical(text).map(Cell::Json).map_err(|failure| failure.to_string());
             }
             (ColumnType::Bytes, Value::Bytes(bytes)) => bytes,
-            (ColumnType::String, _) if let Some(text) = value.uuid_text() => return Ok(Cell::Text(text)),
+            (ColumnType::String, _) if let Some(text) = value.uuid_text() => return Ok(Cell::Made(text.into())),
+            (ColumnType::Uuid, _) => {
+                return value.uuid_bytes().map(|id| Cell::Made(id.into())).map_err(|error| error.to_string());
+            }
             _ => return self.code(value).map(Cell::Code),
         };
         if bytes.len() > limits::VALUE_BYTES {
@@ -91,6 +104,9 @@ impl<'a> Rules<'a> {
             _ => false,
         };
         match of.place(value).map_err(|error| error.to_string())? {
+            Place::At(code) if of == ColumnType::Date && code % super::DAY_MICROS != 0 => {
+                Err(format!("{value} has a time of day, so it is not a date"))
+            }
             Place::At(code) if self.codes.contains(&code) && !is_rounded => {
                 match self.closed.and_then(|closed| closed.reason(code)) {
                     Some(reason) => Err(format!("{value} {reason}")),

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::ser::{self, Impossible, Serializer};
 
 use crate::catalog::Schema;
+use crate::define::ColumnDef;
 use crate::error::{Error, Rejection};
 use crate::timestamp::SERDE_NAME;
 
@@ -32,14 +33,17 @@ impl ser::Error for Misfit {
     }
 }
 
-/// Sets `values` to those of `row`, in the order of the table's columns; null for those it lacks.
+/// Sets `values` to those of `row`, in the order of the table's columns; defaults for those it lacks.
 pub(crate) fn row_values(
     schema: &Schema,
     row: &(impl Serialize + ?Sized),
+    now: i64,
     values: &mut Vec<Value>,
 ) -> Result<(), Misfit> {
     values.clear();
-    values.resize(schema.def().columns.len(), Value::Null);
+    let default_of =
+        |column: &ColumnDef| column.default.as_ref().map_or(Value::Null, |it| it.value(column.column_type, now));
+    values.extend(schema.def().columns.iter().map(default_of));
     let mut others = Vec::new();
     row.serialize(Row { schema, values, next: 0, others: &mut others, other_key: None })?;
     let Some(place) = schema.place_of_other_fields().filter(|_| !others.is_empty()) else { return Ok(()) };

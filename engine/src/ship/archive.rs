@@ -10,7 +10,7 @@ use furldb_codecs::Bytes;
 
 use super::folder_store::FolderStore;
 use super::listing::{Chain, READ_AHEAD, Remote, SegmentObject};
-use super::state::{State, StoredItem};
+use super::state::{self, State, StoredItem};
 use crate::check::{CheckReport, Fault, as_damage};
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -69,7 +69,9 @@ impl Archive {
 
     /// Whether a local folder holds an archive.
     pub fn is_in(folder: impl AsRef<Path>) -> bool {
+        let is_state = |file: std::fs::DirEntry| file.file_name().to_str().and_then(state::number_of).is_some();
         folder.as_ref().join(ARCHIVE).exists()
+            || std::fs::read_dir(folder).is_ok_and(|files| files.flatten().any(is_state))
     }
 
     /// New files get the owner and mode of those in the folder `model`.
@@ -154,6 +156,10 @@ impl Archive {
             Some(_) => first_base(&remote, &states)?.map_or(0, |base| base.header.number),
             None => 0,
         };
+        let gaps = states.windows(2).filter(|pair| pair[0] >= from && pair[0] + 1 != pair[1]);
+        for pair in gaps {
+            faults.push(as_damage(state::damaged(pair[0] + 1, "is missing"))?);
+        }
         let mut chain = Chain::default();
         let mut is_broken = false;
         let mut latest = None;

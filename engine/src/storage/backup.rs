@@ -9,6 +9,7 @@ use std::time::Duration;
 use furldb_codecs::Segment;
 
 use super::folder::{ARCHIVE, COPY, LOCK, MANIFEST, MARKER, NEXT_COPY, NEXT_MANIFEST, NEXT_SEGMENT, UNFINISHED_BACKUP};
+use super::history::History;
 use super::log::WriteLock;
 use super::manifest::{Entry, Manifest};
 use super::{Folder, SegmentId, log, record, replay};
@@ -34,6 +35,7 @@ pub(crate) fn back_up(from: &Folder, manifest: &Manifest, to: &Path, sharing: Sh
     if to.has(ARCHIVE)? {
         invalid!("{} is an archive; ship to it, or back up into another folder", to.path.display());
     }
+    let manifest = &Manifest { history: History { is_backup: true, ..manifest.history.clone() }, ..manifest.clone() };
     if to.has(MANIFEST)? && !to.has(UNFINISHED_BACKUP)? {
         update(from, manifest, &to, sharing)
     } else {
@@ -49,12 +51,15 @@ pub(crate) fn restore(
     fetch: impl Fn(&Entry) -> Result<Arc<Segment>>,
 ) -> Result<()> {
     manifest.history.restores = restores.saturating_add(1);
+    manifest.history.is_backup = false;
     write_new(to, &manifest, |entry| put(to, entry.id, &*fetch(entry)?))
 }
 
 /// `add` gives the folder one segment's file.
 fn write_new(to: &Arc<Folder>, manifest: &Manifest, add: impl Fn(&Entry) -> Result<()>) -> Result<()> {
-    let names = to.list()?;
+    let mut names = to.list()?;
+    // The root of a fresh disk has this.
+    names.retain(|name| name != "lost+found");
     let is_unfinished = names.iter().any(|name| name == UNFINISHED_BACKUP) && names.iter().all(|name| is_ours(name));
     if !names.is_empty() && !is_unfinished {
         invalid!("{} is not empty; a copy of a database needs a folder of its own", to.path.display());
@@ -103,11 +108,14 @@ fn update(from: &Folder, manifest: &Manifest, to: &Arc<Folder>, sharing: Sharing
              there; back up into a new folder"
         );
     }
+    if !earlier.manifest.history.is_backup {
+        invalid!("{place} is a database and no backup, so it is not overwritten; back up into a folder of its own");
+    }
     let fingerprint = |entry: &Entry| entry.file.segment().map(|segment| segment.fingerprint()).ok();
+    let is_sound = |entry: &Entry| entry.file.segment().is_ok_and(|segment| segment.verify_checksums().is_ok());
     let held: HashMap<_, _> = earlier.manifest.entries().map(|entry| (entry.id, entry)).collect();
     for entry in manifest.entries().filter(|entry| !entry.inline) {
-        let is_there =
-            held.get(&entry.id).and_then(|old| fingerprint(old)).is_some_and(|old| Some(old) == fingerprint(entry));
+        let is_there = held.get(&entry.id).is_some_and(|old| is_sound(old) && fingerprint(old) == fingerprint(entry));
         if !is_there || (sharing == Sharing::Copies && is_shared(&entry.id.file_name())) {
             transfer(from, entry, to, sharing)?;
         }

@@ -18,6 +18,8 @@ pub(crate) struct History {
     pub restores: u64,
     pub commits: u64,
     pub terms: Arc<Vec<Term>>,
+    /// Whether it was written as a backup, and not since. Only such a state is ever overwritten.
+    pub is_backup: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +43,7 @@ pub(crate) struct Standing {
 
 impl History {
     pub fn begin(&mut self, term: Term) {
+        self.is_backup = false;
         let terms = Arc::make_mut(&mut self.terms);
         if terms.len() == MOST_TERMS {
             terms.remove(0);
@@ -51,14 +54,14 @@ impl History {
 
 impl Manifest {
     pub(crate) fn standing(&self) -> Standing {
-        let History { restores, commits, ref terms } = self.history;
+        let History { restores, commits, ref terms, .. } = self.history;
         let token = terms.last().map(|term| term.token);
         Standing { identity: self.identity, next_id: self.next_id, restores, commits, token }
     }
 
     /// Whether it is that state or a later one. A state from before all the terms that it remembers is taken to be.
     pub(crate) fn follows(&self, earlier: &Standing) -> bool {
-        let History { restores, commits, ref terms } = self.history;
+        let History { restores, commits, ref terms, .. } = self.history;
         if self.identity != earlier.identity || restores < earlier.restores {
             return false;
         }

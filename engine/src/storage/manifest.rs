@@ -139,6 +139,8 @@ pub(crate) enum Edit {
     MaxBytes(Option<u64>),
     /// Begins a term of its [`History`].
     Term(Term),
+    /// Marks a backup that no one has written to. The next term clears it.
+    Backup,
     /// Sets its counts of restores and of commits. Each record without this is one more commit.
     Counts {
         restores: u64,
@@ -339,7 +341,8 @@ fn nothing_to_edit() -> Error {
 impl Manifest {
     pub fn table(&self, name: &str) -> Result<&Arc<TableState>> {
         self.tables.values().find(|table| table.schema.def().name == name).ok_or_else(|| {
-            let known = self.tables.values().take(20).map(|table| format!("{:?}", table.schema.def().name));
+            let names = self.tables.values().map(|table| &table.schema.def().name);
+            let known = names.filter(|name| !name.starts_with("furl:")).take(20).map(|name| format!("{name:?}"));
             let known = known.reduce(|list, name| format!("{list}, {name}")).unwrap_or_else(|| "none".into());
             Error::NotFound(format!("there is no table {name:?}; the database has {known}"))
         })
@@ -420,6 +423,7 @@ impl Manifest {
                 source.capped_before = source.capped_before.max(*time);
             }
             Edit::MaxBytes(max_bytes) => self.max_bytes = *max_bytes,
+            Edit::Backup => self.history.is_backup = true,
             Edit::Term(term) => self.history.begin(*term),
             &Edit::Counts { restores, commits } => self.history = History { restores, commits, ..self.history.clone() },
         }
@@ -453,6 +457,7 @@ impl Manifest {
         }
         edits.extend(self.max_bytes.map(|max_bytes| Edit::MaxBytes(Some(max_bytes))));
         edits.extend(self.history.terms.iter().copied().map(Edit::Term));
+        edits.extend(self.history.is_backup.then_some(Edit::Backup));
         // This is last, so that it also holds where each edit is a record of its own.
         edits.push(Edit::Counts { restores: self.history.restores, commits: self.history.commits });
         edits

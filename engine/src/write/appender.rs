@@ -248,7 +248,7 @@ impl Appender {
     pub fn insert(&self, table: impl AsRef<str>, row: &(impl Serialize + ?Sized)) -> Result<()> {
         let (table, now) = self.find(table.as_ref())?;
         let mut values = Vec::new();
-        row_values(&table.schema, row, &mut values).map_err(|misfit| misfit.of_row(0))?;
+        row_values(&table.schema, row, now, &mut values).map_err(|misfit| misfit.of_row(0))?;
         self.push(&table, &values, now)
     }
 

@@ -69,7 +69,7 @@ impl Chosen {
             }
         }
         let frame = Frame { columns: columns.into_iter().map(ColumnBuilder::finish).collect(), rows };
-        Ok(Self::Among(names, Arc::new(RowSet::new(frame, types)?)))
+        Ok(Self::Among(names, Arc::new(RowSet::new(frame, types.into_iter().map(ColumnType::held_as).collect())?)))
     }
 
     pub fn bind(&self, schema: &Schema) -> Result<Predicate> {
@@ -97,6 +97,7 @@ fn as_stored(value: Value, of: ColumnType) -> Result<Option<Scalar<'static>>> {
         }
         (Value::String(text), ColumnType::String | ColumnType::Bytes) => Scalar::Text(text.into_bytes().into()),
         (Value::Bytes(bytes), ColumnType::Bytes) => Scalar::Text(bytes.into()),
+        (value, ColumnType::Uuid) => Scalar::Text(value.uuid_bytes()?.to_vec().into()),
         (value, _) => match of.place(&value)? {
             Place::At(code) => Scalar::Code(code.into()),
             Place::Below | Place::After(_) => return Ok(None),

@@ -115,7 +115,7 @@ impl Sieve {
         let value = |at: usize| {
             let Some(code) = sifted.events.columns[at].get(row) else { return Value::Null };
             let text = || sifted.strings[at].get(code as usize);
-            match def.columns[self.columns[at].0].column_type {
+            match def.columns[self.columns[at].0].column_type.held_as() {
                 ColumnType::String => String::from_utf8_lossy(text()).into_owned().into(),
                 ColumnType::Bytes => text().into(),
                 of => of.value_of(code),

@@ -163,7 +163,7 @@ impl Pending {
                 Cell::Null => column.values.push(None),
                 Cell::Code(code) => column.values.push(Some(code)),
                 Cell::Bytes(bytes) => column.values.push(Some(column.interner.intern(bytes).into())),
-                Cell::Text(text) => column.values.push(Some(column.interner.intern(text.as_bytes()).into())),
+                Cell::Made(bytes) => column.values.push(Some(column.interner.intern(&bytes).into())),
                 Cell::Json(text) => column.push_json(Json(&text)),
             }
         }

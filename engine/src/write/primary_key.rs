@@ -15,7 +15,8 @@ use super::request::Request;
 use crate::catalog::{RowSet, Schema};
 use crate::error::{Error, Result};
 use crate::produce::Producer;
-use crate::rows::value_of;
+use crate::rows::export::arrow_type;
+use crate::rows::{usual_text, value_of};
 use crate::storage::manifest::{Entry, TableId};
 
 /// What a row of a lookup table has in place of a time. It is greater for a later row of the same process, and odd for
@@ -47,7 +48,9 @@ fn duplicate(schema: &Schema, keys: &Frame, row: u32) -> Result<Error> {
     let def = schema.def();
     let mut values = Vec::new();
     for (name, column) in def.primary_key.iter().zip(keys.take(&[row]).columns) {
-        values.push(format!("{name} = {}", value_of(schema.column(name)?.1.column_type, column)?));
+        let of = schema.column(name)?.1.column_type;
+        let value = value_of(of, column)?;
+        values.push(format!("{name} = {}", usual_text(&value, &arrow_type(of)).unwrap_or_else(|| value.to_string())));
     }
     Ok(Error::DuplicateKey { table: def.name.clone(), key: values.join(", ") })
 }
@@ -101,7 +104,8 @@ impl Request {
         }
         segments.into_iter().zip(replaced).for_each(|(segment, rows)| segment.remove(rows));
 
-        let types = names.iter().map(|name| Ok(schema.column(name)?.1.column_type)).collect::<Result<Vec<_>>>()?;
+        let types =
+            names.iter().map(|name| Ok(schema.column(name)?.1.column_type.held_as())).collect::<Result<Vec<_>>>()?;
         let is_new_table = self.created.iter().any(|created| created.id == table);
         for (rows, purpose) in [(inserted, Purpose::Insert), (upserted, Purpose::Upsert)] {
             if !rows.is_empty() && !is_new_table {

@@ -112,10 +112,15 @@ impl Transaction {
         Ok(tables.len() - 1)
     }
 
-    /// The clock, for a table that bounds its times by it.
+    /// The clock, for a table that bounds its times by it or takes a default from it.
     fn now_for(&self, at: usize) -> i64 {
         let def = self.request.tables[at].schema.def();
-        if def.accept_past.or(def.accept_future).is_some() { self.intake.engine().options.now() } else { 0 }
+        let has_default = || def.columns.iter().any(|column| column.default.is_some());
+        if def.accept_past.or(def.accept_future).is_some() || has_default() {
+            self.intake.engine().options.now()
+        } else {
+            0
+        }
     }
 
     /// Creates a table with the commit, so that it is never seen without its first rows. This transaction and its
@@ -177,12 +182,12 @@ impl Transaction {
     }
 
     /// Appends one row, or fails and appends nothing. It is a struct or map whose fields are named as the columns;
-    /// absent ones are null. A time is a [`Timestamp`](crate::Timestamp), or any type that gives RFC 3339 text.
+    /// absent ones get their defaults. A time is a [`Timestamp`](crate::Timestamp), or any type that gives RFC 3339 text.
     pub fn insert(&mut self, table: impl AsRef<str>, row: &(impl Serialize + ?Sized)) -> Result<()> {
         let at = self.pending(table.as_ref())?;
         let now = self.now_for(at);
         let pending = &mut self.request.tables[at];
-        row_values(&pending.schema, row, &mut self.values).map_err(|misfit| misfit.of_row(pending.rows))?;
+        row_values(&pending.schema, row, now, &mut self.values).map_err(|misfit| misfit.of_row(pending.rows))?;
         pending.push_row(&self.values, now).map_err(Error::Rejected)?;
         self.spill_if_due();
         Ok(())

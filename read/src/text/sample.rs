@@ -16,23 +16,40 @@ use crate::{Input, Options};
 pub struct Sample<'a> {
     options: &'a Options,
     columns: Vec<Guess>,
+    /// How much of each file is read after its start.
+    further_bytes: usize,
 }
 
 impl<'a> Sample<'a> {
     /// A sample of no files.
     pub fn new(options: &'a Options) -> Self {
-        Self { options, columns: Vec::new() }
+        Self { options, columns: Vec::new(), further_bytes: 0 }
+    }
+
+    /// Has it read on in each file, for about so many bytes.
+    #[must_use]
+    pub fn reading_on(self, further_bytes: usize) -> Self {
+        Self { further_bytes, ..self }
     }
 
     /// Takes in a file, whose header may have the `expected` names. Records that cannot be split are passed over.
     pub fn add(&mut self, input: &Input, expected: &[String]) -> Result<()> {
-        let options = self.options;
-        let Some((file, mut chunks)) = TextFile::open_chunks(input, expected, options)? else { return Ok(()) };
-        let mut first = Chunk { text: file.sample.to_vec(), ..Chunk::default() };
-        if first.text.is_empty() {
-            chunks.next(&mut first)?;
+        let Some((file, mut chunks)) = TextFile::open_chunks(input, expected, self.options)? else { return Ok(()) };
+        let mut chunk = Chunk { text: file.sample.to_vec(), ..Chunk::default() };
+        if chunk.text.is_empty() {
+            chunks.next(&mut chunk)?;
         }
-        let survey = Surveyor::new(file.syntax.finder(options), options).records(&first.text, &input.name)?;
+        if self.further_bytes > 0 {
+            let mut next = Chunk::default();
+            while chunk.text.len() < self.further_bytes && chunks.next(&mut next)? {
+                if !chunk.text.ends_with(b"\n") {
+                    chunk.text.push(b'\n');
+                }
+                chunk.text.extend_from_slice(&next.text);
+            }
+        }
+        let options = self.options;
+        let survey = Surveyor::new(file.syntax.finder(options), options).records(&chunk.text, &input.name)?;
         let marks = decimal_marks(&file.syntax, &survey::numbers(&survey), options);
         let mut guesses = survey::guesses(&survey, &file.syntax, &input.name, options, false);
         for (guess, column) in guesses.iter_mut().zip(survey.iter().filter(|column| !column.name.is_empty())) {

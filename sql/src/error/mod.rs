@@ -5,6 +5,7 @@ mod position;
 mod rewordings;
 mod scrub;
 mod sentence;
+mod state;
 
 use std::fmt;
 
@@ -37,6 +38,16 @@ impl Error {
             DataFusionError::External(cause) => cause.downcast_ref(),
             _ => None,
         }
+    }
+
+    /// The sentence without its position.
+    pub fn message(&self) -> String {
+        self.0.sentence.as_ref().map_or_else(|| self.to_string(), |sentence| sentence.text.clone())
+    }
+
+    /// PostgreSQL's code for this kind of error, such as `42P01` for a table that is not there.
+    pub fn sqlstate(&self) -> &'static str {
+        state::of(self.engine(), &self.message())
     }
 
     /// Where the statement is wrong, if it is at one place.

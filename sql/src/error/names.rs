@@ -95,11 +95,17 @@ pub(super) fn of_unknown(message: &str, surroundings: Option<&Surroundings>) -> 
     let known = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
     let known = known.chain(state.window_functions().keys()).filter(|known| !known.starts_with(INTERNAL));
     let advice = match name {
-        "time_bucket" => Some("; write date_bin(INTERVAL '5 minutes', time) or date_trunc('day', time)".into()),
-        "date" => Some("; write CAST(time AS DATE)".into()),
+        "regexp_matches" => Some("; write regexp_like for whether it matches, or regexp_match for its groups".into()),
+        "date_sub" => Some("; write time - INTERVAL '1 day', or date_diff('day', earlier, later)".into()),
+        "printf" => Some("; write format('%s', value), or to_char for digits".into()),
+        "row_to_json" => Some("; write jsonb_build_object('name', value, ...)".into()),
+        "nextval" => Some("; furl has no sequences, so write gen_random_uuid() or row_number()".into()),
         _ => closest(name, known.map(String::as_str)).map(|known| format!("; did you mean {known}?")),
     };
-    Some(Reworded { text: format!("there is no function {name}{}", advice.unwrap_or_default()), subject })
+    Some(Reworded {
+        text: format!("there is no function {name}{}", advice.unwrap_or("; SHOW FUNCTIONS lists them".into())),
+        subject,
+    })
 }
 
 fn missing_table(path: &str, surroundings: Option<&Surroundings>) -> Reworded {

@@ -14,7 +14,7 @@ use crate::limits::NESTING;
 #[derive(Debug)]
 pub(super) struct Sentence {
     /// What is wrong, and after a semicolon any advice.
-    text: String,
+    pub text: String,
     pub position: Option<Position>,
 }
 

@@ -20,9 +20,10 @@ const CATALOG: &str = "furl:external";
 /// The external tables that statements of this process are changing, each with the identity of its database.
 static CHANGING: Mutex<BTreeSet<(u128, String)>> = Mutex::new(BTreeSet::new());
 
-/// Whether an engine table of this name belongs to external tables. SQL neither shows nor changes those.
+/// Whether an engine table of this name belongs to external tables or plain views. SQL neither shows nor changes those.
 pub fn is_reserved(table: &str) -> bool {
-    table.strip_prefix(CATALOG).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    table == crate::plain_views::TABLE
+        || table.strip_prefix(CATALOG).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
 }
 
 /// The start of the names of the engine tables under `names`.

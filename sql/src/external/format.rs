@@ -33,6 +33,9 @@ pub struct Format {
     /// Whether the types of the columns come from a sample, so that other values must not be changed to fit them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_sampled: bool,
+    /// Whether the table is of files that one query names.
+    #[serde(skip)]
+    pub is_named_in_query: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -98,7 +101,7 @@ impl Format {
                 ),
             }
         }
-        Ok(Self { encoding, compression, settings, is_sampled: false })
+        Ok(Self { encoding, compression, settings, is_sampled: false, is_named_in_query: false })
     }
 
     /// How to read its text, for a table whose files hold these `columns`.

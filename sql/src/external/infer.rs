@@ -1,5 +1,7 @@
 //! Finds the columns of a new external table in a sample of its files.
 
+use std::sync::Arc;
+
 use datafusion::arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use furldb::ColumnType;
@@ -7,17 +9,48 @@ use furldb::plumbing::{arrow_type, is_json_field};
 use furldb_read::Sample;
 use furldb_read::logical::is_text;
 
-use super::files::Listing;
-use super::format::Encoding;
+use super::definition::{ExternalTable, no_columns};
+use super::files::{Listing, Location};
+use super::format::{Encoding, Format};
 use super::read::{OpenFile, text, widened};
 use super::{Result, fail};
 use crate::value::json::json_type;
 
 /// The sample is this many files, spread evenly from the first path to the last.
 const SAMPLE_FILES: usize = 32;
+/// Files that a query names have no declaration to put a wrong type right, so this much of them is read in all.
+const NAMED_SAMPLE_BYTES: usize = 32 << 20;
+
+impl ExternalTable {
+    /// A new table, with the `declared` columns, or if there are none with those that its files have.
+    pub fn inferred(
+        name: &str,
+        location: &str,
+        format: Format,
+        declared: &Schema,
+        partitioned_by: &[String],
+    ) -> Result<Self> {
+        let table = Self {
+            name: name.into(),
+            location: Location::parse(location)?,
+            format,
+            schema: no_columns(),
+            partitions: Vec::new(),
+            skipping: Vec::new(),
+            covering: Vec::new(),
+        };
+        let (schema, partitions) = columns(&Listing::of(Arc::new(table.clone()))?, declared, partitioned_by)?;
+        if let Some(field) = schema.fields().iter().find(|field| field.name().starts_with("furl:")) {
+            fail!("the column name {:?} is reserved; declare the other columns", field.name());
+        }
+        let mut table = Self { schema: Arc::new(schema), partitions, ..table };
+        table.format.is_sampled = declared.fields().is_empty();
+        Ok(table)
+    }
+}
 
 /// The columns of a new table: those in its files, then its partitions. Also the names of the partitions.
-pub fn columns(listing: &Listing, declared: &Schema, partitioned_by: &[String]) -> Result<(Schema, Vec<String>)> {
+fn columns(listing: &Listing, declared: &Schema, partitioned_by: &[String]) -> Result<(Schema, Vec<String>)> {
     let in_paths = partitions_in_paths(listing);
     let found = sample(listing, declared);
     let mut fields = match declared.fields().is_empty() {
@@ -78,7 +111,10 @@ fn check_declared(listing: &Listing, declared: &Schema, found: &[Field], in_path
 /// Files that cannot be read are passed over, unless none can.
 fn sample(listing: &Listing, declared: &Schema) -> Result<Vec<Field>> {
     let expected: Vec<_> = declared.fields().iter().map(|field| field.name().clone()).collect();
-    let mut texts = Sample::new(&listing.text_options);
+    let count = listing.files.len();
+    let taken = count.min(SAMPLE_FILES);
+    let further_bytes = if listing.table.format.is_named_in_query { NAMED_SAMPLE_BYTES / taken.max(1) } else { 0 };
+    let mut texts = Sample::new(&listing.text_options).reading_on(further_bytes);
     let mut fields = Vec::new();
     let mut add = |file| -> Result<()> {
         let Some(open) = OpenFile::open(listing, file)? else { return Ok(()) };
@@ -91,8 +127,6 @@ fn sample(listing: &Listing, declared: &Schema) -> Result<Vec<Field>> {
         }
         Ok(())
     };
-    let count = listing.files.len();
-    let taken = count.min(SAMPLE_FILES);
     let mut failure = None;
     for file in (0..taken).map(|at| at * (count - 1) / (taken - 1).max(1)) {
         failure = failure.or(add(file).err());

@@ -38,7 +38,7 @@ pub(crate) static DATE_TRUNC: Scalar = Scalar {
     run: date_trunc,
 };
 
-pub(super) static DATE_BIN: Scalar = Scalar {
+pub(crate) static DATE_BIN: Scalar = Scalar {
     name: "date_bin",
     usage: "date_bin(INTERVAL '15 minutes', time) or date_bin(INTERVAL '15 minutes', time, origin)",
     coerce: |types| {

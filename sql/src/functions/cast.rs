@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray, Decimal128Array, Int64Array, ListArray,
-    PrimitiveArray, StringArray, new_null_array,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray,
+    Int64Array, ListArray, PrimitiveArray, StringArray, new_null_array,
 };
 use datafusion::arrow::compute::{CastOptions, can_cast_types, cast_with_options, concat};
 use datafusion::arrow::datatypes::{
@@ -14,11 +14,12 @@ use datafusion::arrow::datatypes::{
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::scalar::ScalarValue;
+use furldb::Value;
 use furldb::plumbing::parts::number::{float_text, parse_boolean, parse_float, shortened};
 
 use super::canonical;
 use super::scalar::{Scalar, argument};
-use crate::error::{failed, refuse};
+use crate::error::{failed, from_engine, refuse};
 use crate::value::clock::{Clock, DAY, in_range, is_utc};
 use crate::value::decimal::{Decimal, MOST_DIGITS, Numeral, Rounding, fits};
 use crate::value::interval::{Interval, stored};
@@ -341,6 +342,10 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
         }
         Kind::TimeOfDay => primitives::<Time64MicrosecondType>(texts, parse_time_of_day),
         Kind::Interval => primitives::<IntervalMonthDayNanoType>(texts, |text| stored(Some(Interval::parse(text)?))),
+        Kind::Uuid => {
+            let ids: Vec<_> = read(texts, |text| Value::from(text).uuid_bytes().map_err(from_engine))?;
+            Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(ids.into_iter(), 16)?))
+        }
         Kind::Null | Kind::Text | Kind::Json | Kind::Other => Ok(Arc::new(texts.clone())),
     }
 }
@@ -359,6 +364,10 @@ fn to_text(values: &ArrayRef) -> Result<StringArray> {
         }
         Kind::Bytes => {
             by_arrow(values, &DataType::Binary)?.as_binary::<i32>().iter().map(|bytes| bytes.map(bytes_text)).collect()
+        }
+        Kind::Uuid => {
+            let text = |bytes| uuid::Uuid::from_slice(bytes).ok().map(|id| id.to_string());
+            values.as_fixed_size_binary().iter().map(|id| id.and_then(text)).collect()
         }
         Kind::Date => print::<Date32Type>(as_type(values, &DataType::Date32)?, date_text),
         Kind::Timestamp => {
@@ -379,7 +388,7 @@ fn to_text(values: &ArrayRef) -> Result<StringArray> {
 }
 
 /// Values as they are printed inside other text. That is their cast, but for booleans, which are `t` and `f`.
-pub(super) fn output_text(values: &ArrayRef) -> Result<StringArray> {
+pub(crate) fn output_text(values: &ArrayRef) -> Result<StringArray> {
     Ok(match values.as_boolean_opt() {
         Some(truths) => truths.iter().map(|truth| truth.map(|truth| if truth { "t" } else { "f" })).collect(),
         None => convert(values, &DataType::Utf8)?.as_string::<i32>().clone(),

@@ -6,6 +6,7 @@ mod arithmetic;
 mod bloom;
 mod bounded;
 mod buckets;
+mod calendar;
 mod canonical;
 mod cast;
 mod chain;
@@ -29,6 +30,8 @@ mod ordered;
 mod patterns;
 mod quantile;
 mod quotient;
+mod quoting;
+mod random;
 mod scalar;
 mod series;
 mod sketches;
@@ -37,6 +40,7 @@ mod strings;
 mod templates;
 mod time_arithmetic;
 mod time_bucket;
+mod to_json;
 mod windows;
 mod zones;
 
@@ -51,9 +55,11 @@ use datafusion::scalar::ScalarValue;
 pub(crate) use self::aggregate::{hll_part, max, min, sum};
 pub(crate) use self::arithmetic::{engine_operator, function_of, operator_of};
 pub(crate) use self::bloom::with_type_tag;
-pub(crate) use self::buckets::{DATE_TRUNC, bin_grain};
+pub(crate) use self::buckets::{DATE_BIN, DATE_TRUNC, bin_grain};
 pub(crate) use self::canonical::{CANONICAL, float as canonical_float, stored_type};
-pub(crate) use self::cast::{CAST, NUMERIC, as_cast, cast_call, convert_value, is_plain_cast, keeps_values};
+pub(crate) use self::cast::{
+    CAST, NUMERIC, as_cast, cast_call, convert, convert_value, is_plain_cast, keeps_values, output_text,
+};
 pub(crate) use self::chain::{CHAIN, with_flat_chains};
 pub(crate) use self::choice::{COALESCE, NULLIF};
 pub(crate) use self::counters::follows_series;
@@ -69,7 +75,7 @@ pub(crate) use self::math::{NEGATE, ROUND};
 pub(crate) use self::ordered::is_ordered_set;
 pub(crate) use self::patterns::{LIKE_ESCAPE, MATCHED_PART, REGEXP_LIKE, SIMILAR_ESCAPE};
 pub(crate) use self::quotient::{EXACT_QUOTIENT, exact_quotient_type};
-pub(crate) use self::scalar::is_own;
+pub(crate) use self::scalar::{is_own, usage_of};
 pub(crate) use self::series::{SeriesPlanner, time_series};
 pub(crate) use self::sketches::{Approximate, Arguments};
 pub(crate) use self::templates::to_char_of_bucket;
@@ -102,7 +108,7 @@ fn type_by_constants(name: &str, types: &[DataType], constants: &[Option<&Scalar
 
 /// The scalar functions of a session in `zone`.
 pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let of_times = [&DATE_TRUNC, &buckets::DATE_BIN, &EXTRACT, &extract::DATE_PART, &TIMEZONE];
+    let of_times = [&DATE_TRUNC, &DATE_BIN, &EXTRACT, &extract::DATE_PART, &TIMEZONE];
     let of_times = of_times.into_iter().chain([&TIME_BUCKET, &GAPFILL, &LOCF, &INTERPOLATE]);
     let of_patterns = [&REGEXP_LIKE, &MATCHED_PART, &LIKE_ESCAPE, &SIMILAR_ESCAPE];
     let others = [&COALESCE, &NULLIF, &ROUND, &bloom::MIGHT_CONTAIN, &bloom::BLOOM_FILL];
@@ -121,7 +127,10 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
     let operators = arithmetic::OPERATORS.iter().map(|(_, function)| function).chain([&EXACT_QUOTIENT]);
     let tables = [
         &choice::EXTREMES[..],
+        &calendar::FUNCTIONS,
         &dates::FUNCTIONS,
+        &quoting::FUNCTIONS,
+        &to_json::FUNCTIONS,
         &math::FUNCTIONS,
         &patterns::FUNCTIONS,
         &strings::FUNCTIONS,
@@ -134,6 +143,7 @@ pub(crate) fn scalar_functions(zone: &str) -> impl Iterator<Item = Arc<ScalarUDF
         .map(|function| function.udf_in(zone))
         .chain(now::functions(zone))
         .chain(bounded::functions())
+        .chain([random::random_uuid()])
         .map(Arc::new)
 }
 

@@ -61,7 +61,38 @@ pub(crate) static SIMILAR_ESCAPE: Scalar = Scalar {
     run: |call| translate(&call, pattern::similar),
 };
 
-pub(super) static FUNCTIONS: [Scalar; 4] = [
+pub(super) static FUNCTIONS: [Scalar; 6] = [
+    Scalar {
+        name: "furl_regexp_group",
+        usage: "regexp_extract(text, pattern [, group])",
+        coerce: |types| takes(types, 3, &[Utf8, Utf8, Int64]),
+        returns: |_| Utf8,
+        run: |call| {
+            let search = Search::of(&call, 3)?;
+            let groups = values::<Int64Type>(&call, 2)?;
+            // As in DuckDB, what does not match gives the empty text.
+            each_text(&call, |row| {
+                let text = search.texts.value(row);
+                let Ok(group) = usize::try_from(groups.value(row)) else {
+                    refuse!("the group of regexp_extract cannot be negative")
+                };
+                let span = search.compiled(row)?.regex.find(text, 0).and_then(|found| found.get_group(group));
+                Ok(Some(span.map_or("", |span| &text[span])))
+            })
+        },
+    },
+    Scalar {
+        name: "regexp_split_to_array",
+        usage: "regexp_split_to_array(text, pattern [, flags])",
+        coerce: |types| takes(types, 2, &[Utf8, Utf8, Utf8]),
+        returns: |_| DataType::new_list(Utf8, true),
+        run: |call| {
+            let search = Search::of(&call, 2)?;
+            let mut lists = ListBuilder::new(StringBuilder::new());
+            lists.extend(each_row::<Vec<_>, _>(&call, |row| search.pieces(row).map(Some))?);
+            Ok(Arc::new(lists.finish()))
+        },
+    },
     Scalar {
         name: "regexp_match",
         usage: "regexp_match(text, pattern [, flags])",
@@ -199,6 +230,21 @@ impl Search {
             known.insert(0, compiled.clone());
             Ok(compiled)
         })
+    }
+
+    /// What lies between a row's matches. An empty match at either end, or right after another, cuts nothing.
+    fn pieces(&self, row: usize) -> Result<Vec<Option<String>>> {
+        let text = self.texts.value(row);
+        let mut pieces = Vec::new();
+        let mut start = 0;
+        for found in self.compiled(row)?.matches(text, 0).filter_map(|found| found.get_match()) {
+            if !found.is_empty() || (found.start() > start && found.start() < text.len()) {
+                pieces.push(Some(text[start..found.start()].into()));
+                start = found.end();
+            }
+        }
+        pieces.push(Some(text[start..].into()));
+        Ok(pieces)
     }
 
     /// The groups of a row's first match, or all of that if the pattern has none.

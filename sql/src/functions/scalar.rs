@@ -97,6 +97,11 @@ pub(crate) fn is_own(function: &ScalarUDF) -> bool {
     function.inner().is::<Function>()
 }
 
+/// A call of a function, if it is one of these.
+pub(crate) fn usage_of(function: &ScalarUDF) -> Option<&'static str> {
+    Some(function.inner().downcast_ref::<Function>()?.scalar.usage)
+}
+
 /// Argument `at`, with a value for each row.
 pub(super) fn argument(call: &ScalarFunctionArgs, at: usize) -> Result<ArrayRef> {
     call.args[at].to_array(call.number_rows)

@@ -1,11 +1,13 @@
 //! CSV that keeps NULL and the empty string apart.
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Schema};
 
 use super::Result;
 use super::escaped;
 use super::values::Values;
+use crate::functions::convert;
+use crate::value::types::READING;
 
 /// How CSV is written.
 #[derive(Clone, Copy, Debug)]
@@ -14,7 +16,7 @@ pub struct CsvStyle {
     pub has_header: bool,
     /// What stands between fields: an ASCII character.
     pub delimiter: u8,
-    /// Start with a byte-order mark, and put an apostrophe before text that a spreadsheet would run.
+    /// Start with a byte-order mark, write times with no offset, and put an apostrophe before text that a spreadsheet would run.
     pub spreadsheet: bool,
     /// Spell out control characters.
     pub terminal: bool,
@@ -41,7 +43,12 @@ impl CsvStyle {
     }
 
     pub(super) fn rows(self, batch: &RecordBatch, out: &mut String) -> Result<()> {
-        let columns = batch.columns().iter().map(|array| Values::new(array)).collect::<Result<Vec<_>>>()?;
+        let arrays = batch
+            .columns()
+            .iter()
+            .map(|array| if self.spreadsheet { for_spreadsheet(array) } else { Ok(array.clone()) });
+        let arrays = arrays.collect::<Result<Vec<_>>>()?;
+        let columns = arrays.iter().map(|array| Values::new(array)).collect::<Result<Vec<_>>>()?;
         let can_be_in_numbers = self.delimiter.is_ascii_alphanumeric() || b".+-".contains(&self.delimiter);
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {
@@ -71,6 +78,14 @@ impl CsvStyle {
             out.extend(piece.ends_with('"').then_some('"'));
         }
         out.push('"');
+    }
+}
+
+/// Spreadsheets take a time with a `T` or an offset for text. So an instant becomes what the clock of its zone shows.
+fn for_spreadsheet(values: &ArrayRef) -> Result<ArrayRef> {
+    match values.data_type() {
+        DataType::Timestamp(..) => Ok(convert(&convert(values, &READING)?, &DataType::Utf8)?),
+        _ => Ok(values.clone()),
     }
 }
 

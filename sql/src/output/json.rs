@@ -13,7 +13,7 @@ use furldb::plumbing::is_json_field;
 
 use super::Result;
 use super::is_unsafe;
-use super::values::Times;
+use super::values::{Times, Uuids};
 
 /// Appends the rows of a batch that has some.
 pub fn rows(batch: &RecordBatch, out: &mut String) -> Result<()> {
@@ -59,12 +59,19 @@ impl EncoderFactory for Encoders {
             Some(times) => Box::new(QuotedTimes(times, String::new())),
             None if let Some(texts) = array.as_string_opt().filter(|_| is_json_field(field)) => Box::new(Nested(texts)),
             None if let Some(intervals) = array.as_primitive_opt() => Box::new(Intervals(intervals)),
+            None if let Some(ids) = Uuids::of(array) => Box::new(ids),
             None if array.data_type().is_floating() => {
                 Box::new(Floats(cast(array, &DataType::Float64)?.as_primitive().clone()))
             }
             None => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+impl Encoder for Uuids<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        _ = write!(out, "\"{}\"", self.at(row));
     }
 }
 

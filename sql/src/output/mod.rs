@@ -5,6 +5,7 @@ mod escape;
 mod ipc;
 mod json;
 mod lines;
+mod postgres;
 mod values;
 
 use std::io::Write;
@@ -20,6 +21,7 @@ pub use self::escape::{escaped, is_unsafe};
 use self::ipc::Ipc;
 pub use self::json::json_text;
 use self::lines::Lines;
+pub use self::postgres::{CopyForm, CopyStyle, converted, postgres_texts};
 pub use self::values::{Values, utc_text};
 
 type Result<T, E = ArrowError> = std::result::Result<T, E>;

@@ -1,8 +1,8 @@
-//! Values as text. Arrow prints all but intervals, and times, for which its zone rules are not the engine's.
+//! Values as text. Arrow prints all but intervals, UUIDs, and times, for which its zone rules are not the engine's.
 
 use std::fmt::{self, Write};
 
-use datafusion::arrow::array::{Array, AsArray, IntervalMonthDayNanoArray};
+use datafusion::arrow::array::{Array, AsArray, FixedSizeBinaryArray, IntervalMonthDayNanoArray};
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
@@ -18,6 +18,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Result;
 use crate::value::clock::Day;
+use crate::value::types::UUID;
 
 /// Prints the values of one array.
 pub struct Values<'a> {
@@ -62,6 +63,9 @@ impl ArrayFormatterFactory for WithOurTimes {
         if let Some(intervals) = array.as_primitive_opt() {
             return Ok(Some(ArrayFormatter::new(Box::new(Intervals(intervals)), options.safe())));
         }
+        if let Some(ids) = Uuids::of(array) {
+            return Ok(Some(ArrayFormatter::new(Box::new(ids), options.safe())));
+        }
         Ok(Times::of(array)?.map(|times| ArrayFormatter::new(Box::new(times), options.safe())))
     }
 }
@@ -73,6 +77,24 @@ impl DisplayIndex for Intervals<'_> {
     fn write(&self, row: usize, out: &mut dyn Write) -> FormatResult {
         let text = self.0.is_valid(row).then(|| crate::print::interval(self.0.value(row)));
         Ok(out.write_str(text.as_deref().unwrap_or("NULL"))?)
+    }
+}
+
+pub(super) struct Uuids<'a>(&'a FixedSizeBinaryArray);
+
+impl<'a> Uuids<'a> {
+    pub fn of(array: &'a dyn Array) -> Option<Self> {
+        (*array.data_type() == UUID).then(|| Self(array.as_fixed_size_binary()))
+    }
+
+    pub fn at(&self, row: usize) -> uuid::Uuid {
+        uuid::Uuid::from_slice(self.0.value(row)).unwrap_or_default()
+    }
+}
+
+impl DisplayIndex for Uuids<'_> {
+    fn write(&self, row: usize, out: &mut dyn Write) -> FormatResult {
+        Ok(if self.0.is_null(row) { out.write_str("NULL") } else { write!(out, "{}", self.at(row)) }?)
     }
 }
 

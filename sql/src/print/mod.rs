@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
 use furldb::plumbing::parts::Sql;
-use furldb::{ColumnDef, Rollup, TableDef};
+use furldb::{ColumnDef, ColumnDefault, ColumnType, Rollup, TableDef, Value};
 
 use crate::budget::ByteCount;
 use crate::value::pattern;
@@ -46,6 +46,42 @@ pub fn identifier(name: &str) -> String {
     if is_plain(name) && !is_keyword { name.into() } else { quoted(name, '"') }
 }
 
+/// The words that PostgreSQL does not take as the name of a column or a table.
+const RESERVED: &str = "all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both \
+    case cast char character check coalesce collate collation column concurrently constraint create cross current_catalog \
+    current_date current_role current_schema current_time current_timestamp current_user dec decimal default deferrable desc \
+    distinct do else end except exists extract false fetch float for foreign freeze from full grant greatest group grouping \
+    having ilike in initially inner inout int integer intersect interval into is isnull join lateral leading least left like \
+    limit localtime localtimestamp national natural nchar none normalize not notnull null nullif numeric offset on only or \
+    order out outer overlaps overlay placing position precision primary real references returning right row select \
+    session_user setof similar smallint some substring symmetric table tablesample then time timestamp to trailing treat trim \
+    true union unique user using values varchar variadic verbose when where window with";
+
+/// A name as PostgreSQL's `quote_ident` gives it, which clients compare with what users write.
+pub(crate) fn postgres_identifier(name: &str) -> String {
+    if is_plain(name) && RESERVED.split(' ').all(|word| word != name) { name.into() } else { quoted(name, '"') }
+}
+
+/// The expression after a column's `DEFAULT`.
+pub(crate) fn default_of(column: &ColumnDef) -> Option<String> {
+    Some(match column.default.as_ref()? {
+        ColumnDefault::Now if column.column_type == ColumnType::Date => "CAST(timezone('UTC', now()) AS DATE)".into(),
+        ColumnDefault::Now => "now()".into(),
+        ColumnDefault::Value(Value::Timestamp(micros)) if column.column_type == ColumnType::Date => {
+            string(Value::Timestamp(*micros).to_string().split('T').next()?)
+        }
+        ColumnDefault::Value(id)
+            if column.column_type == ColumnType::Uuid
+                && let Ok(bytes) = id.uuid_bytes() =>
+        {
+            string(&uuid::Uuid::from_bytes(bytes).to_string())
+        }
+        ColumnDefault::Value(constant) => sql(&TableDef::lookup("")).value(&furldb::lit(constant.clone())),
+        ColumnDefault::RandomUuid => "gen_random_uuid()".into(),
+        _ => return None,
+    })
+}
+
 pub(crate) fn identifiers(names: &[String]) -> String {
     names.iter().map(|name| identifier(name)).collect::<Vec<_>>().join(", ")
 }
@@ -76,10 +112,11 @@ pub(crate) fn sql(table: &TableDef) -> Sql<'_> {
 pub fn create_table(table: &TableDef) -> String {
     let column = |column: &ColumnDef| {
         format!(
-            "{} {}{}",
+            "{} {}{}{}",
             identifier(&column.name),
             column_type(column),
-            if column.nullable { "" } else { " NOT NULL" }
+            if column.nullable { "" } else { " NOT NULL" },
+            default_of(column).map(|default| format!(" DEFAULT {default}")).unwrap_or_default()
         )
     };
     let options = [

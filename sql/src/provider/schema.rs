@@ -9,22 +9,51 @@ use datafusion::error::Result;
 use furldb::Database;
 
 use super::{FurlTable, Local, Source, copies};
-use crate::error::from_engine;
-use crate::{external, view};
+use crate::error::{from_engine, refuse};
+use crate::{Permissions, catalog, external, plain_views, view};
 
 /// The tables and views of a database, as a schema to register in a DataFusion catalog. It follows the database, so
 /// each statement sees the tables and rows that are there when it is planned.
-pub struct FurlSchema(Box<dyn Fn() -> Result<Arc<dyn Source>> + Send + Sync>);
+pub struct FurlSchema {
+    source: Box<dyn Fn() -> Result<Arc<dyn Source>> + Send + Sync>,
+    /// Those of the session, where its statements can name files as tables.
+    permissions: Option<Permissions>,
+}
 
 impl FurlSchema {
     /// The schema of a database.
     pub fn new(database: Database) -> Self {
-        Self(Box::new(move || Ok(Arc::new(Local::new(database.clone()).map_err(from_engine)?))))
+        Self {
+            source: Box::new(move || Ok(Arc::new(Local::new(database.clone()).map_err(from_engine)?))),
+            permissions: None,
+        }
     }
 
     /// The schema of one unchanging source.
     pub fn pinned(source: Arc<dyn Source>) -> Self {
-        Self(Box::new(move || Ok(source.clone())))
+        Self { source: Box::new(move || Ok(source.clone())), permissions: None }
+    }
+
+    pub(crate) fn with_files(self, permissions: Permissions) -> Self {
+        Self { permissions: Some(permissions), ..self }
+    }
+
+    /// What is neither a table of the engine's nor one of its rollups.
+    async fn other(&self, source: Arc<dyn Source>, name: &str) -> crate::Result<Option<Arc<dyn TableProvider>>> {
+        if let Some(files) = name.strip_prefix(external::FILE_PREFIX) {
+            let Some(permissions) = self.permissions else {
+                refuse!("a view cannot name a file; write CREATE EXTERNAL TABLE")
+            };
+            permissions.check_files()?;
+            return external::of_files(&*source, files).await.map(Some);
+        }
+        if let Some(table) = external::provider(&*source, name)? {
+            return Ok(Some(table));
+        }
+        match plain_views::provider(source.clone(), name).await? {
+            None => catalog::provider(source, name).await,
+            view => Ok(view),
+        }
     }
 }
 
@@ -37,14 +66,15 @@ impl fmt::Debug for FurlSchema {
 #[async_trait]
 impl SchemaProvider for FurlSchema {
     fn table_names(&self) -> Vec<String> {
-        let Ok(source) = self.0() else { return Vec::new() };
+        let Ok(source) = (self.source)() else { return Vec::new() };
         let (tables, external) = (source.tables(), external::names(&*source).unwrap_or_default());
+        let plain = plain_views::all(&*source).unwrap_or_default().into_iter().map(|view| view.name);
         let views = view::all(&tables).map(|(table, rollup)| view::name(&tables, table, rollup));
-        tables.iter().map(|table| table.name.clone()).chain(views).chain(external).collect()
+        tables.iter().map(|table| table.name.clone()).chain(views).chain(external).chain(plain).collect()
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let source = self.0()?;
+        let source = (self.source)()?;
         let tables = source.tables();
         if let Some(table) = tables.iter().find(|table| table.name == name) {
             if copies::may_repeat_keys(&*source, table)? {
@@ -52,7 +82,7 @@ impl SchemaProvider for FurlSchema {
             }
             return Ok(Some(Arc::new(FurlTable::new(source, table.clone()))));
         }
-        let Some((table, rollup)) = view::find(&tables, name)? else { return Ok(external::provider(&*source, name)?) };
+        let Some((table, rollup)) = view::find(&tables, name)? else { return Ok(self.other(source, name).await?) };
         Ok(Some(Arc::new(view::provider(source, table, rollup).await?)))
     }
 

@@ -38,6 +38,7 @@ impl TypePlanner for Types {
             UBigInt | UInt64 => DataType::UInt64,
             CharacterVarying(None) => DataType::Utf8,
             JSON | JSONB => crate::value::json::json_type(),
+            Uuid => crate::value::types::UUID,
             Blob(_) => DataType::Binary,
             _ => return Ok(None),
         };

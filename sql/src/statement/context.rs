@@ -10,15 +10,16 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::optimizer::Optimizer;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement;
+use furldb_read::Input;
 use futures::TryStreamExt;
 
 use super::execution::{Job, Stage, aside};
-use super::transaction::Block;
+use super::{Block, Named, Terms};
 use crate::error::refuse;
 use crate::interrupt::Signal;
 use crate::rules::scalar::{Simplify, prepared_over, simplify};
 use crate::translate::Analyser;
-use crate::{Local, MemoryLimit, Result, Rows, Source};
+use crate::{Local, MemoryLimit, Permissions, Result, Rows, Source};
 
 pub(crate) struct Context<'a> {
     /// The one snapshot that the statement reads.
@@ -29,6 +30,12 @@ pub(crate) struct Context<'a> {
     pub has_written: &'a mut bool,
     pub notices: &'a mut Vec<String>,
     pub block: &'a mut Block,
+    pub terms: &'a mut Terms,
+    pub named: &'a mut Named,
+    /// The settings that `RESET` goes back to, unless those are the usual ones.
+    pub initial: Option<&'a Arc<SessionState>>,
+    /// What `COPY ... FROM STDIN` reads.
+    pub input: &'a mut Option<Input>,
     /// Whether the statement is so long or deep that it may take a while to plan.
     pub is_large: bool,
 }
@@ -36,15 +43,42 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     /// The database, for a statement that is about to change it by itself.
     pub fn writable(&mut self) -> Result<Local> {
-        if self.block.is_open() {
-            refuse!("only INSERT, UPDATE and DELETE can be part of a transaction; COMMIT or ROLLBACK first");
+        if self.block.has_rows() {
+            refuse!(
+                "a change of definition commits by itself, so it cannot follow a transaction's writes; COMMIT or ROLLBACK first"
+            );
         }
-        self.written()
+        let local = self.written()?;
+        self.terms.has_defined |= self.block.is_open();
+        Ok(local)
+    }
+
+    /// The same context, for one more command.
+    pub(super) fn again(&mut self) -> Context<'_> {
+        Context {
+            source: self.source.clone(),
+            state: self.state,
+            signal: self.signal.clone(),
+            has_written: self.has_written,
+            notices: self.notices,
+            block: self.block,
+            terms: self.terms,
+            named: self.named,
+            initial: self.initial,
+            input: self.input,
+            is_large: self.is_large,
+        }
     }
 
     /// The database, for a statement that is about to change its rows.
     pub(super) fn written(&mut self) -> Result<Local> {
         let Some(local) = self.source.as_local() else { refuse!("these tables can only be read from here") };
+        if !Permissions::of(self.state).allows_writes() {
+            refuse!("this session is read-only; a server takes writes only if it is started with --allow-writes");
+        }
+        if self.terms.is_read_only(self.block, self.state) {
+            refuse!("this transaction is read-only");
+        }
         *self.has_written = true;
         Ok(local.clone())
     }

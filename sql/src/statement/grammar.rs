@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use crate::functions::NUMERIC;
 use crate::value::decimal::{MOST_DIGITS, Numeral};
 use crate::value::interval::Interval;
+use crate::value::json::parse_text_array;
 use crate::value::time_text::WrittenTime;
 use crate::zone;
 
@@ -75,6 +76,10 @@ impl Dialect for Grammar {
         true
     }
 
+    fn supports_order_by_all(&self) -> bool {
+        true
+    }
+
     fn supports_notnull_operator(&self) -> bool {
         true
     }
@@ -117,6 +122,9 @@ impl Dialect for Grammar {
             (Token::Tilde, _) => complement,
             (Token::Word(word), Token::LParen) if word.keyword == Keyword::CAST => cast,
             (Token::Word(word), Token::LParen) if word.keyword == Keyword::TRIM => return trim_spaces(parser),
+            (Token::Word(word), Token::Number(..) | Token::LParen) if word.keyword == Keyword::INTERVAL => {
+                counted_interval
+            }
             (Token::Word(word), Token::SingleQuotedString(text)) => match word.keyword {
                 Keyword::INTERVAL => interval,
                 Keyword::NUMERIC | Keyword::DECIMAL => typed_literal,
@@ -174,7 +182,7 @@ fn mistake(error: impl Into<crate::Error>) -> ParserError {
     ParserError::ParserError(error.into().to_string())
 }
 
-fn text(text: impl Into<String>) -> Expr {
+pub(super) fn text(text: impl Into<String>) -> Expr {
     Expr::value(Value::SingleQuotedString(text.into()))
 }
 
@@ -283,6 +291,16 @@ fn converted(value: Expr, to: DataType, kind: CastKind) -> Parsed {
             let length = Expr::value(Value::Number(length.to_string(), false));
             plain_cast(call("left", vec![plain_cast(value, Text, kind.clone()), length]), Varchar(None), kind)
         }
+        Custom(name, modifiers)
+            if modifiers.is_empty()
+                && let Some(cast) = to_catalog_type(&value, &name) =>
+        {
+            cast
+        }
+        Regclass => to_catalog_type(&value, &Ident::new("regclass").into()).unwrap_or(value),
+        Array(of) if let Some(items) = text_of(&value) => {
+            plain_cast(items_of(items).map_err(mistake)?, Array(of), kind)
+        }
         Char(_) | Character(_) => {
             return Err(ParserError::ParserError(format!("furl has no padded {to}; cast to VARCHAR")));
         }
@@ -292,6 +310,34 @@ fn converted(value: Expr, to: DataType, kind: CastKind) -> Parsed {
         }
         to => plain_cast(value, to, kind),
     })
+}
+
+/// A cast to a type as PostgreSQL's catalog names it. A `regclass` or a `regtype` is a number where it is made of a literal,
+/// and a name where it is made of anything else, since that is what clients use each for.
+fn to_catalog_type(value: &Expr, name: &ObjectName) -> Option<Expr> {
+    let cast = |to| plain_cast(value.clone(), to, CastKind::Cast);
+    let is_literal = match value {
+        Expr::Cast { expr, .. } => text_of(expr).is_some(),
+        Expr::Value(literal) => matches!(literal.value, Value::Placeholder(_)) || text_of(value).is_some(),
+        _ => false,
+    };
+    Some(match &*name.0.last()?.as_ident()?.value.to_lowercase() {
+        "text" | "name" | "char" | "varchar" | "regproc" => cast(DataType::Text),
+        "oid" | "int8" | "hugeint" => cast(DataType::BigInt(None)),
+        "int4" => cast(DataType::Int(None)),
+        "int2" => cast(DataType::SmallInt(None)),
+        "bool" => cast(DataType::Boolean),
+        "regclass" => call(if is_literal { "to_regclass" } else { "furl_relation_name" }, vec![value.clone()]),
+        "regtype" if is_literal => call("to_regtype", vec![value.clone()]),
+        "regtype" => call("format_type", vec![value.clone(), Expr::value(Value::Null)]),
+        _ => return None,
+    })
+}
+
+/// The array that is written as `{a,b}`.
+pub(super) fn items_of(array: &str) -> datafusion::error::Result<Expr> {
+    let items = parse_text_array(array)?.into_iter().map(|item| item.map_or(Expr::value(Value::Null), text));
+    Ok(Expr::Array(ast::Array { elem: items.collect(), named: true }))
 }
 
 /// `INTERVAL 'text' [unit]`, in the one form that DataFusion reads as PostgreSQL would.
@@ -316,6 +362,23 @@ fn interval(parser: &mut Parser) -> Parsed {
     crate::value::interval::stored(Some(Interval { months, days, micros })).map_err(mistake)?;
     let value = Box::new(text(format!("{months} months {days} days {micros} microseconds")));
     Ok(Expr::Interval(ast::Interval { value, leading_field: None, ..written }))
+}
+
+/// DuckDB's `INTERVAL 5 MINUTE` and `INTERVAL (n) DAY`.
+fn counted_interval(parser: &mut Parser) -> Parsed {
+    parser.advance_token();
+    let count = parser.parse_prefix()?;
+    let unit = parser.parse_identifier()?;
+    let length = Interval::parse(&format!("1 {}", unit.value)).map_err(mistake)?;
+    let one = Expr::Interval(ast::Interval {
+        value: Box::new(text(format!("{} months {} days {} microseconds", length.months, length.days, length.micros))),
+        leading_field: None,
+        leading_precision: None,
+        last_field: None,
+        fractional_seconds_precision: None,
+    });
+    let one = Box::new(Expr::Nested(Box::new(one)));
+    Ok(Expr::Nested(Box::new(Expr::BinaryOp { left: one, op: BinaryOperator::Multiply, right: Box::new(count) })))
 }
 
 fn at_time_zone(timestamp: Box<Expr>, zone: &Expr) -> Parsed {

@@ -160,11 +160,17 @@ pub(super) fn drop_skipping(parser: &mut DFParser) -> Result<Command> {
     })))
 }
 
-/// `[IF NOT EXISTS] name ON table (column, ...) [INCLUDE (column, ...)]`
+/// `[IF NOT EXISTS] [name] ON table (column [ASC | DESC], ...) [INCLUDE (column, ...)]`
 pub(super) fn create_covering(parser: &mut DFParser) -> Result<Command> {
-    let (if_absent, index) = (words(parser, "IF NOT EXISTS"), name(parser)?);
-    expect(parser, "ON")?;
-    let (table, mut index) = (name(parser)?, CoveringIndex::new(index, bracketed(parser, name)?));
+    let if_absent = words(parser, "IF NOT EXISTS");
+    let given = if words(parser, "ON") { None } else { Some(name(parser)?) };
+    if given.is_some() {
+        expect(parser, "ON")?;
+    }
+    // An index is read in either direction.
+    let key = |parser: &mut DFParser| name(parser).inspect(|_| _ = words(parser, "ASC") || words(parser, "DESC"));
+    let (table, keys) = (name(parser)?, bracketed(parser, key)?);
+    let mut index = CoveringIndex::new(given.unwrap_or_else(|| format!("{table}_{}_idx", keys.join("_"))), keys);
     if words(parser, "INCLUDE") {
         index.include = bracketed(parser, name)?;
     }

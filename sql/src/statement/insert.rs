@@ -12,11 +12,15 @@ use datafusion::datasource::provider_as_source;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, ConflictTarget, DoUpdate, Insert, OnConflict, OnConflictAction, OnInsert};
+use datafusion::sql::sqlparser::ast::{
+    self, ConflictTarget, DoUpdate, Insert, OnConflict, OnConflictAction, OnInsert, SqliteOnConflict,
+};
 use furldb::TableDef;
 use futures::TryStreamExt;
 
 use super::clauses::normalized;
+use super::names::shown_schema;
+use super::short_forms::BY_NAME;
 use super::target::{Target, only_readable};
 use super::update::{Change, Changed};
 use super::{Context, parser};
@@ -30,7 +34,11 @@ use crate::{FurlTable, Result};
 const EXCLUDED: &str = "excluded";
 
 pub(super) async fn insert(context: &mut Context<'_>, mut statement: Insert) -> Result<u64> {
-    let on = statement.on.take();
+    list_columns_by_name(context, &mut statement).await?;
+    let or = statement.or.take_if(|or| matches!(or, SqliteOnConflict::Replace | SqliteOnConflict::Ignore));
+    let given: Vec<_> = statement.columns.iter().filter_map(|name| name.0.last()?.as_ident()).map(normalized).collect();
+    let mut on = statement.on.take();
+    super::defaults::write_out(context, &mut statement)?;
     let plan = context.plan_statement(Statement::Statement(Box::new(ast::Statement::Insert(statement)))).await?;
     let LogicalPlan::Dml(DmlStatement { table_name, target, op: WriteOp::Insert(operation), input, .. }) = &plan else {
         refuse!("this INSERT has no table")
@@ -39,6 +47,9 @@ pub(super) async fn insert(context: &mut Context<'_>, mut statement: Insert) -> 
     let def = &table.request.table;
     context.written()?;
     check_appends(&def.name, *operation)?;
+    if let Some(or) = or.filter(|_| on.is_none()) {
+        on = on_conflict_for(or, def, &given)?;
+    }
     if let Some(OnInsert::OnConflict(on_conflict)) = on
         && has_key(def, &on_conflict)?
     {
@@ -47,6 +58,34 @@ pub(super) async fn insert(context: &mut Context<'_>, mut statement: Insert) -> 
     let batches = context.run(input).await?.map_err(DataFusionError::from);
     let (transaction, rows) = append(context.start_writing()?, &def.name, batches).await?;
     Ok(context.finish_writing(transaction).await?.map_or(rows, |commit| commit.stored()))
+}
+
+/// Has an `INSERT ... BY NAME` list the columns of its query.
+async fn list_columns_by_name(context: &Context<'_>, statement: &mut Insert) -> Result<()> {
+    let quoted = |name: &str| ast::ObjectName::from(ast::Ident::with_quote('"', name));
+    if statement.columns == [quoted(BY_NAME)]
+        && let Some(source) = statement.source.clone()
+    {
+        let columns = shown_schema(&context.plan_query(source).await?);
+        statement.columns = columns.fields().iter().map(|field| quoted(field.name())).collect();
+    }
+    Ok(())
+}
+
+/// The clause that `OR REPLACE` or `OR IGNORE` is short for, where these columns are `given`, or with none all.
+fn on_conflict_for(or: SqliteOnConflict, table: &TableDef, given: &[String]) -> Result<Option<OnInsert>> {
+    if table.primary_key.is_empty() {
+        refuse!("table {:?} has no primary key, so no row conflicts; write a plain INSERT", table.name);
+    }
+    let names = table.columns.iter().map(|column| &column.name);
+    let changed = names.filter(|name| (given.is_empty() || given.contains(name)) && !table.primary_key.contains(name));
+    let changes = Vec::from_iter(changed.map(|name| format!("{0} = {EXCLUDED}.{0}", identifier(name))));
+    let action = match or {
+        SqliteOnConflict::Replace if !changes.is_empty() => format!("UPDATE SET {}", changes.join(", ")),
+        _ => "NOTHING".into(),
+    };
+    let long = format!("INSERT INTO t VALUES (0) ON CONFLICT ({}) DO {action}", identifiers(&table.primary_key));
+    Ok(if let ast::Statement::Insert(long) = parser(&long)?.parser.parse_statement()? { long.on } else { None })
 }
 
 /// Whether rows of the table can conflict. Fails unless the clause names its key.

@@ -2,19 +2,30 @@
 //!
 //! To add a statement, write its parser in a file of its own and give it a line in [`STATEMENTS`].
 
+mod alter;
 mod clauses;
+mod columns;
 mod context;
 mod copy;
+mod create_as;
+mod defaults;
 mod delete;
+pub(crate) mod describe;
 mod effort;
 mod execution;
 mod grammar;
 mod index;
 mod insert;
+mod load;
 pub(crate) mod names;
+mod parameters;
+mod plain_view;
 pub(crate) mod planning;
+mod prepared;
 mod query;
-mod settings;
+mod rename;
+pub(crate) mod settings;
+mod short_forms;
 mod show;
 mod small_first;
 pub(crate) mod syntax;
@@ -28,19 +39,24 @@ mod written_out;
 use datafusion::sql::parser::{DFParser, DFParserBuilder};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use futures::future::BoxFuture;
 
 pub(crate) use self::context::Context;
 use self::grammar::Grammar;
-pub(crate) use self::transaction::Block;
+pub use self::parameters::Parameter;
+pub(crate) use self::plain_view::check_is_no_plain_view;
+pub(crate) use self::prepared::Named;
+pub(crate) use self::rename::with_present_names;
+pub(crate) use self::show::function_list as functions;
+pub(crate) use self::transaction::{Block, Terms};
 use crate::error::refuse;
 use crate::external::statement as external;
 use crate::provider::unblock;
 use crate::{Local, Outcome, Result, limits, stack};
 
 /// A longer statement takes far longer to plan than to hand to another thread.
-const LARGE_BYTES: usize = 4 << 10;
+pub(crate) const LARGE_BYTES: usize = 4 << 10;
 
 /// A parsed statement.
 pub(crate) type Command = Box<dyn for<'a> FnOnce(Context<'a>) -> BoxFuture<'a, Result<Outcome>> + Send>;
@@ -51,14 +67,20 @@ type Parse = fn(&mut DFParser) -> Result<Command>;
 /// furl's own statements, by their first words. The first that matches is taken, and the rest are DataFusion's.
 const STATEMENTS: &[(&str, Parse)] = &[
     ("CREATE TABLE", table::create),
-    ("ALTER TABLE", table::alter),
+    ("CREATE OR REPLACE TABLE", table::replace),
+    ("TRUNCATE", table::truncate),
+    ("ALTER TABLE", alter::parse),
     ("DROP TABLE", table::drop),
     ("OPTIMIZE TABLE", table::optimize),
     ("ALTER DATABASE", table::alter_database),
     ("CONFIRM CLOCK", table::confirm_clock),
     ("CREATE MATERIALIZED VIEW", view::create),
+    ("CREATE OR REPLACE MATERIALIZED VIEW", view::replace),
+    ("CREATE VIEW", plain_view::create),
+    ("CREATE OR REPLACE VIEW", plain_view::replace),
     ("ALTER MATERIALIZED VIEW", view::alter),
     ("ALTER VIEW", view::alter),
+    ("REFRESH MATERIALIZED VIEW", view::refresh),
     ("DROP MATERIALIZED VIEW", view::drop),
     ("DROP VIEW", view::drop),
     ("CREATE SKIPPING INDEX", index::create_skipping),
@@ -76,7 +98,16 @@ const STATEMENTS: &[(&str, Parse)] = &[
     ("END", transaction::commit),
     ("ROLLBACK", transaction::roll_back),
     ("ABORT", transaction::roll_back),
+    ("SAVEPOINT", transaction::savepoint),
+    ("RELEASE", transaction::release),
+    ("SET TRANSACTION", transaction::set),
+    ("SET SESSION CHARACTERISTICS AS TRANSACTION", settings::set_characteristics),
+    ("PREPARE", prepared::prepare),
+    ("EXECUTE", prepared::execute),
+    ("DEALLOCATE", prepared::deallocate),
+    ("DISCARD ALL", settings::discard_all),
     ("COPY", copy::parse),
+    ("SHOW FUNCTIONS", show::functions),
     ("SHOW TABLES", show::tables),
     ("SHOW CREATE", show::create),
     ("SHOW", settings::show),
@@ -84,6 +115,19 @@ const STATEMENTS: &[(&str, Parse)] = &[
     ("RESET", settings::reset),
     ("DESCRIBE", show::describe),
     ("DESC", show::describe),
+];
+
+/// Statements of other databases, by their first words, and what to write instead.
+const ABSENT: &[(&str, &str)] = &[
+    ("COMMENT ON", "leave it out"),
+    ("CREATE MACRO", "write the expression out, or name it in a view"),
+    ("CREATE TEMP", "write CREATE TABLE, and DROP TABLE afterwards"),
+    ("CREATE TEMPORARY", "write CREATE TABLE, and DROP TABLE afterwards"),
+    ("CREATE TYPE", "write VARCHAR, which stores each distinct text once"),
+    ("PIVOT", "write an aggregate with FILTER (WHERE ...) for each column"),
+    ("PRAGMA", "write DESCRIBE, SHOW TABLES or SET"),
+    ("SUMMARIZE", "select min, max, avg and count, or run furl inspect"),
+    ("UNPIVOT", "write a SELECT for each column, with UNION ALL"),
 ];
 
 pub(crate) fn command(
@@ -102,17 +146,34 @@ pub(crate) fn change(run: impl FnOnce(Local) -> Result<()> + Send + 'static) -> 
     })
 }
 
-/// A parser of text that is within the [`limits`].
-pub(crate) fn parser(sql: &str) -> Result<DFParser<'static>> {
-    parser_with_depth(sql).map(|(parser, _)| parser)
+/// A command that has its outcome at once.
+fn immediate(run: impl FnOnce(Context) -> Result<Outcome> + Send + 'static) -> Command {
+    command(|context| Box::pin(std::future::ready(run(context))))
 }
 
-fn parser_with_depth(sql: &str) -> Result<(DFParser<'static>, usize)> {
+/// A parser of text that is within the [`limits`].
+pub(crate) fn parser(sql: &str) -> Result<DFParser<'static>> {
+    parser_with(sql, None).map(|(parser, _)| parser)
+}
+
+pub(crate) fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
     if sql.len() > limits::STATEMENT_BYTES {
         refuse!("the statement is longer than {} bytes; load rows from a file instead", limits::STATEMENT_BYTES);
     }
-    let tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
+    Ok(Tokenizer::new(&Grammar, sql).tokenize_with_location().map_err(ParserError::from)?)
+}
+
+/// The same with the depth of the statement. Without `parameters`, each `$n` stays as it is.
+fn parser_with(sql: &str, parameters: Option<&[Parameter]>) -> Result<(DFParser<'static>, usize)> {
+    let mut tokens = tokens(sql)?;
+    let first = tokens.iter().find(|token| !matches!(token.token, Token::Whitespace(_)));
+    let is_prepare =
+        first.is_some_and(|first| matches!(&first.token, Token::Word(word) if word.keyword == Keyword::PREPARE));
+    if let Some(parameters) = parameters.filter(|_| sql.contains('$') && !is_prepare) {
+        tokens = parameters::with_values(tokens, parameters)?;
+    }
     let depth = limits::check_depth(&tokens)?;
+    let tokens = short_forms::written_out(tokens);
     Ok((
         DFParserBuilder::new(tokens).with_dialect(&Grammar).with_recursion_limit(2 * limits::NESTING + 8).build()?,
         depth,
@@ -147,17 +208,20 @@ fn has_word(parser: &DFParser, keyword: Keyword) -> bool {
     tokens.any(|token| matches!(token, Token::Word(word) if word.keyword == keyword))
 }
 
-pub(crate) fn parse(sql: &str) -> Result<Parsed> {
-    let (mut parser, depth) = parser_with_depth(sql)?;
+pub(crate) fn parse(sql: &str, parameters: &[Parameter]) -> Result<Parsed> {
+    let (mut parser, depth) = parser_with(sql, Some(parameters))?;
     let first =
         if let Token::Word(word) = &parser.parser.peek_token_ref().token { word.keyword } else { Keyword::NoKeyword };
+    if let Some((start, advice)) = ABSENT.iter().find(|(start, _)| words(&mut parser, start)) {
+        refuse!("furl has no {start} statement; {advice}");
+    }
     let own = STATEMENTS.iter().find(|(start, _)| words(&mut parser, start));
     let parsed = own.map_or(query::parse as Parse, |&(_, parse)| parse)(&mut parser)?;
     while parser.parser.consume_token(&Token::SemiColon) {}
     if parser.parser.peek_token_ref().token != Token::EOF {
         return Ok(parser.parser.expected("the end of the statement", parser.parser.peek_token())?);
     }
-    let is_large = depth > stack::SHALLOW || sql.len() > LARGE_BYTES;
+    let is_large = depth > stack::SHALLOW || sql.len() > LARGE_BYTES || parser.parser.index() > LARGE_BYTES;
     let ends_transaction = matches!(first, Keyword::COMMIT | Keyword::END | Keyword::ROLLBACK | Keyword::ABORT);
     let is_upsert = first == Keyword::INSERT && has_word(&parser, Keyword::CONFLICT);
     let only_writes = first == Keyword::INSERT

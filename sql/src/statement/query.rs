@@ -13,9 +13,9 @@ use super::{Command, Context, command};
 use crate::error::refuse;
 use crate::provider::in_place;
 use crate::rules::scalar::MeetZones;
-use crate::setup::pushes_down;
+use crate::setup::{pushes_down, widens_ranges};
 use crate::translate::{Term, translate};
-use crate::{MemoryLimit, Outcome, Result, Rows, zone};
+use crate::{MemoryLimit, Outcome, Permissions, Result, Rows, zone};
 
 pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
     let statement = parser.parse_statement()?;
@@ -36,10 +36,13 @@ pub(super) fn parse(parser: &mut DFParser) -> Result<Command> {
     }))
 }
 
-async fn run(plan: LogicalPlan, context: Context<'_>) -> Result<Outcome> {
+async fn run(plan: LogicalPlan, mut context: Context<'_>) -> Result<Outcome> {
     match &plan {
         LogicalPlan::Dml(change) => {
-            refuse!("furl has no {} statement; write DELETE FROM table", change.name().to_uppercase())
+            refuse!(
+                "furl has no {} statement; write INSERT ... ON CONFLICT, or UPDATE ... FROM",
+                change.name().to_uppercase().replace("INTO", "")
+            )
         }
         LogicalPlan::Analyze(_) | LogicalPlan::Explain(_) if matches!(plan.inputs()[..], [LogicalPlan::Copy(_)]) => {
             refuse!("COPY cannot be explained; explain its query")
@@ -50,13 +53,23 @@ async fn run(plan: LogicalPlan, context: Context<'_>) -> Result<Outcome> {
         {
             refuse!("a change of rows cannot be explained; explain a SELECT with the same WHERE")
         }
+        LogicalPlan::Analyze(_) if matches!(plan.inputs()[..], [LogicalPlan::Dml(_)]) => {
+            if context.block.is_open() {
+                refuse!("EXPLAIN ANALYZE would commit its rows at once; run it outside a transaction");
+            }
+            context.written()?;
+            rows(&plan, &context).await.map(Outcome::Rows)
+        }
         LogicalPlan::Ddl(DdlStatement::CreateIndex(_)) => {
             refuse!("write CREATE INDEX name ON table (columns) [INCLUDE (columns)], or CREATE SKIPPING INDEX")
         }
         LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
-            refuse!("furl has only MATERIALIZED views; to name a query, use WITH")
+            refuse!("write CREATE [OR REPLACE] [MATERIALIZED] VIEW name AS query")
         }
-        LogicalPlan::Ddl(_) if let Some(create) = crate::external::statement::create(&plan) => create(context).await,
+        LogicalPlan::Ddl(_) if let Some(create) = crate::external::statement::create(&plan) => {
+            Permissions::of(context.state).check_files()?;
+            create(context).await
+        }
         LogicalPlan::Ddl(ddl) => refuse!("furl has no {} statement", ddl.name()),
         LogicalPlan::Statement(statement) => {
             refuse!("furl has no {} statement", statement.name())
@@ -85,7 +98,8 @@ fn directly(plan: &LogicalPlan, context: &Context) -> Result<Option<Rows>> {
         return Ok(None);
     }
     let Ok(plan) = MeetZones::in_session(&zone::of(context.state)).applied_to(plan) else { return Ok(None) };
-    let Ok(translation) = translate(&plan, Some(context)) else { return Ok(None) };
+    let Ok(mut translation) = translate(&plan, Some(context)) else { return Ok(None) };
+    translation.request.widens = widens_ranges(context.state.config_options());
     let Some(local) = translation.source.as_local() else { return Ok(None) };
     // The engine would work out texts for a whole segment before the first row, where DataFusion does so as they come.
     let request = &translation.request;

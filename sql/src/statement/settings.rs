@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionState;
 use datafusion::sql::parser::DFParser;
 use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator, Value};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::grammar::zone_named_by;
 use super::syntax::unexpected;
-use super::{Command, Context, command, words};
+use super::{Command, Context, immediate, words};
+use crate::catalog::settings as client;
 use crate::error::refuse;
 use crate::value::interval::Interval;
-use crate::{Outcome, Result, Session, zone};
+use crate::{MemoryLimit, Outcome, Permissions, Result, Session, zone};
 
 const ZONE: &str = "timezone";
 
@@ -30,18 +32,24 @@ fn most_partitions() -> usize {
     crate::output::threads().max(256)
 }
 
-fn name(parser: &mut DFParser) -> Result<String> {
-    if words(parser, "TIME ZONE") {
-        return Ok(ZONE.into());
-    }
-    let parts = parser.parser.parse_object_name(false)?.0;
-    let parts: Vec<_> = parts.iter().filter_map(|part| Some(part.as_ident()?.value.to_lowercase())).collect();
-    match parts.join(".") {
+/// A setting's name in its one spelling.
+fn known(name: &str) -> Result<String> {
+    match name.to_lowercase() {
         name if matches!(&*name, ZONE | "time.zone" | "datafusion.execution.time_zone") => Ok(ZONE.into()),
         name if name == "statement_timeout" => Ok(format!("furl.{name}")),
         name if name.starts_with("furl.") || TUNING.iter().any(|start| name.starts_with(start)) => Ok(name),
-        name => unknown(&name),
+        name => client::find(&name).map_or_else(|| unknown(&name), |setting| Ok(setting.name.into())),
     }
+}
+
+fn name(parser: &mut DFParser) -> Result<String> {
+    let spelled_out =
+        [("TIME ZONE", ZONE), ("TRANSACTION ISOLATION LEVEL", "transaction_isolation"), ("NAMES", "client_encoding")];
+    if let Some((_, name)) = spelled_out.into_iter().find(|(spelling, _)| words(parser, spelling)) {
+        return Ok(name.into());
+    }
+    let parts = parser.parser.parse_object_name(false)?.0;
+    known(&Vec::from_iter(parts.iter().filter_map(|part| Some(&*part.as_ident()?.value))).join("."))
 }
 
 fn unknown<T>(name: &str) -> Result<T> {
@@ -63,28 +71,72 @@ fn value_in(options: &ConfigOptions, name: &str) -> Result<String> {
     }
 }
 
-fn immediate(run: impl FnOnce(Context) -> Result<Outcome> + Send + 'static) -> Command {
-    command(|context| Box::pin(std::future::ready(run(context))))
+pub(crate) fn value_of(state: &SessionState, name: &str) -> Result<String> {
+    match &*known(name)? {
+        ZONE => Ok(zone::of(state)),
+        name => client::find(name)
+            .map_or_else(|| value_in(state.config_options(), name), |setting| Ok(setting.value(state))),
+    }
+}
+
+pub(super) fn is_read_only_by_default(state: &SessionState) -> bool {
+    client::find(client::READ_ONLY).is_some_and(|setting| setting.value(state) == "on")
+}
+
+/// Gives a setting a value as a connection's parameters write it.
+pub(crate) fn set_text(state: &mut Arc<SessionState>, name: &str, value: &str) -> Result<()> {
+    match &*known(name)? {
+        ZONE => change(state, ZONE, &zone::named(if value == "GMT" { "UTC" } else { value })?),
+        name => change(state, name, value),
+    }
+}
+
+fn change(state: &mut Arc<SessionState>, name: &str, value: &str) -> Result<()> {
+    if name == ZONE {
+        if zone::of(state) != value {
+            *state = Arc::new(zone::changed(state, value));
+        }
+        return Ok(());
+    }
+    if let Some(setting) = client::find(name) {
+        return setting.set(Arc::make_mut(state), value);
+    }
+    if name.ends_with(".target_partitions") && value.parse().is_ok_and(|count: usize| count > most_partitions()) {
+        refuse!("{name} is at most {}, since each partition takes memory", most_partitions());
+    }
+    if name == MemoryLimit::SETTING {
+        Permissions::of(state).check_memory(value.parse()?)?;
+    }
+    let before = value_in(state.config_options(), name)?;
+    let is_switch = before.parse::<bool>().is_ok();
+    let value = client::switch(value).filter(|_| is_switch).map_or(value, |is_on| if is_on { "true" } else { "false" });
+    match Arc::make_mut(state).config_mut().options_mut().set(name, value) {
+        Ok(()) => Ok(()),
+        Err(error) if name.starts_with("furl.") && !is_switch => Err(error.into()),
+        Err(_) => refuse!("{name} cannot be {value:?}; write a value such as {before}"),
+    }
+}
+
+/// The settings that the session began with.
+fn initial(context: &Context) -> Arc<SessionState> {
+    context.initial.cloned().unwrap_or_else(|| Arc::new(Session::builder().build()))
 }
 
 /// Gives a setting a value, or with none its first.
 fn assign(name: String, value: Option<String>) -> Command {
     immediate(move |context| {
-        if name == ZONE {
-            *context.state = Arc::new(zone::changed(context.state, value.as_deref().unwrap_or("UTC")));
-            return Ok(Outcome::Done);
-        }
-        let first = value_in(Session::builder().config().get_or_insert_default().options(), &name)?;
-        let value = value.unwrap_or(first.clone());
-        if name.ends_with(".target_partitions") && value.parse().is_ok_and(|count: usize| count > most_partitions()) {
-            refuse!("{name} is at most {}, since each partition takes memory", most_partitions());
-        }
-        match Arc::make_mut(context.state).config_mut().options_mut().set(&name, &value) {
-            Ok(()) => Ok(Outcome::Done),
-            Err(error) if name.starts_with("furl.") && first.parse::<bool>().is_err() => Err(error.into()),
-            Err(_) => refuse!("{name} cannot be {value:?}; write a value such as {first}"),
-        }
+        let value = value.map_or_else(|| value_of(&initial(&context), &name), Ok)?;
+        change(context.state, &name, &value).map(|()| Outcome::Done)
     })
+}
+
+/// A word, a number or a text.
+fn plain_value(written: &Expr) -> String {
+    match written {
+        Expr::Identifier(word) => word.value.clone(),
+        Expr::Value(value) => value.value.clone().into_string().unwrap_or_else(|| value.to_string()),
+        other => other.to_string(),
+    }
 }
 
 /// `[SESSION] name {= | TO} value` or `[SESSION] TIME ZONE value`
@@ -94,20 +146,17 @@ pub(super) fn set(parser: &mut DFParser) -> Result<Command> {
     }
     words(parser, "SESSION");
     let name = name(parser)?;
-    if !parser.parser.consume_token(&Token::Eq) && !words(parser, "TO") && name != ZONE {
+    if !parser.parser.consume_token(&Token::Eq) && !words(parser, "TO") && name != ZONE && name != "client_encoding" {
         return unexpected(parser, "= or TO");
     }
     if words(parser, "DEFAULT") || (name == ZONE && words(parser, "LOCAL")) {
         return Ok(assign(name, None));
     }
     let written = parser.parser.parse_expr()?;
-    let value = match &written {
-        Expr::Identifier(word) if word.value.eq_ignore_ascii_case("on") => "true".into(),
-        Expr::Identifier(word) if word.value.eq_ignore_ascii_case("off") => "false".into(),
-        Expr::Identifier(word) => word.value.clone(),
-        Expr::Value(value) => value.value.clone().into_string().unwrap_or_else(|| value.to_string()),
-        other => other.to_string(),
-    };
+    let mut value = plain_value(&written);
+    while client::find(&name).is_some() && parser.parser.consume_token(&Token::Comma) {
+        value += &format!(", {}", plain_value(&parser.parser.parse_expr()?));
+    }
     let is_number = matches!(&written, Expr::UnaryOp { op: UnaryOperator::Minus | UnaryOperator::Plus, .. })
         || matches!(&written, Expr::Value(value) if matches!(value.value, Value::Number(..)));
     let value = match written {
@@ -119,14 +168,51 @@ pub(super) fn set(parser: &mut DFParser) -> Result<Command> {
     Ok(assign(name, Some(value)))
 }
 
+/// `SET SESSION CHARACTERISTICS AS TRANSACTION`
+pub(super) fn set_characteristics(parser: &mut DFParser) -> Result<Command> {
+    Ok(match super::transaction::modes(parser)? {
+        Some(is_read_only) => assign(client::READ_ONLY.into(), Some(is_read_only.to_string())),
+        None => immediate(|_| Ok(Outcome::Done)),
+    })
+}
+
+fn reset_all(context: &mut Context) -> Result<Outcome> {
+    let initial = initial(context);
+    let options = initial.config_options().entries().into_iter().map(|entry| entry.key);
+    let own = options.map(|key| if key.contains('.') { key } else { format!("furl.{key}") });
+    let names = own.chain([ZONE.into()]).chain(client::SETTINGS.iter().map(|setting| setting.name.into()));
+    for name in names.filter_map(|name| known(&name).ok()) {
+        let first = value_of(&initial, &name)?;
+        if value_of(context.state, &name)? != first {
+            change(context.state, &name, &first)?;
+        }
+    }
+    Ok(Outcome::Done)
+}
+
 pub(super) fn reset(parser: &mut DFParser) -> Result<Command> {
-    Ok(assign(name(parser)?, None))
+    Ok(if words(parser, "ALL") {
+        immediate(|mut context| reset_all(&mut context))
+    } else {
+        assign(name(parser)?, None)
+    })
+}
+
+pub(super) fn discard_all(_: &mut DFParser) -> Result<Command> {
+    Ok(immediate(|mut context| {
+        *context.named = super::Named::default();
+        reset_all(&mut context)
+    }))
 }
 
 pub(super) fn show(parser: &mut DFParser) -> Result<Command> {
     let name = name(parser)?;
-    Ok(immediate(move |context| match &*name {
-        ZONE => Outcome::text(["TimeZone"], vec![[zone::of(context.state)]]),
-        _ => Outcome::text([&name], vec![[value_in(context.state.config_options(), &name)?]]),
+    Ok(immediate(move |context| {
+        let is_read_only = || context.terms.is_read_only(context.block, context.state);
+        let value = match &*name {
+            "transaction_read_only" if is_read_only() => "on".into(),
+            _ => value_of(context.state, &name)?,
+        };
+        Outcome::text([if name == ZONE { "TimeZone" } else { &name }], vec![[value]])
     }))
 }

@@ -1,20 +1,66 @@
-//! `SHOW TABLES`, `SHOW CREATE` and `DESCRIBE`.
+//! `SHOW TABLES`, `SHOW FUNCTIONS`, `SHOW CREATE` and `DESCRIBE`.
 
+use datafusion::arrow::array::StringArray;
+use datafusion::arrow::compute::ilike;
 use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::Documentation;
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast;
 use furldb::ColumnDef;
 
 use super::syntax::name;
-use super::{Command, Context, command, words};
+use super::{Command, command, immediate, words};
 use crate::error::refuse;
 use crate::external::statement as external;
-use crate::functions::stored_type;
+use crate::functions::{INTERNAL, stored_type, usage_of};
 use crate::value::json::planned_type;
-use crate::{Outcome, Result, print, view, zone};
+use crate::value::types::{Kind, type_name};
+use crate::{Outcome, Result, plain_views, print, view, zone};
 
-fn immediate(run: impl FnOnce(&Context) -> Result<Outcome> + Send + 'static) -> Command {
-    command(|context| Box::pin(std::future::ready(run(&context))))
+/// The name, the kind and a call of each function, by name.
+pub(crate) fn function_list(state: &SessionState) -> Vec<[String; 3]> {
+    let documented = |found: Option<&Documentation>| {
+        found.and_then(|found| found.syntax_example.lines().next()).unwrap_or_default().into()
+    };
+    let scalars = state.scalar_functions().iter().map(|(name, function)| {
+        [
+            name.clone(),
+            "scalar".into(),
+            usage_of(function).map_or_else(|| documented(function.documentation()), String::from),
+        ]
+    });
+    let aggregates = state
+        .aggregate_functions()
+        .iter()
+        .map(|(name, it)| [name.clone(), "aggregate".into(), documented(it.documentation())]);
+    let windows = state
+        .window_functions()
+        .iter()
+        .map(|(name, it)| [name.clone(), "window".into(), documented(it.documentation())]);
+    let shorthands = super::clauses::macro_names().map(|name| [name.into(), "shorthand".into(), String::new()]);
+    let mut all: Vec<_> = scalars
+        .chain(aggregates)
+        .chain(windows)
+        .chain(shorthands)
+        .filter(|[name, ..]| !name.starts_with(INTERNAL))
+        .collect();
+    all.sort_unstable();
+    all.dedup_by(|[later, ..], [earlier, ..]| later == earlier);
+    all
+}
+
+/// `[LIKE 'pattern']`
+pub(super) fn functions(parser: &mut DFParser) -> Result<Command> {
+    let pattern = if words(parser, "LIKE") { parser.parser.parse_literal_string()? } else { "%".into() };
+    Ok(immediate(move |context| {
+        let mut all = function_list(context.state);
+        let names = StringArray::from_iter_values(all.iter().map(|[name, ..]| name));
+        let are_wanted = ilike(&names, &StringArray::new_scalar(pattern))?;
+        let mut are_wanted = are_wanted.values().iter();
+        all.retain(|_| are_wanted.next() == Some(true));
+        Outcome::text(["name", "kind", "usage"], all)
+    }))
 }
 
 pub(super) fn tables(_: &mut DFParser) -> Result<Command> {
@@ -23,6 +69,7 @@ pub(super) fn tables(_: &mut DFParser) -> Result<Command> {
         let views = view::all(&tables).map(|(table, rollup)| [view::name(&tables, table, rollup), "view".into()]);
         let mut rows: Vec<_> = tables.iter().map(|table| [table.name.clone(), "table".into()]).chain(views).collect();
         rows.extend(crate::external::names(&*context.source)?.into_iter().map(|name| [name, "external".into()]));
+        rows.extend(plain_views::all(&*context.source)?.into_iter().map(|view| [view.name, "plain view".into()]));
         rows.sort_unstable();
         Outcome::text(["name", "kind"], rows)
     }))
@@ -35,12 +82,15 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
     Ok(external::show_create(&name).or(immediate(move |context| {
         let tables = context.source.tables();
         let session_zone = zone::of(context.state);
-        let create_view = |table, rollup| {
-            let create = print::create_view(&view::name(&tables, table, rollup), table, rollup);
-            match view::zone(table, rollup) {
-                own if own == session_zone => vec![create],
-                own => vec![zone::setting(&own), create, zone::setting(&session_zone)],
+        let in_zone = |own: &str, create: String| {
+            if own == session_zone {
+                vec![create]
+            } else {
+                vec![zone::setting(own), create, zone::setting(&session_zone)]
             }
+        };
+        let create_view = |table, rollup| {
+            in_zone(&view::zone(table, rollup), print::create_view(&view::name(&tables, table, rollup), table, rollup))
         };
         let mut statements = Vec::new();
         if let Some(table) = tables.iter().find(|table| table.name == name) {
@@ -49,6 +99,16 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
             statements.extend(table.rollups.iter().flat_map(|rollup| create_view(table, rollup)));
         } else if let Some((table, rollup)) = view::find(&tables, &name)? {
             statements.extend(create_view(table, rollup));
+        } else if let Some(view) = plain_views::find(&*context.source, &name)? {
+            let names = if view.names == view.columns {
+                String::new()
+            } else {
+                format!(" ({})", print::identifiers(&view.names))
+            };
+            statements.extend(in_zone(
+                &view.zone,
+                format!("CREATE VIEW {}{names} AS {}", print::identifier(&name), view.query),
+            ));
         } else {
             refuse!("there is no table or view {name:?}");
         }
@@ -62,6 +122,7 @@ fn describe_field(field: &Field) -> (String, String, bool) {
     let sql_type = match field.data_type() {
         DataType::Decimal128(precision, scale) => format!("DECIMAL({precision}, {scale})"),
         stored if *stored == planned_type(column.column_type) => print::column_type(&column),
+        other if matches!(Kind::of(other), Kind::Date | Kind::Uuid) => type_name(other),
         other => other.to_string(),
     };
     (column.name, sql_type, field.is_nullable())
@@ -74,7 +135,7 @@ fn description(columns: impl Iterator<Item = (String, String, bool)>) -> Result<
 
 /// `[TABLE] name`, or a query
 pub(super) fn describe(parser: &mut DFParser) -> Result<Command> {
-    let is_query = words(parser, "SELECT") || words(parser, "WITH");
+    let is_query = ["SELECT", "WITH", "FROM"].iter().any(|start| words(parser, start));
     let (table, query) = if is_query {
         parser.parser.prev_token();
         (None, Statement::Statement(Box::new(ast::Statement::Query(parser.parser.parse_query()?))))

@@ -1,22 +1,29 @@
 //! The pieces that furl's own statements share.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use datafusion::sql::parser::DFParser;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::Value;
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::{parser, words};
 use crate::Result;
 use crate::budget::ByteCount;
 use crate::error::refuse;
-use crate::print::DURATION_UNITS;
+use crate::print::{self, DURATION_UNITS};
 
-/// A name. Unless it is quoted, it is folded to lower case.
+/// A name, which may have the one schema before it. Unless it is quoted, it is folded to lower case.
 pub(crate) fn name(parser: &mut DFParser) -> Result<String> {
     match IdentNormalizer::default().normalize(parser.parser.parse_identifier()?) {
-        name if crate::external::is_reserved(&name) => refuse!("the name {name:?} is reserved for external tables"),
+        schema if parser.parser.consume_token(&Token::Period) => match &*schema {
+            "public" => name(parser),
+            _ => {
+                refuse!("furl has no schema {schema:?}; leave it out, or put a name that has a point in double quotes")
+            }
+        },
+        name if crate::external::is_reserved(&name) => refuse!("the name {name:?} is reserved for furl's own tables"),
         name => Ok(name),
     }
 }
@@ -29,7 +36,7 @@ pub(crate) fn unexpected<T>(parser: &DFParser, expected: &str) -> Result<T> {
     Ok(parser.parser.expected(expected, parser.parser.peek_token())?)
 }
 
-fn list<T>(parser: &mut DFParser, mut item: impl FnMut(&mut DFParser) -> Result<T>) -> Result<Vec<T>> {
+pub(super) fn list<T>(parser: &mut DFParser, mut item: impl FnMut(&mut DFParser) -> Result<T>) -> Result<Vec<T>> {
     let mut items = vec![item(parser)?];
     while parser.parser.consume_token(&Token::Comma) {
         items.push(item(parser)?);
@@ -125,4 +132,34 @@ fn duration(text: &str) -> Option<Duration> {
         nanos = nanos.checked_add(size.checked_mul(count.parse().ok()?)?)?;
     }
     (nanos <= Duration::MAX.as_nanos()).then(|| Duration::from_nanos_u128(nanos))
+}
+
+/// A token as SQL again. The parser's own printing does not escape every quote.
+pub(super) fn token_text(token: &Token) -> String {
+    match token {
+        Token::Whitespace(_) => " ".into(),
+        Token::Word(word) if word.quote_style.is_some() => print::quoted(&word.value, '"'),
+        Token::SingleQuotedString(value)
+        | Token::EscapedStringLiteral(value)
+        | Token::NationalStringLiteral(value)
+        | Token::UnicodeStringLiteral(value) => print::string(value),
+        other => other.to_string(),
+    }
+}
+
+/// Tokens as SQL on one line.
+pub(crate) fn text_of_tokens(parser: &DFParser, tokens: Range<usize>) -> String {
+    let mut text = String::new();
+    for token in tokens.map(|at| &parser.parser.token_at(at).token) {
+        if !matches!(token, Token::Whitespace(_)) || !(text.is_empty() || text.ends_with(' ')) {
+            text += &token_text(token);
+        }
+    }
+    text.trim_end().into()
+}
+
+/// The name that a token is, if it is a word.
+pub(crate) fn word_in(token: &TokenWithSpan) -> Option<String> {
+    let Token::Word(word) = &token.token else { return None };
+    Some(IdentNormalizer::default().normalize(word.to_ident(token.span)))
 }

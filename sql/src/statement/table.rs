@@ -1,16 +1,16 @@
-//! `CREATE`, `ALTER`, `DROP` and `OPTIMIZE TABLE`, `ALTER DATABASE` and `CONFIRM CLOCK`.
+//! `CREATE`, `DROP`, `TRUNCATE` and `OPTIMIZE TABLE`, `ALTER DATABASE` and `CONFIRM CLOCK`.
 
 use datafusion::sql::parser::DFParser;
-use datafusion::sql::sqlparser::ast::{DataType, ExactNumberInfo};
-use furldb::sketch::Hll;
-use furldb::{ColumnDef, ColumnType, EventKey, TableDef};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use furldb::{ColumnDef, EventKey, Filter, TableDef};
 
-use super::syntax::{Settings, bracketed, expect, name, unexpected};
-use super::{Command, change, command, words};
+use super::columns::columns_and_key;
+use super::syntax::{Settings, bracket_follows, bracketed, expect, list, name};
+use super::{Command, change, command, create_as, plain_view, words};
 use crate::error::refuse;
 use crate::external::statement as external;
 use crate::provider::unblock;
-use crate::{Outcome, Result, view};
+use crate::{Outcome, Result, Source, plain_views, view};
 
 const OPTIONS: [&str; 12] = [
     "time",
@@ -27,79 +27,12 @@ const OPTIONS: [&str; 12] = [
     "other_fields",
 ];
 
-/// `name TYPE [[NOT] NULL]`
-fn column(parser: &mut DFParser) -> Result<ColumnDef> {
-    let (name, sql_type) = (name(parser)?, parser.parser.parse_data_type()?);
-    let spelling = sql_type.to_string().to_ascii_uppercase();
-    let first_word = spelling.split([' ', '(']).next().unwrap_or_default();
-    let small = |number: i128| u8::try_from(number).unwrap_or(u8::MAX);
-    let column_type = match (&sql_type, first_word) {
-        (DataType::Array(_), _) => refuse!("column {name:?} is a list, which a table holds only as JSONB"),
-        (DataType::Decimal(size) | DataType::Numeric(size) | DataType::Dec(size), _) => match *size {
-            ExactNumberInfo::None => ColumnType::Decimal { precision: 18, scale: 3 },
-            ExactNumberInfo::Precision(digits) => ColumnType::Decimal { precision: small(digits.into()), scale: 0 },
-            ExactNumberInfo::PrecisionAndScale(digits, scale) => {
-                ColumnType::Decimal { precision: small(digits.into()), scale: small(scale.into()) }
-            }
-        },
-        (_, "BOOLEAN" | "BOOL") => ColumnType::Boolean,
-        (_, "BIGINT" | "INT" | "INTEGER" | "SMALLINT" | "TINYINT" | "INT2" | "INT4" | "INT8" | "INT64") => {
-            if spelling.ends_with("UNSIGNED") { ColumnType::UInt64 } else { ColumnType::Int64 }
-        }
-        (_, "UBIGINT" | "UINT64") => ColumnType::UInt64,
-        (_, "DOUBLE" | "FLOAT" | "REAL" | "FLOAT4" | "FLOAT8" | "FLOAT64") => ColumnType::Float64,
-        (_, "VARCHAR" | "TEXT" | "STRING" | "CHAR" | "CHARACTER") => ColumnType::String,
-        (_, "BYTEA" | "BLOB" | "BYTES" | "BINARY" | "VARBINARY" | "HLL") => ColumnType::Bytes,
-        (_, "TIMESTAMP" | "TIMESTAMPTZ" | "DATETIME") => ColumnType::Timestamp,
-        (_, "JSON" | "JSONB") => ColumnType::Json,
-        _ => refuse!(
-            "column {name:?} cannot have the type {sql_type}; the types are BOOLEAN, BIGINT, BIGINT UNSIGNED, \
-             DECIMAL(p, s), DOUBLE, VARCHAR, BYTEA, TIMESTAMP, JSONB and HLL"
-        ),
-    };
-    let mut column = ColumnDef::new(name, column_type);
-    if let (DataType::Custom(_, bits), "HLL") = (&sql_type, first_word) {
-        if bits.len() > 1 {
-            refuse!("HLL takes only a precision, as in HLL(14)");
-        }
-        column.hll_precision = Some(bits.first().map_or(Hll::DEFAULT_PRECISION, |bits| bits.parse().unwrap_or(0)));
-    }
-    column.nullable = words(parser, "NULL") || !words(parser, "NOT NULL");
-    Ok(column)
-}
-
-/// `(column [PRIMARY KEY], ... [, [CONSTRAINT name] PRIMARY KEY (name, ...)])`, with the columns of that key.
-fn columns_and_key(parser: &mut DFParser) -> Result<(Vec<ColumnDef>, Vec<String>)> {
-    let mut columns = Vec::new();
-    let mut keys = Vec::new();
-    bracketed(parser, |parser| {
-        if words(parser, "CONSTRAINT") {
-            name(parser)?;
-            expect(parser, "PRIMARY KEY")?;
-        } else if !words(parser, "PRIMARY KEY") {
-            let column = column(parser)?;
-            if words(parser, "PRIMARY KEY") {
-                words(parser, "NOT NULL");
-                keys.push(vec![column.name.clone()]);
-            }
-            columns.push(column);
-            return Ok(());
-        }
-        keys.push(bracketed(parser, name)?);
-        Ok(())
-    })?;
-    if keys.len() > 1 {
-        refuse!("a table has one primary key; for several columns write PRIMARY KEY (a, b)");
-    }
-    Ok((columns, keys.concat()))
-}
-
 /// An empty text makes all rows one series.
-fn series(settings: &Settings, columns: &[&str]) -> Result<Option<Vec<String>>> {
+pub(super) fn series(settings: &Settings, columns: &[&str]) -> Result<Option<Vec<String>>> {
     settings.text("series").map(|_| settings.columns("series", columns)).transpose()
 }
 
-fn other_fields(settings: &Settings, columns: &[&str]) -> Result<Option<String>> {
+pub(super) fn other_fields(settings: &Settings, columns: &[&str]) -> Result<Option<String>> {
     match &settings.columns("other_fields", columns)?[..] {
         [_, _, ..] => refuse!("other_fields names one JSONB column"),
         one_or_none => Ok(one_or_none.first().cloned()),
@@ -136,85 +69,116 @@ fn definition(name: String, columns: Vec<ColumnDef>, settings: &Settings) -> Res
     Ok(table)
 }
 
+/// Fails if a table or a view of any kind has this name.
+pub(super) fn check_name_is_free(source: &dyn Source, name: &str) -> Result<()> {
+    if let Some(local) = source.as_local() {
+        external::check_name_is_free(&local.snapshot, name)?;
+    }
+    plain_view::check_is_no_plain_view(source, name)?;
+    view::check_name_is_free(&source.tables(), name)
+}
+
 pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
+    define(parser, false)
+}
+
+pub(super) fn replace(parser: &mut DFParser) -> Result<Command> {
+    define(parser, true)
+}
+
+/// `[IF NOT EXISTS] name (columns) [WITH (...)]`, or `[IF NOT EXISTS] name [(names)] [WITH (...)] AS query [WITH [NO] DATA]`
+fn define(parser: &mut DFParser, may_replace: bool) -> Result<Command> {
     let if_absent = words(parser, "IF NOT EXISTS");
     let name = name(parser)?;
-    let (columns, key) = columns_and_key(parser)?;
-    let table = definition(name, columns, &Settings::parse_with(parser, &OPTIONS)?)?.primary_key(key);
-    Ok(change(move |local| {
-        if if_absent && local.snapshot.table(&table.name).is_ok() {
-            return Ok(());
-        }
-        external::check_name_is_free(&local.snapshot, &table.name)?;
-        view::check_name_is_free(&local.snapshot.tables(), &table.name)?;
-        Ok(local.database.declare(table).map(std::mem::drop)?)
-    }))
-}
-
-pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
-    type Alteration = Box<dyn FnOnce(&furldb::Table, &TableDef) -> Result<()> + Send>;
-    let (if_present, table) = (words(parser, "IF EXISTS"), name(parser)?);
-    let alteration: Alteration = if words(parser, "ADD COLUMN") || words(parser, "ADD") {
-        let (if_absent, column) = (words(parser, "IF NOT EXISTS"), column(parser)?);
-        Box::new(move |table, def| match def.find_column(&column.name) {
-            Some(_) if if_absent => Ok(()),
-            _ => Ok(table.add_column(column)?),
-        })
-    } else if words(parser, "DROP COLUMN") || words(parser, "DROP") {
-        let (if_present, column) = (words(parser, "IF EXISTS"), name(parser)?);
-        Box::new(move |table, def| match def.find_column(&column) {
-            None if if_present => Ok(()),
-            _ => Ok(table.drop_column(&column)?),
-        })
-    } else if words(parser, "SET") {
-        let lengths = ["retention", "accept_past", "accept_future"];
-        let settings = Settings::parse(parser, &[&lengths[..], &["max_bytes", "other_fields", "series"]].concat())?;
-        let [retention, past, future] =
-            lengths.map(|name| settings.has(name).then(|| settings.duration(name)).transpose());
-        let (retention, past, future) = (retention?, past?, future?);
-        Box::new(move |table, def| {
-            let names: Vec<_> = def.columns.iter().map(|column| &*column.name).collect();
-            if settings.has("max_bytes") {
-                table.set_max_bytes(settings.bytes("max_bytes")?)?;
+    let has_types =
+        bracket_follows(parser) && !matches!(parser.parser.peek_nth_token_ref(2).token, Token::Comma | Token::RParen);
+    let (declared, key) = if has_types { columns_and_key(parser)? } else { Default::default() };
+    let names =
+        if bracket_follows(parser) && !has_types { bracketed(parser, super::syntax::name)? } else { Vec::new() };
+    let settings = Settings::parse_with(parser, &OPTIONS)?;
+    let query =
+        if has_types { None } else { Some(expect(parser, "AS").and_then(|()| Ok(parser.parser.parse_query()?))?) };
+    let has_data = query.is_some() && (words(parser, "WITH DATA") || !words(parser, "WITH NO DATA"));
+    Ok(command(move |mut context| {
+        Box::pin(async move {
+            let exists = context.source.tables().iter().any(|table| table.name == name);
+            if exists && if_absent {
+                return context.writable().map(|_| Outcome::Done);
             }
-            if settings.has("series") {
-                table.set_series(series(&settings, &names)?)?;
+            let replaces = exists && may_replace;
+            if !replaces {
+                check_name_is_free(&*context.source, &name)?;
             }
-            if settings.has("other_fields") {
-                table.set_other_fields(other_fields(&settings, &names)?.as_deref())?;
-            }
-            retention.into_iter().try_for_each(|retention| table.set_retention(retention))?;
-            match past.or(future) {
-                Some(_) => {
-                    Ok(table
-                        .set_accepted_times(past.unwrap_or(def.accept_past), future.unwrap_or(def.accept_future))?)
+            let Some(query) = query else {
+                let mut columns = Vec::new();
+                for column in declared {
+                    columns.push(column.with_default(&context).await?);
                 }
-                None => Ok(()),
-            }
+                let table = definition(name, columns, &settings)?.primary_key(key);
+                if replaces {
+                    return create_as::create(&mut context, table, None, true).await.map(|_| Outcome::Done);
+                }
+                return change(move |local| Ok(local.database.declare(table).map(std::mem::drop)?))(context).await;
+            };
+            let (columns, rows) = create_as::columns_and_rows(&context, context.plan_query(query).await?, &names)?;
+            let table = definition(name, columns, &settings)?;
+            create_as::create(&mut context, table, has_data.then_some(rows), replaces).await.map(Outcome::Count)
         })
-    } else if words(parser, "RENAME") {
-        refuse!(
-            "tables and columns cannot be renamed; create a table with the new names, and fill it by INSERT ... SELECT"
-        );
-    } else {
-        return unexpected(parser, "ADD COLUMN, DROP COLUMN or SET");
-    };
-    Ok(change(move |local| match local.snapshot.table(&table) {
-        Err(_) if if_present => Ok(()),
-        def => alteration(&local.database.table(&table)?, &*def?),
     }))
 }
 
+/// `[IF EXISTS] name [CASCADE]`
 pub(super) fn drop(parser: &mut DFParser) -> Result<Command> {
     let (if_present, table) = (words(parser, "IF EXISTS"), name(parser)?);
-    Ok(external::drop_table(&table).or(change(move |local| match local.snapshot.table(&table) {
-        Ok(_) => Ok(local.database.drop_table(&table)?),
-        Err(_) if view::find(&local.snapshot.tables(), &table)?.is_some() => {
-            refuse!("{table:?} is a view; use DROP MATERIALIZED VIEW")
+    let cascades = plain_view::cascades(parser);
+    let dropped = table.clone();
+    let clear_readers = change(move |local| {
+        let tables = local.tables();
+        if tables.iter().all(|table| table.name != dropped) {
+            if view::find(&tables, &dropped)?.is_some() {
+                refuse!("{dropped:?} is a view; use DROP MATERIALIZED VIEW");
+            }
+            if plain_views::find(&local, &dropped)?.is_some() {
+                refuse!("{dropped:?} is a view; use DROP VIEW");
+            }
         }
+        let own_views = view::all(&tables).filter(|(table, _)| table.name == dropped);
+        let mut names = own_views.map(|(table, rollup)| view::name(&tables, table, rollup)).chain([dropped.clone()]);
+        names.try_for_each(|name| plain_view::clear_readers(&local, &name, cascades))
+    });
+    let drop_table = external::drop_table(&table).or(change(move |local| match local.snapshot.table(&table) {
+        Ok(_) => Ok(local.database.drop_table(&table)?),
         Err(_) if if_present => Ok(()),
         Err(missing) => Err(missing.into()),
-    })))
+    }));
+    Ok(command(|mut context| {
+        Box::pin(async move {
+            clear_readers(context.again()).await?;
+            drop_table(context).await
+        })
+    }))
+}
+
+/// `[TABLE] name, ...`. It takes the rows of their materialized views too.
+pub(super) fn truncate(parser: &mut DFParser) -> Result<Command> {
+    words(parser, "TABLE");
+    let tables = list(parser, name)?;
+    // With no sequences and no foreign keys, these have nothing to do.
+    _ = words(parser, "RESTART IDENTITY") || words(parser, "CONTINUE IDENTITY");
+    plain_view::cascades(parser);
+    Ok(command(|mut context| {
+        Box::pin(async move {
+            for table in &tables {
+                context.written()?.snapshot.table(table)?;
+            }
+            let mut transaction = context.start_writing()?;
+            let deleting = move || {
+                tables.iter().try_for_each(|table| transaction.delete(table, Filter::all([]))).map(|()| transaction)
+            };
+            context.finish_writing(unblock(deleting).await??).await?;
+            Ok(Outcome::Done)
+        })
+    }))
 }
 
 /// Cancelling it only stops the wait: the merges are harmless, and end when the database is closed.

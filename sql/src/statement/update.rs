@@ -6,7 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder, cast};
 use datafusion::sql::sqlparser::ast::{
-    Assignment, AssignmentTarget, Expr, Ident, SelectItem, SetExpr, TableWithJoins, Update, UpdateTableFromKind, Value,
+    Assignment, AssignmentTarget, Expr, Ident, SelectItem, SetExpr, TableWithJoins, Update, UpdateTableFromKind,
 };
 use furldb::Transaction;
 
@@ -60,7 +60,10 @@ fn assigned(target: &Target, assignments: Vec<Assignment>) -> Result<Vec<(usize,
             if assigned.iter().any(|&(other, _)| other == place) {
                 refuse!("column {name} is set twice");
             }
-            assigned.push((place, if is_default(&value) { Expr::value(Value::Null) } else { value }));
+            assigned.push((
+                place,
+                if is_default(&value) { super::defaults::expression_of(&target.def.columns[place])? } else { value },
+            ));
         }
     }
     Ok(assigned)

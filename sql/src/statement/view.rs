@@ -10,34 +10,16 @@ use datafusion::sql::sqlparser::ast::SelectItem;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use furldb::plumbing::parts::Edge;
-use furldb::{Filter, Metric, Rollup, TableDef, col};
+use furldb::{Filter, Metric, Rollup, Table, TableDef, col};
 
-use super::syntax::{Settings, expect, name, unexpected};
+use super::syntax::{Settings, expect, name, text_of_tokens, unexpected};
 use super::{Command, Context, change, command, words};
 use crate::error::refuse;
-use crate::print::{self, identifier};
+use crate::print::identifier;
 use crate::rules::scalar::MeetZones;
 use crate::translate::{Request, Term, Translated, translate};
 use crate::view::{self, Definition};
-use crate::{Outcome, Result};
-
-/// Tokens as SQL again. The parser's own printing does not escape every quote.
-fn text(parser: &DFParser, tokens: Range<usize>) -> String {
-    let mut text = String::new();
-    for at in tokens {
-        text += &match &parser.parser.token_at(at).token {
-            Token::Whitespace(_) if text.is_empty() || text.ends_with(' ') => continue,
-            Token::Whitespace(_) => " ".into(),
-            Token::Word(word) if word.quote_style.is_some() => print::quoted(&word.value, '"'),
-            Token::SingleQuotedString(value)
-            | Token::EscapedStringLiteral(value)
-            | Token::NationalStringLiteral(value)
-            | Token::UnicodeStringLiteral(value) => print::string(value),
-            other => other.to_string(),
-        };
-    }
-    text.trim_end().into()
-}
+use crate::{Outcome, Result, plain_views};
 
 /// Where the query in `tokens` has its own `FROM`.
 fn place_of_from(parser: &DFParser, mut tokens: Range<usize>) -> Option<usize> {
@@ -83,7 +65,7 @@ fn reads_a_table(plan: &LogicalPlan) -> bool {
 }
 
 /// Why the plan's answer could change while its table does not.
-fn instability(plan: &LogicalPlan) -> Result<Option<String>> {
+pub(super) fn instability(plan: &LogicalPlan) -> Result<Option<String>> {
     let mut reason = None;
     let mut check = |expr: &Expr| {
         match expr {
@@ -162,6 +144,14 @@ fn rollup(name: &str, request: &Request) -> Result<Rollup> {
 
 /// `[IF NOT EXISTS] name [WITH (retention = ...)] AS SELECT ...`
 pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
+    define(parser, false)
+}
+
+pub(super) fn replace(parser: &mut DFParser) -> Result<Command> {
+    define(parser, true)
+}
+
+fn define(parser: &mut DFParser, replaces: bool) -> Result<Command> {
     let (if_absent, name) = (words(parser, "IF NOT EXISTS"), name(parser)?);
     let retention = Settings::parse_with(parser, &["retention"])?.duration("retention")?;
     expect(parser, "AS")?;
@@ -170,22 +160,30 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
     let is_wildcard = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
     let has_wildcard = query.body.as_select().is_some_and(|select| select.projection.iter().any(is_wildcard));
     let end = parser.parser.index();
+    words(parser, "WITH DATA");
     let Some(from) = place_of_from(parser, start..end) else {
         refuse!("view {name:?} must be SELECT ... FROM a table")
     };
-    let mut definition =
-        Definition { select: text(parser, start..from), from: text(parser, from..end), metrics: 0, zone: None };
+    let mut definition = Definition {
+        select: text_of_tokens(parser, start..from),
+        from: text_of_tokens(parser, from..end),
+        metrics: 0,
+        zone: None,
+    };
     Ok(command(move |context| {
         Box::pin(async move {
             let tables = context.source.tables();
             if if_absent && view::find(&tables, &name)?.is_some() {
                 return Ok(Outcome::Done);
             }
-            if let Some(local) = context.source.as_local() {
-                crate::external::statement::check_name_is_free(&local.snapshot, &name)?;
+            let replaced = view::find(&tables, &name)?.filter(|_| replaces);
+            if replaced.is_none() {
+                super::table::check_name_is_free(&*context.source, &name)?;
             }
-            view::check_name_is_free(&tables, &name)?;
             let request = request_of(&context, &name, &format!("{} {}", definition.select, definition.from)).await?;
+            if let Some((table, _)) = replaced.filter(|(table, _)| table.name != request.table.name) {
+                refuse!("view {name:?} is of table {:?}; drop it first to make it one of another", table.name);
+            }
             let mut rollup = rollup(view::unqualified(&request.table, &name).unwrap_or(&name), &request)?;
             definition.metrics = rollup.metrics.len();
             definition.zone = Some(crate::zone::of(context.state));
@@ -194,21 +192,25 @@ pub(super) fn create(parser: &mut DFParser) -> Result<Command> {
             if request.edge_rows.is_none() || !has_wildcard {
                 rollup.comment = definition.to_comment();
             }
-            change(move |local| Ok(local.database.table(&request.table.name)?.add_rollup(rollup)?))(context).await
+            let add = if replaces { Table::replace_rollup } else { Table::add_rollup };
+            change(move |local| Ok(add(&local.database.table(&request.table.name)?, rollup)?))(context).await
         })
     }))
 }
 
-fn existing(tables: &[Arc<TableDef>], name: &str) -> Result<(String, String)> {
+pub(super) fn existing(tables: &[Arc<TableDef>], name: &str) -> Result<(String, String)> {
     match view::find(tables, name)? {
         Some((table, rollup)) => Ok((table.name.clone(), rollup.name.clone())),
         None => refuse!("there is no view {name:?}"),
     }
 }
 
-/// `name SET (retention = ...)` or `name ADD aggregate AS name`
+/// `name SET (retention = ...)`, `name RENAME TO name` or `name ADD aggregate AS name`
 pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
     let name = name(parser)?;
+    if words(parser, "RENAME TO") {
+        return Ok(super::rename::relation(name, super::syntax::name(parser)?, false));
+    }
     if words(parser, "SET") {
         let retention = Settings::parse(parser, &["retention"])?.duration("retention")?;
         return Ok(change(move |local| {
@@ -217,11 +219,11 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
         }));
     }
     if !["ADD METRIC", "ADD COLUMN", "ADD"].iter().any(|start| words(parser, start)) {
-        return unexpected(parser, "SET or ADD");
+        return unexpected(parser, "SET, ADD or RENAME TO");
     }
     let start = parser.parser.index();
     parser.parser.parse_expr()?;
-    let aggregate = text(parser, start..parser.parser.index());
+    let aggregate = text_of_tokens(parser, start..parser.parser.index());
     expect(parser, "AS")?;
     let column = super::syntax::name(parser)?;
     Ok(command(move |context| {
@@ -251,12 +253,24 @@ pub(super) fn alter(parser: &mut DFParser) -> Result<Command> {
 /// `[IF EXISTS] name`
 pub(super) fn drop(parser: &mut DFParser) -> Result<Command> {
     let (if_present, name) = (words(parser, "IF EXISTS"), name(parser)?);
+    let cascades = super::plain_view::cascades(parser);
     Ok(change(move |local| {
         let tables = local.snapshot.tables();
+        super::plain_view::clear_readers(&local, &name, cascades)?;
+        if plain_views::find(&local, &name)?.is_some() {
+            return plain_views::replace(&local.database, &name, None);
+        }
         if if_present && view::find(&tables, &name)?.is_none() {
             return Ok(());
         }
         let (table, rollup) = existing(&tables, &name)?;
         Ok(local.database.table(&table)?.drop_rollup(&rollup)?)
     }))
+}
+
+/// `[CONCURRENTLY] name`. A view is always current, so it only has to be there.
+pub(super) fn refresh(parser: &mut DFParser) -> Result<Command> {
+    words(parser, "CONCURRENTLY");
+    let name = name(parser)?;
+    Ok(super::immediate(move |context| existing(&context.source.tables(), &name).map(|_| crate::Outcome::Done)))
 }

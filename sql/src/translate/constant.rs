@@ -50,7 +50,9 @@ pub(crate) fn value_of(scalar: &ScalarValue) -> Option<Value> {
         Float64(value) => value.into(),
         Decimal128(units, _, scale) => Value::Decimal { units: units?, scale: scale.try_into().ok()? },
         Utf8(ref text) | Utf8View(ref text) | LargeUtf8(ref text) => text.clone().into(),
-        Binary(ref bytes) | BinaryView(ref bytes) | LargeBinary(ref bytes) => bytes.clone().into(),
+        Binary(ref bytes) | BinaryView(ref bytes) | LargeBinary(ref bytes) | FixedSizeBinary(_, ref bytes) => {
+            bytes.clone().into()
+        }
         Date32(days) => Value::Timestamp(i64::from(days?).checked_mul(86_400_000_000)?),
         TimestampSecond(time, _) => Value::Timestamp(time?.checked_mul(1_000_000)?),
         TimestampMillisecond(time, _) => Value::Timestamp(time?.checked_mul(1_000)?),

@@ -256,6 +256,7 @@ impl Operand {
             }
             (Timestamp(_, Some(_)), its) if zone_of(its).is_some() => value_of(literal),
             (Timestamp(_, Some(_)), Timestamp(TimeUnit::Microsecond, None) | Date32 | Utf8) => converted(),
+            (FixedSizeBinary(16), Utf8) => converted(),
             _ => None,
         }
     }

@@ -14,6 +14,7 @@ mod shape;
 mod sketches;
 mod term;
 mod value;
+mod widen;
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};

@@ -9,6 +9,7 @@ use furldb::plumbing::parts::Edge;
 use furldb::{ColumnType, Direction, Expr, Filter, Metric, Query, TableDef, col};
 
 use super::shape::{Pick, Shape};
+use super::widen::widened;
 
 /// One value of each row or group.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +58,8 @@ pub struct Request {
     pub edge_rows: Option<EdgeRows>,
     /// See [`Query::look_back`].
     pub looks_back: bool,
+    /// Whether an aggregate takes the bounds that its filters have on the time as a [range to widen](Query::widen_to_buckets).
+    pub widens: bool,
 }
 
 /// A query, and how to make a request's outputs from its result.
@@ -82,6 +85,7 @@ impl Request {
             in_full: false,
             edge_rows: None,
             looks_back: false,
+            widens: false,
         }
     }
 
@@ -141,7 +145,12 @@ impl Request {
     pub fn to_query(&self, schema: SchemaRef) -> EngineQuery {
         let terms = self.terms();
         let names = self.names(&terms);
-        let filtered = self.filters.iter().cloned().fold(Query::on(&self.table.name), Query::filter);
+        let filtered = match Query::on(&self.table.name) {
+            all if self.widens && self.groups.is_some() && self.edge_rows.is_none() => {
+                widened(all, &self.filters, &self.table.time)
+            }
+            all => self.filters.iter().cloned().fold(all, Query::filter),
+        };
         let mut query = self.with_columns(filtered, &terms, &names);
         if self.looks_back {
             query = query.look_back();

@@ -81,7 +81,7 @@ impl Scope<'_> {
     /// The name and type of the table's column that an expression is.
     pub(super) fn column(&self, expr: &Expr) -> Option<(String, ColumnType)> {
         let Term::Column(name) = self.plain_term(expr)? else { return None };
-        let of = self.request.table.find_column(&name)?.column_type;
+        let of = self.request.table.find_column(&name)?.column_type.held_as();
         Some((name, of))
     }
 

@@ -39,7 +39,7 @@ pub(super) fn engine_type(of: &DataType) -> Option<ColumnType> {
         (_, DataType::Float64) => ColumnType::Float64,
         (Kind::Text, _) => ColumnType::String,
         (Kind::Json, _) => ColumnType::Json,
-        (_, DataType::Binary) => ColumnType::Bytes,
+        (_, DataType::Binary) | (Kind::Uuid, _) => ColumnType::Bytes,
         (_, DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, _)) => ColumnType::Timestamp,
         _ => return None,
     })
@@ -75,6 +75,8 @@ impl Computed {
     fn cast(self, to: &DataType) -> Option<furldb::Expr> {
         let target = engine_type(to)?;
         Some(match (Kind::of(&self.of), to) {
+            // The engine has only its bytes, and its casts are of those.
+            (kind, _) if kind == Kind::Uuid || Kind::of(to) == Kind::Uuid => (self.of == *to).then_some(self.expr)?,
             (Kind::Timestamp, DataType::Date32) => self.reading().bucket(Grain::Day),
             (Kind::Timestamp, DataType::Timestamp(_, None)) => self.reading(),
             (Kind::Timestamp | Kind::Date, DataType::Timestamp(_, zone)) => {

@@ -12,6 +12,8 @@ pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayN
 pub(crate) const READING: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub(crate) const TIME_OF_DAY: DataType = DataType::Time64(TimeUnit::Microsecond);
 
+pub(crate) const UUID: DataType = DataType::FixedSizeBinary(16);
+
 /// An instant that is shown in `zone`.
 pub(crate) fn instant_in(zone: &str) -> DataType {
     if super::clock::is_utc(zone) {
@@ -40,6 +42,7 @@ pub(crate) enum Kind {
     TimeOfDay,
     Interval,
     Json,
+    Uuid,
     Other,
 }
 
@@ -51,6 +54,7 @@ impl Kind {
             Null => Self::Null,
             Boolean => Self::Boolean,
             Utf8 | LargeUtf8 | Utf8View => Self::Text,
+            FixedSizeBinary(16) => Self::Uuid,
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Self::Bytes,
             Date32 | Date64 => Self::Date,
             Timestamp(..) => Self::Timestamp,
@@ -184,6 +188,7 @@ pub(crate) fn type_name(data_type: &DataType) -> String {
         (Kind::TimeOfDay, _) => "TIME",
         (Kind::Interval, _) => "INTERVAL",
         (Kind::Json, _) => "JSONB",
+        (Kind::Uuid, _) => "UUID",
         (_, List(item) | LargeList(item) | FixedSizeList(item, _)) => {
             return format!("{}[]", type_name(item.data_type()));
         }

@@ -54,8 +54,6 @@ async fn a_form_of_postgresql_that_is_refused_gets_its_replacement() {
     let folder = tempfile::tempdir().unwrap();
     let intervals = format!("COPY (SELECT ts - ts AS gap FROM readings) TO '{}/a.parquet'", folder.path().display());
     for (sql, advice) in [
-        ("SELECT 1 FROM readings WHERE city = ANY('{a,b}')", "ARRAY['a', 'b']"),
-        ("SELECT 1 FROM readings WHERE city = ANY('{a,b}'::text[])", "ARRAY['a', 'b']"),
         ("SELECT CAST(city AS TEXT[]) FROM (VALUES ('{a,b}')) AS v(city)", "string_to_array"),
         ("SELECT 1 FROM readings WHERE city LIKE ANY(ARRAY['a%'])", "a LIKE for each pattern"),
         ("SELECT 1 FROM readings WHERE city ILIKE ALL(ARRAY['a%'])", "a LIKE for each pattern"),

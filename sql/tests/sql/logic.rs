@@ -58,6 +58,7 @@ files!(aggregates, computed, expiry, filters, offsets, queries, repeats, sketche
 files!(counters, latest, lookups);
 files!(clauses, joins, subqueries, windows);
 // These need furl's own parser, or its settings.
+files!([Way::Direct, Way::NoPushdown]; catalog, dates_and_uuids, everyday, prepared);
 files!([Way::Direct, Way::NoPushdown]; corrections, gaps, intervals, json, mixed_zones, quotients, rewrites, twins, zones);
 // These read no table.
 files!([Way::Direct]; calendar, numbers, patterns);

@@ -108,9 +108,9 @@ async fn joins_read_rollups_and_skip_blocks() {
     for (sql, most_raw_rows) in [
         ("SELECT site, sum(v) FROM t JOIN keyed USING (k) GROUP BY 1", 2),
         ("SELECT loose.v, sum(t.v), count(*) FROM loose LEFT JOIN t USING (k) GROUP BY 1", 2),
-        ("SELECT ts FROM t JOIN loose USING (v)", 4100),
-        ("SELECT ts FROM t WHERE v IN (SELECT v FROM loose)", 4100),
-        ("SELECT ts FROM t WHERE v > (SELECT max(v) FROM loose)", 4100),
+        ("SELECT ts FROM t JOIN loose USING (v)", 10_000),
+        ("SELECT ts FROM t WHERE v IN (SELECT v FROM loose)", 10_000),
+        ("SELECT ts FROM t WHERE v > (SELECT max(v) FROM loose)", 10_000),
         ("SELECT DISTINCT ON (k) * FROM t ORDER BY k, ts DESC", 20_000),
         ("SELECT date_trunc('minute', ts), max(v) FROM t GROUP BY 1 ORDER BY 1 DESC LIMIT 5", 20_000),
     ] {

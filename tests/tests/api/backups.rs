@@ -128,3 +128,28 @@ fn damage_to_the_source_does_not_reach_its_backup() {
     refused(read_only(scene.path()).backup(&copy), &["damaged"]);
     assert_eq!(lines(&read_only(copy.path()).query(&totals()).unwrap()), totals_of(&events, |_| true));
 }
+
+#[test]
+fn a_database_is_not_overwritten_by_its_own_later_copy() {
+    let (scene, copies) = (Scene::new(t()), tempfile::tempdir().unwrap());
+    scene.write(&history(1));
+    scene.restore_to(copies.path().join("original")).unwrap();
+    read_only(&copies.path().join("original")).restore_to(copies.path().join("scratch")).unwrap();
+    let scratch = Database::open(copies.path().join("scratch")).unwrap();
+    scratch.drop_table("t").unwrap();
+    refused(scratch.backup(copies.path().join("original")), &["no backup"]);
+    assert_eq!(read_only(&copies.path().join("original")).tables().unwrap().len(), 1);
+}
+
+#[test]
+fn a_later_backup_mends_damage_to_the_earlier() {
+    let (scene, copy) = (Scene::new(t()), tempfile::tempdir().unwrap());
+    scene.write(&bulk(70_000));
+    scene.backup(copy.path()).unwrap();
+    let file = segments_in(copy.path()).into_keys().next().unwrap();
+    let mut bytes = std::fs::read(&file).unwrap();
+    bytes[1_000] ^= 1;
+    std::fs::write(&file, bytes).unwrap();
+    scene.backup(copy.path()).unwrap();
+    assert!(read_only(copy.path()).check().unwrap().is_sound());
+}

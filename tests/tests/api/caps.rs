@@ -81,8 +81,7 @@ fn a_cap_on_the_database_takes_the_oldest_rows_of_any_table() {
     let scene = Scene::new(t());
     let mut twin = t();
     twin.name = "older".into();
-    let older = scene.declare(twin).unwrap();
-    older.append(&batch_of(&hour_of(0, 3))).unwrap();
+    scene.declare(twin).unwrap().append(&batch_of(&hour_of(0, 3))).unwrap();
     scene.set_max_bytes(Some(CAP)).unwrap();
     let scene = scene.reopen();
     fill(&scene, 120, 3);

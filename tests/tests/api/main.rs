@@ -25,6 +25,7 @@ mod pages;
 mod planner;
 mod queries;
 mod real_files;
+mod renames;
 mod retention;
 mod rows;
 mod rust_types;

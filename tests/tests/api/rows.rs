@@ -1,7 +1,6 @@
 //! Single rows as serde types, in and out.
 
 use std::net::IpAddr;
-use std::time::SystemTime;
 
 use furldb::{ColumnType, Metric, TableDef, Timestamp, Value};
 use serde::{Deserialize, Serialize};
@@ -88,10 +87,6 @@ fn maps_go_in_and_tuples_come_out() {
 
 #[test]
 fn a_row_that_does_not_fit_names_its_column_and_changes_nothing() {
-    #[derive(Serialize)]
-    struct Stamped {
-        ts: SystemTime,
-    }
     let scene = Scene::new(t());
     let mut transaction = scene.transaction();
     transaction.insert("t", &event(START, "a", 1)).unwrap();
@@ -111,7 +106,6 @@ fn a_row_that_does_not_fit_names_its_column_and_changes_nothing() {
     ] {
         refused(transaction.insert("t", &row), &[words]);
     }
-    refused(transaction.insert("t", &Stamped { ts: SystemTime::UNIX_EPOCH }), &["use furldb::Timestamp"]);
     refused(transaction.insert_values("t", &[Value::from(START)]), &["has 4 columns"]);
     transaction.insert("t", &event(START, "c", 2)).unwrap();
     transaction.commit().unwrap();

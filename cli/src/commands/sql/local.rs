@@ -1,6 +1,6 @@
 //! The database of `furl sql`, which is closed while the program waits for statements so that others can write.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,6 +63,12 @@ impl Local {
         };
         state.turn += 1;
         Ok(state.database.insert(database).clone())
+    }
+
+    /// Its folder, if nothing has been written there.
+    pub fn missing(&self) -> Option<&Path> {
+        let is_missing = Database::open_with(&self.folder, Options::default().access(Access::ReadOnly)).is_err();
+        is_missing.then_some(&self.folder)
     }
 
     pub fn take_back(&mut self, used: Use) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `furl sql`.
 
 mod local;
+mod meta;
 mod refresh;
 mod remote;
 mod runner;
@@ -14,6 +15,7 @@ use clap::Args;
 use furldb_sql::MemoryLimit;
 
 use self::local::Local;
+pub(super) use self::remote::Remote;
 use self::runner::{Runner, Tables};
 use crate::error::{Result, fail};
 use crate::output::Format;
@@ -35,7 +37,7 @@ pub struct Sql {
     #[command(flatten)]
     script: script::Options,
     #[command(flatten)]
-    remote: remote::Remote,
+    remote: Remote,
 }
 
 impl Sql {

@@ -4,6 +4,7 @@ use std::io::{BufWriter, IsTerminal, StdoutLock, Write};
 use std::sync::Arc;
 
 use furldb_cluster::Cluster;
+use furldb_sql::output::{CopyForm, CopyStyle};
 use furldb_sql::{MemoryLimit, Outcome, Rows, Session, with_distinct_names};
 use futures::TryStreamExt;
 use tokio::runtime::Runtime;
@@ -15,9 +16,13 @@ use crate::output::Format;
 use crate::signals::{self, CtrlC, Running};
 use crate::terminal::{self, counted};
 
+const NO_SUCH_TABLE: &str = "42P01";
+
 /// What a statement did.
 pub enum Effect {
     Printed(u64),
+    /// The result has more rows than these.
+    Cut(u64),
     Changed(u64),
     Done,
 }
@@ -26,6 +31,7 @@ impl Effect {
     pub fn describe(&self) -> String {
         match *self {
             Self::Printed(rows) => counted(rows, "row"),
+            Self::Cut(rows) => format!(r"only the first {} (\maxrows 0 shows all)", counted(rows, "row")),
             Self::Changed(rows) => format!("{} affected", counted(rows, "row")),
             Self::Done => "done".into(),
         }
@@ -47,6 +53,7 @@ pub struct Runner {
     format: Format,
     out: BufWriter<StdoutLock<'static>>,
     is_terminal: bool,
+    most_rows: u64,
 }
 
 impl Runner {
@@ -59,13 +66,26 @@ impl Runner {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().build().context("cannot start threads")?;
         let out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
-        Ok(Self { session, bar, tables, running: None, runtime, format, is_terminal: out.get_ref().is_terminal(), out })
+        Ok(Self {
+            session,
+            bar,
+            tables,
+            running: None,
+            runtime,
+            format,
+            is_terminal: out.get_ref().is_terminal(),
+            out,
+            most_rows: u64::MAX,
+        })
     }
 
     pub fn run(&mut self, statement: &str) -> Result<Effect> {
         // Only COPY has something to clear up, and other statements are spared the start of a thread.
         if self.running.is_none() && statement.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"copy")) {
             self.listen(CtrlC::EndsProgram)?;
+        }
+        if statement.eq_ignore_ascii_case("SHOW TABLES") {
+            self.missing_database().iter().for_each(|missing| terminal::note(missing));
         }
         crate::allocator::keep_within(self.session.memory_limit());
         let running = self.running.clone();
@@ -106,7 +126,8 @@ impl Runner {
             };
             self.bar.clear();
             Ok(match outcome? {
-                Outcome::Rows(rows) => Effect::Printed(print(rows, self.format, &mut self.out, terminal).await?),
+                Outcome::Rows(rows) => print(rows, self.format, &mut self.out, terminal, self.most_rows).await?,
+                Outcome::Copied(rows, style) => copy_out(rows, &style, &mut self.out, self.is_terminal).await?,
                 Outcome::Count(rows) => Effect::Changed(rows),
                 Outcome::Refreshed(report) => super::refresh::report(&report),
                 _ => Effect::Done,
@@ -114,7 +135,26 @@ impl Runner {
         });
         self.session.notices().iter().for_each(|notice| terminal::note(notice));
         let flushed = self.out.flush().map_err(Error::output);
-        effect.and_then(|effect| flushed.map(|()| effect))
+        match effect {
+            Err(Error::Sql(error))
+                if error.sqlstate() == NO_SUCH_TABLE
+                    && let Some(missing) = self.missing_database() =>
+            {
+                fail!("{missing}")
+            }
+            effect => effect.and_then(|effect| flushed.map(|()| effect)),
+        }
+    }
+
+    /// What to say if the folder has no database yet, as when its name is mistyped.
+    pub fn missing_database(&self) -> Option<String> {
+        let Tables::Local(local) = &self.tables else { return None };
+        local.missing().map(|folder| format!("there is no database in {}; the first write makes one", folder.display()))
+    }
+
+    /// With 0, results are whole. A chart always is.
+    pub fn cut_results_at_a_terminal(&mut self, rows: u64) {
+        self.most_rows = if rows > 0 && self.is_terminal && self.format != Format::Chart { rows } else { u64::MAX };
     }
 
     pub fn limit_memory(&mut self, limit: MemoryLimit) -> Result<()> {
@@ -149,7 +189,13 @@ impl Runner {
     }
 }
 
-async fn print(mut rows: Rows, format: Format, out: &mut dyn Write, terminal: Option<usize>) -> Result<u64> {
+async fn print(
+    mut rows: Rows,
+    format: Format,
+    out: &mut dyn Write,
+    terminal: Option<usize>,
+    most_rows: u64,
+) -> Result<Effect> {
     if format == Format::Json {
         let keys = with_distinct_names(&rows.schema());
         rows = rows.named_as(&keys);
@@ -158,10 +204,38 @@ async fn print(mut rows: Rows, format: Format, out: &mut dyn Write, terminal: Op
     let mut next = rows.try_next().await?;
     let (mut printer, mut count) = (format.printer(&rows.schema(), out, terminal)?, 0);
     while let Some(batch) = next {
+        if batch.num_rows() as u64 > most_rows - count {
+            printer.batch(&batch.slice(0, (most_rows - count) as usize))?;
+            return printer.finish().map(|()| Effect::Cut(most_rows));
+        }
         printer.batch(&batch)?;
         count += batch.num_rows() as u64;
         next = rows.try_next().await?;
     }
     printer.finish()?;
-    Ok(count)
+    Ok(Effect::Printed(count))
+}
+
+/// `COPY ... TO STDOUT`
+async fn copy_out(mut rows: Rows, style: &CopyStyle, out: &mut dyn Write, is_terminal: bool) -> Result<Effect> {
+    if style.form == CopyForm::Binary {
+        fail!("COPY's binary format is only for PostgreSQL's protocol; write FORMAT csv, or pass --format arrow");
+    }
+    let mut write = |line: Vec<u8>| {
+        let shown = |field| terminal::escaped(field).into_owned();
+        let text = String::from_utf8_lossy(&line);
+        let text = if is_terminal {
+            Vec::from_iter(text.trim_end_matches('\n').split('\t').map(shown)).join("\t") + "\n"
+        } else {
+            text.into_owned()
+        };
+        out.write_all(text.as_bytes()).map_err(Error::output)
+    };
+    style.header(&rows.schema()).map(&mut write).transpose()?;
+    let mut count = 0;
+    while let Some(batch) = rows.try_next().await? {
+        style.lines(&batch)?.into_iter().try_for_each(&mut write)?;
+        count += batch.num_rows() as u64;
+    }
+    Ok(Effect::Printed(count))
 }

@@ -3,14 +3,17 @@
 use std::time::Instant;
 
 use furldb_sql::print::identifier;
-use furldb_sql::{first_statement, statements};
+use furldb_sql::{Position, first_statement, statements};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
-use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::history::FileHistory;
+use rustyline::validate::Validator;
 use rustyline::{Behavior, CompletionType, Config, Editor, Helper};
+use unicode_width::UnicodeWidthStr;
 
+use super::meta::{HELP, Meta};
 use super::runner::Runner;
 use crate::error::{Context, Error, Result};
 use crate::signals::CtrlC;
@@ -19,8 +22,9 @@ use crate::terminal::{is_unsafe, note};
 const KEYWORDS: &str = "ALTER ANALYZE AND BETWEEN BIGINT BLOOM_FILTER BOOLEAN COPY CREATE DELETE DESC DESCRIBE DISTINCT DOUBLE \
     DROP EXISTS EXPLAIN FROM GROUP HAVING INCLUDE INDEX INSERT INTERVAL INTO JOIN LIKE LIMIT MATERIALIZED NOT NULL OPTIMIZE \
     ORDER SELECT SHOW SKIPPING TABLE TABLES TIMESTAMP UNION VALUES VARCHAR VIEW WHERE WITH";
-const HELP: &str = "End statements with a semicolon. SHOW TABLES; lists the tables, and DESCRIBE name; their columns.\n\
-    Tab completes, Ctrl-C cancels, and Ctrl-D leaves.";
+const GREETING: &str = r"End statements with a semicolon. \? lists the commands, and Ctrl-D leaves.";
+/// A result is cut after this many rows, until `\maxrows` says otherwise.
+const MOST_ROWS: u64 = 1000;
 
 pub fn run(runner: &mut Runner) -> Result<()> {
     let config = Config::builder().behavior(Behavior::PreferTerm).completion_type(CompletionType::List);
@@ -30,10 +34,13 @@ pub fn run(runner: &mut Runner) -> Result<()> {
     let history = std::env::home_dir().map(|home| home.join(".furl_history"));
     history.iter().for_each(|path| drop(editor.load_history(path)));
     runner.listen(CtrlC::CancelsStatement)?;
-    note(HELP);
+    runner.cut_results_at_a_terminal(MOST_ROWS);
+    note(GREETING);
+    runner.missing_database().iter().for_each(|missing| note(missing));
+    let mut is_timed = true;
     loop {
         editor.set_helper(Some(Words(runner.names())));
-        let text = match editor.readline("furl> ") {
+        let text = match read(&mut editor) {
             Ok(text) => text,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),
@@ -42,39 +49,66 @@ pub fn run(runner: &mut Runner) -> Result<()> {
         if editor.add_history_entry(&text).is_ok_and(|is_new| is_new) {
             history.iter().for_each(|path| drop(editor.append_history(path)));
         }
-        match Word::of(&text) {
-            Some(Word::Exit) => return Ok(()),
-            Some(Word::Help) => note(HELP),
-            None => match statements(&text).try_for_each(|statement| timed(runner, statement)) {
-                Err(Error::ClosedPipe) => return Ok(()),
-                Err(error) => note(&format!("error: {error}")),
-                Ok(()) => {}
-            },
+        match Meta::of(&text) {
+            Some(Meta::Exit) => return Ok(()),
+            Some(Meta::Help) => note(HELP),
+            Some(Meta::Unknown) => note(r"there is no such command; \? lists them"),
+            Some(Meta::MostRows(rows)) => runner.cut_results_at_a_terminal(rows),
+            Some(Meta::Timing(wanted)) => {
+                is_timed = wanted.unwrap_or(!is_timed);
+                note(if is_timed { "timing is on" } else { "timing is off" });
+            }
+            other => {
+                let script = if let Some(Meta::Sql(sql)) = &other { sql } else { &text };
+                if let Err(Error::ClosedPipe) =
+                    statements(script).try_for_each(|statement| run_and_report(runner, statement, is_timed))
+                {
+                    return Ok(());
+                }
+            }
         }
     }
 }
 
-fn timed(runner: &mut Runner, statement: &str) -> Result<()> {
+/// Reads lines until they are a command, or whole statements.
+fn read(editor: &mut Editor<Words, FileHistory>) -> rustyline::Result<String> {
+    let mut text = editor.readline("furl> ")?;
+    loop {
+        let mut rest = text.as_str();
+        while let Some((_, after)) = first_statement(rest) {
+            rest = after;
+        }
+        if statements(rest).next().is_none() || Meta::of(&text).is_some() {
+            return Ok(text);
+        }
+        text = format!("{text}\n{}", editor.readline("  ... ")?);
+    }
+}
+
+fn run_and_report(runner: &mut Runner, statement: &str, is_timed: bool) -> Result<()> {
     let start = Instant::now();
-    let effect = runner.run(statement)?;
-    note(&format!("{} in {:.1?}", effect.describe(), start.elapsed()));
-    Ok(())
-}
-
-/// What the shell understands besides SQL.
-enum Word {
-    Exit,
-    Help,
-}
-
-impl Word {
-    fn of(text: &str) -> Option<Self> {
-        match text.trim().trim_start_matches(['.', '\\']).trim_end_matches(';').to_lowercase().as_str() {
-            "exit" | "quit" | "q" => Some(Self::Exit),
-            "help" | "?" => Some(Self::Help),
-            _ => None,
+    let outcome = runner.run(statement);
+    match &outcome {
+        Ok(effect) if is_timed => note(&format!("{} in {:.1?}", effect.describe(), start.elapsed())),
+        Ok(effect) => note(&effect.describe()),
+        Err(Error::ClosedPipe) => {}
+        Err(Error::Sql(error)) if let Some(position) = error.position() => {
+            note(&format!("error: {}\n{}", error.message(), with_caret(statement, position)));
         }
+        Err(error) => note(&format!("error: {error}")),
     }
+    outcome.map(drop)
+}
+
+/// The part of a statement around a position, and under it a caret.
+fn with_caret(statement: &str, position: Position) -> String {
+    const SHOWN: usize = 36;
+    let line = statement.lines().nth(position.line as usize - 1).unwrap_or_default();
+    let characters: Vec<char> =
+        line.chars().map(|character| if is_unsafe(character) || character == '\t' { ' ' } else { character }).collect();
+    let (before, after) = characters.split_at((position.column as usize - 1).min(characters.len()));
+    let before = String::from_iter(&before[before.len().saturating_sub(SHOWN)..]);
+    format!("  {before}{}\n  {}^", String::from_iter(after.iter().take(SHOWN)), " ".repeat(before.width()))
 }
 
 /// The names of tables, columns and functions.
@@ -105,16 +139,7 @@ impl Completer for Words {
     }
 }
 
-impl Validator for Words {
-    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let mut rest = context.input();
-        while let Some((_, after)) = first_statement(rest) {
-            rest = after;
-        }
-        let is_complete = statements(rest).next().is_none() || Word::of(context.input()).is_some();
-        Ok(if is_complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
-    }
-}
+impl Validator for Words {}
 
 impl Hinter for Words {
     type Hint = String;
@@ -127,6 +152,12 @@ impl Helper for Words {}
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_caret_stands_under_its_character_however_wide_those_before_are() {
+        let position = Position { line: 2, column: 7 };
+        assert_eq!(with_caret("SELECT\n'日本', ) x", position), "  '日本', ) x\n          ^");
+    }
 
     #[test]
     fn names_are_completed_as_sql_must_spell_them() {

@@ -63,6 +63,16 @@ stored_struct! {
         column_type: ColumnType,
         nullable: bool,
         hll_precision: Option<u8>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        default: Option<ColumnDefault>,
+    }
+}
+
+stored_enum! {
+    ColumnDefault for crate::define::ColumnDefault {
+        Value(constant: Value),
+        Now,
+        RandomUuid,
     }
 }
 
@@ -77,6 +87,8 @@ stored_enum! {
         Bytes,
         Timestamp,
         Json,
+        Date,
+        Uuid,
     }
 }
 
@@ -122,6 +134,8 @@ stored_struct! {
         filter: Option<Filter>,
         retention: Option<Duration>,
         comment: Option<String>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        renamed_columns: BTreeMap<String, String>,
     }
 }
 

@@ -42,6 +42,7 @@ enum Edit {
     MaxBytes(Option<u64>),
     Term(u64, u64),
     Counts(u64, u64),
+    Backup,
 }
 
 /// Raw rows are no source at all.
@@ -185,6 +186,7 @@ impl Edit {
             }
             Live::Cap(table, source, time) => Self::Cap(table.0, Stored::store(source)?, *time),
             Live::MaxBytes(max_bytes) => Self::MaxBytes(*max_bytes),
+            Live::Backup => Self::Backup,
             Live::Term(term) => Self::Term(term.token, term.after),
             Live::Counts { restores, commits } => Self::Counts(*restores, *commits),
         })
@@ -220,6 +222,7 @@ impl Unloaded {
             Edit::Position(name, Positions { start, end }) => Live::Position(name, start..end),
             Edit::Cap(table, source, time) => Live::Cap(TableId(table), source.load()?, time),
             Edit::MaxBytes(max_bytes) => Live::MaxBytes(max_bytes),
+            Edit::Backup => Live::Backup,
             Edit::Term(token, after) => Live::Term(Term { token, after }),
             Edit::Counts(restores, commits) => Live::Counts { restores, commits },
         })

@@ -1,17 +1,14 @@
 //! `CREATE EXTERNAL TABLE`, and `DROP TABLE` of one.
 
-use std::sync::Arc;
-
 use datafusion::common::TableReference;
 use datafusion::logical_expr::{CreateExternalTable, DdlStatement, LogicalPlan};
 use furldb::{Database, Snapshot};
 
 use super::{OnFiles, changing, writing};
 use crate::external::catalog::{self, Change, is_reserved};
-use crate::external::definition::{ExternalTable, no_columns};
-use crate::external::files::{Listing, Location};
+use crate::external::definition::ExternalTable;
 use crate::external::format::Format;
-use crate::external::{Result, fail, infer};
+use crate::external::{Result, fail};
 use crate::statement::Command;
 use crate::{Outcome, view};
 
@@ -39,6 +36,7 @@ fn run_create(database: Database, request: &CreateExternalTable) -> Result<()> {
         view::check_name_is_free(&snapshot.tables(), name)?;
         if request.or_replace { Ok(true) } else { check_name_is_free(snapshot, name).map(|()| true) }
     };
+    crate::statement::check_is_no_plain_view(&crate::Local::new(database.clone())?, name)?;
     if is_wanted(&database.snapshot()?)? {
         let (table, change) = (define(request)?, Change::start(database, name)?);
         if is_wanted(&change.database.snapshot()?)? {
@@ -67,26 +65,12 @@ fn define(request: &CreateExternalTable) -> Result<ExternalTable> {
     if let Some((_, what)) = unsupported.iter().find(|(is_there, _)| *is_there) {
         fail!("an external table cannot have {what}");
     }
-    let table = ExternalTable {
-        name: name.into(),
-        location: Location::parse(request.locations.first().map_or("", String::as_str))?,
-        format: Format::new(&request.file_type, &request.options)?,
-        schema: no_columns(),
-        partitions: Vec::new(),
-        skipping: Vec::new(),
-        covering: Vec::new(),
-    };
     // DataFusion hands these over as they were written, with their quotes and their case.
     let fold = |name: &String| TableReference::parse_str(name).table().to_owned();
     let partitioned_by: Vec<_> = request.table_partition_cols.iter().map(fold).collect();
-    let listing = Listing::of(Arc::new(table.clone()))?;
-    let (schema, partitions) = infer::columns(&listing, request.schema.as_arrow(), &partitioned_by)?;
-    if let Some(field) = schema.fields().iter().find(|field| field.name().starts_with("furl:")) {
-        fail!("the column name {:?} is reserved; declare the other columns", field.name());
-    }
-    let mut table = ExternalTable { schema: Arc::new(schema), partitions, ..table };
-    table.format.is_sampled = request.schema.fields().is_empty();
-    Ok(table)
+    let location = request.locations.first().map_or("", String::as_str);
+    let format = Format::new(&request.file_type, &request.options)?;
+    ExternalTable::inferred(name, location, format, request.schema.as_arrow(), &partitioned_by)
 }
 
 pub(crate) fn drop_table(table: &str) -> OnFiles {

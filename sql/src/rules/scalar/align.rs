@@ -18,7 +18,7 @@ use super::operators::{arithmetic, text_literal};
 use super::{columns_for, intervals, json, replace, rewrite_keeping_names, rounding, spellings, type_of};
 use crate::functions::{INTERVAL_LENGTH, JSON_SORT_KEY, function_of};
 use crate::value::decimal::{Decimal, Numeral, decimal_of, literal_of};
-use crate::value::types::{Digits, INTERVAL, Kind, common_type, comparison_type};
+use crate::value::types::{Digits, INTERVAL, Kind, UUID, common_type, comparison_type};
 
 #[derive(Debug)]
 pub(super) struct Align;
@@ -164,7 +164,9 @@ impl<'a> Meeting<'a> {
         }
         let common = common(&self.types)?;
         let is_left_to_coercion = |(value, of): (&&mut Expr, &DataType)| match Kind::of(of) {
-            Kind::Text => text_literal(value).is_none() && !common.is_temporal() && common != DataType::Float64,
+            Kind::Text => {
+                text_literal(value).is_none() && !common.is_temporal() && ![DataType::Float64, UUID].contains(&common)
+            }
             kind => kind == Kind::Other,
         };
         if self.values.iter().zip(&self.types).any(is_left_to_coercion) {

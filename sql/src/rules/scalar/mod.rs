@@ -9,6 +9,7 @@
 //! None of them reads the session's settings. A time's zone is part of its type, so it reaches views and workers.
 
 mod align;
+mod dashboards;
 mod intervals;
 mod json;
 mod lazy;

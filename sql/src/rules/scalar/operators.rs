@@ -48,7 +48,8 @@ impl ExprPlanner for Operators {
             | BinaryOperator::GtEq => return Ok(comparison(pair, schema)),
             _ => return Ok(PlannerResult::Original(pair)),
         };
-        Ok(PlannerResult::Planned(arithmetic(pair.left, operator, pair.right, schema)))
+        let bucket = super::dashboards::bucket(&pair.left, operator, &pair.right, schema);
+        Ok(PlannerResult::Planned(bucket.unwrap_or_else(|| arithmetic(pair.left, operator, pair.right, schema))))
     }
 
     /// DataFusion would count a negative subscript from the end, where PostgreSQL has no item.
@@ -107,7 +108,7 @@ fn comparison(mut pair: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBi
     let of = if literal.as_literal().is_some() { type_of(other, schema) } else { DataType::Null };
     match Kind::of(&of) {
         Kind::Json => json::as_json_literal(literal),
-        Kind::Interval | Kind::Boolean if text_literal(literal).is_some() => {
+        Kind::Interval | Kind::Boolean | Kind::Uuid if text_literal(literal).is_some() => {
             super::replace(literal, |literal| cast(literal, of))
         }
         _ => {}

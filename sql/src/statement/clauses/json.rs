@@ -1,18 +1,19 @@
-//! JSON's functions that give rows, spelled with `unnest`; and the values of an `INSERT` that go to JSON columns.
+//! JSON's functions that give rows, spelled with `unnest`; and the values of an `INSERT` that go to JSON and UUID columns.
 
-use std::ops::ControlFlow;
-
+use datafusion::arrow::datatypes::Field;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as Whole;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::*;
 
+use super::from_items::plain_arguments;
 use super::scope::quoted;
 use super::{normalized, select_all};
 use crate::functions::{INTERNAL, JSON_LISTS};
 use crate::statement::grammar::{call, plain_cast};
 use crate::value::json::is_json;
+use crate::value::types::Kind;
 
 /// A function's name in its `jsonb_` spelling, without that prefix.
 fn json_name(name: &ObjectName) -> Option<String> {
@@ -22,16 +23,8 @@ fn json_name(name: &ObjectName) -> Option<String> {
     name.strip_prefix("jsonb_").or(name.strip_prefix("json_")).map(Into::into)
 }
 
-fn plain_arguments(arguments: &[FunctionArg]) -> Option<Vec<Expr>> {
-    let plain = |argument: &FunctionArg| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value.clone()),
-        _ => None,
-    };
-    arguments.iter().map(plain).collect()
-}
-
 /// `unnest` of the array of the rows that a call gives, if it is of such a function.
-fn unnested(name: &ObjectName, arguments: &[FunctionArg]) -> Option<Expr> {
+pub(super) fn unnested(name: &ObjectName, arguments: &[FunctionArg]) -> Option<Expr> {
     let name = format!("{INTERNAL}jsonb_{}", json_name(name)?);
     JSON_LISTS.iter().find(|function| function.name == name)?;
     Some(call("unnest", vec![call(&name, plain_arguments(arguments)?)]))
@@ -58,49 +51,7 @@ pub(super) fn spelled_call(function: &Function) -> Option<Expr> {
     })))
 }
 
-/// Makes each such function in the `FROM` a lateral subquery.
-pub(super) fn spell_tables(select: &mut Select) -> Result<()> {
-    fn parts(table: &TableFactor) -> Option<(&ObjectName, &[FunctionArg], &Option<TableAlias>)> {
-        match table {
-            TableFactor::Table { name, args: Some(arguments), alias, .. } => Some((name, &arguments.args, alias)),
-            TableFactor::Function { name, args, alias, .. } => Some((name, args, alias)),
-            _ => None,
-        }
-    }
-    for at in 0..select.from.len() {
-        for join in 0..=select.from[at].joins.len() {
-            let table =
-                join.checked_sub(1).map_or(&select.from[at].relation, |join| &select.from[at].joins[join].relation);
-            let Some((name, arguments, alias)) = parts(table) else { continue };
-            let Some(items) = unnested(name, arguments) else { continue };
-            let own_name = quoted(&name.to_string().to_lowercase());
-            let alias =
-                alias.clone().unwrap_or(TableAlias { explicit: true, name: own_name, columns: Vec::new(), at: None });
-            // Elements are called `value`, but PostgreSQL also takes the table's name for its one column.
-            let is_value = json_name(name).as_deref() != Some("object_keys") && !mentions(select, &alias.name);
-            let column = if is_value { quoted("value") } else { alias.name.clone() };
-            let mut subquery = select_all(Vec::new())?;
-            if let SetExpr::Select(inner) = &mut *subquery.body {
-                inner.projection = vec![SelectItem::ExprWithAlias { expr: items, alias: column }];
-            }
-            let from = &mut select.from[at];
-            *join.checked_sub(1).map_or(&mut from.relation, |join| &mut from.joins[join].relation) =
-                TableFactor::Derived { lateral: true, subquery, alias: Some(alias), sample: None };
-        }
-    }
-    Ok(())
-}
-
-/// Whether `select` names a column as `name`, with no table before it.
-fn mentions(select: &Select, name: &Ident) -> bool {
-    let check = |expr: &Expr| match expr {
-        Expr::Identifier(other) if normalized(other) == normalized(name) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    visit_expressions(select, check).is_break()
-}
-
-/// Casts what an `INSERT` has for JSON columns, since DataFusion would refuse to.
+/// Casts what an `INSERT` has for JSON and UUID columns, since DataFusion would refuse to.
 pub(super) async fn cast_inserted(state: &SessionState, statement: &mut Whole) -> Result<()> {
     let statement = if let Whole::Explain(explain) = statement { &mut *explain.statement } else { statement };
     let Whole::Statement(statement) = statement else { return Ok(()) };
@@ -112,38 +63,41 @@ pub(super) async fn cast_inserted(state: &SessionState, statement: &mut Whole) -
     let name = object_name_to_table_reference(name.clone(), true)?;
     let Some(table) = state.schema_for_ref(name.clone())?.table(name.table()).await? else { return Ok(()) };
     let schema = table.schema();
-    let holds_json = |name: &ObjectName| {
-        let field = name
-            .0
-            .last()
-            .and_then(ObjectNamePart::as_ident)
-            .and_then(|name| schema.field_with_name(&normalized(name)).ok());
-        field.is_some_and(|field| is_json(field.data_type()))
+    let cast_for = |field: &Field| match Kind::of(field.data_type()) {
+        _ if is_json(field.data_type()) => Some(DataType::JSONB),
+        Kind::Uuid => Some(DataType::Uuid),
+        _ => None,
     };
-    let are_json: Vec<_> = if columns.is_empty() {
-        schema.fields().iter().map(|field| is_json(field.data_type())).collect()
+    let cast_by_name = |name: &ObjectName| {
+        let name = name.0.last().and_then(ObjectNamePart::as_ident)?;
+        cast_for(schema.field_with_name(&normalized(name)).ok()?)
+    };
+    let casts: Vec<_> = if columns.is_empty() {
+        schema.fields().iter().map(|field| cast_for(field)).collect()
     } else {
-        columns.iter().map(holds_json).collect()
+        columns.iter().map(cast_by_name).collect()
     };
-    let cast =
-        |value: Expr, is_json: bool| if is_json { plain_cast(value, DataType::JSONB, CastKind::Cast) } else { value };
+    let cast = |value: Expr, to: &Option<DataType>| match to {
+        Some(to) => plain_cast(value, to.clone(), CastKind::Cast),
+        None => value,
+    };
     match &mut *source.body {
-        _ if !are_json.contains(&true) => {}
+        _ if casts.iter().all(Option::is_none) => {}
         SetExpr::Values(values) => {
-            for (value, &is_json) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(&are_json)) {
-                *value = cast(std::mem::replace(value, Expr::value(Value::Null)), is_json);
+            for (value, to) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(&casts)) {
+                *value = cast(std::mem::replace(value, Expr::value(Value::Null)), to);
             }
         }
         _ => {
-            let names: Vec<_> = (1..=are_json.len()).map(|place| quoted(&format!("column{place}"))).collect();
+            let names: Vec<_> = (1..=casts.len()).map(|place| quoted(&format!("column{place}"))).collect();
             let columns =
                 names.iter().map(|name| TableAliasColumnDef { name: name.clone(), data_type: None }).collect();
             let alias = Some(TableAlias { explicit: true, name: quoted("inserted"), columns, at: None });
             let relation = TableFactor::Derived { lateral: false, subquery: source.clone(), alias, sample: None };
             *source = select_all(vec![TableWithJoins { relation, joins: Vec::new() }])?;
             if let SetExpr::Select(select) = &mut *source.body {
-                let item = |(name, &is_json)| SelectItem::UnnamedExpr(cast(Expr::Identifier(name), is_json));
-                select.projection = names.into_iter().zip(&are_json).map(item).collect();
+                let item = |(name, to)| SelectItem::UnnamedExpr(cast(Expr::Identifier(name), to));
+                select.projection = names.into_iter().zip(&casts).map(item).collect();
             }
         }
     }

@@ -2,8 +2,13 @@
 //!
 //! The parser reads the SQL of many databases, and DataFusion's planner passes over much of that in silence.
 
+mod aliases;
+mod catalog;
+mod from_items;
 mod growth;
 mod json;
+mod letter_case;
+mod macros;
 mod named_arguments;
 mod refusals;
 mod rows;
@@ -20,14 +25,21 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::planner::IdentNormalizer;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, SetExpr, TableWithJoins, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, Ident, ObjectNamePart, Query, SetExpr, TableWithJoins, VisitMut, VisitorMut,
+};
 
+pub(super) use self::aliases::write_out_alias;
+pub(super) use self::letter_case::match_letter_case;
+pub(super) use self::macros::{expand_macros, macro_names};
 pub(super) use self::refusals::statement as refuse_clauses_of;
 pub(super) use self::writes::is_default;
 
 /// Refuses what `statement` has that would be ignored, and rewrites what DataFusion would misread.
 pub(super) async fn settle(state: &SessionState, statement: &mut Statement) -> Result<()> {
     walk(statement, &mut growth::Growth::default())?;
+    walk(statement, &mut catalog::CatalogNames { state })?;
+    walk(statement, &mut from_items::FromItems { state })?;
     walk(statement, &mut refusals::Refusals { state })?;
     walk(statement, &mut values::Values::new(state))?;
     place_all_arguments(statement)?;
@@ -70,6 +82,10 @@ pub(super) fn walk(statement: &mut Statement, visitor: &mut impl VisitorMut<Brea
 
 pub(super) fn normalized(name: &Ident) -> String {
     IdentNormalizer::default().normalize(name.clone())
+}
+
+fn name_of(call: &Function) -> String {
+    call.name.0.last().and_then(ObjectNamePart::as_ident).map(normalized).unwrap_or_default()
 }
 
 /// `SELECT * FROM tables`

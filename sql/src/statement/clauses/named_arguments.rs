@@ -1,4 +1,4 @@
-//! TimescaleDB's functions take arguments by name, and have defaults. Here each gets its place.
+//! Some functions take arguments by name, and have defaults. Here each gets its place.
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
@@ -75,6 +75,13 @@ fn place_arguments(call: &mut Function) -> Result<()> {
             let mut places = placed(&["bucket_width", "ts", "start", "finish", "timezone"])?;
             places[2..].rotate_right(1);
             places.into_iter().map(|place| place.unwrap_or_else(null)).collect()
+        }
+        "make_interval" => {
+            let places = placed(&["years", "months", "weeks", "days", "hours", "mins", "secs"])?;
+            places
+                .into_iter()
+                .map(|place| place.unwrap_or_else(|| Expr::value(Value::Number("0".into(), false))))
+                .collect()
         }
         "locf" => {
             let places = placed(&["value", "prev", "treat_null_as_missing", "look_back"])?;

@@ -10,7 +10,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Volatility;
 use datafusion::sql::sqlparser::ast::*;
 
-use super::{Flow, flow, normalized};
+use super::{Flow, flow, name_of, normalized};
 use crate::error::refuse;
 
 /// Whether a clause is there, its name, and what to write instead.
@@ -108,7 +108,9 @@ fn insert(node: &Insert) -> Result<()> {
         || multi_table_else_clause.is_some();
     refuse_any(&[
         (
-            or.is_some() || *ignore || !matches!(on, None | Some(OnInsert::OnConflict(_))),
+            or.is_some_and(|or| on.is_some() || !matches!(or, SqliteOnConflict::Replace | SqliteOnConflict::Ignore))
+                || *ignore
+                || !matches!(on, None | Some(OnInsert::OnConflict(_))),
             "such conflict clause",
             "write ON CONFLICT",
         ),
@@ -201,7 +203,7 @@ fn query(node: &Query) -> Result<()> {
     if let Some(OrderBy { kind, interpolate }) = order_by {
         let is_filled = |OrderByExpr { expr: _, options: _, with_fill }: &OrderByExpr| with_fill.is_some();
         refuse_any(&[match kind {
-            OrderByKind::All(_) => (true, "ORDER BY ALL", "list the columns"),
+            OrderByKind::All(_) => (interpolate.is_some(), "INTERPOLATE", "group by time_bucket_gapfill"),
             OrderByKind::Expressions(keys) => {
                 (interpolate.is_some() || keys.iter().any(is_filled), "WITH FILL", "group by time_bucket_gapfill")
             }
@@ -306,7 +308,7 @@ fn select(node: &Select) -> Result<()> {
         (select_modifiers.is_some() || value_table_mode.is_some(), "such modifier of SELECT", LEAVE_OUT),
         (top.is_some(), "TOP", "write LIMIT"),
         (exclude.is_some(), "EXCLUDE after a list of columns", "write * EXCLUDE (...)"),
-        (into.is_some(), "SELECT INTO", "write CREATE TABLE and then INSERT ... SELECT"),
+        (into.is_some(), "SELECT INTO", "write CREATE TABLE name AS SELECT"),
         (!lateral_views.is_empty(), "LATERAL VIEW", "write unnest(...)"),
         (prewhere.is_some(), "PREWHERE", "write WHERE"),
         (!connect_by.is_empty(), "CONNECT BY", "write WITH RECURSIVE"),
@@ -452,20 +454,16 @@ fn operation(node: &Expr) -> Result<()> {
                 "join a LIKE for each pattern with OR or AND",
             )])
         }
-        // DataFusion would make the whole text the one item.
+        // DataFusion would make the whole text the one item. One in plain quotes has become an array by now.
         Expr::Cast { expr, data_type: DataType::Array(_), .. } => {
             let is_text = matches!(&**expr, Expr::Value(literal) if literal.value.clone().into_string().is_some());
-            refuse_any(&[(is_text, "arrays written as text", "write ARRAY['a', 'b']")])
+            refuse_any(&[(is_text, "arrays written in such quotes", "write ARRAY['a', 'b']")])
         }
         Expr::BinaryOp { op: BinaryOperator::Overlaps, .. } => {
             refuse_any(&[(true, "OVERLAPS", "write start1 < end2 AND start2 < end1")])
         }
         _ => Ok(()),
     }
-}
-
-fn name_of(call: &Function) -> String {
-    call.name.0.last().and_then(ObjectNamePart::as_ident).map(normalized).unwrap_or_default()
 }
 
 impl Refusals<'_> {
@@ -476,9 +474,11 @@ impl Refusals<'_> {
             filter.is_some() || null_treatment.is_some() || over.is_some() || !within_group.is_empty();
         match args {
             FunctionArguments::None => {}
-            FunctionArguments::Subquery(_) => {
-                refuse_any(&[(true, "ARRAY of a subquery", "write (SELECT array_agg(...) ...)")])?
-            }
+            FunctionArguments::Subquery(_) => refuse_any(&[(
+                name_of(call) != "array",
+                "subquery as the arguments of a call",
+                "put it in brackets of its own",
+            )])?,
             FunctionArguments::List(FunctionArgumentList { duplicate_treatment, args, clauses }) => {
                 is_as_aggregate |= duplicate_treatment.is_some() || !clauses.is_empty();
                 let is_distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);

@@ -11,6 +11,8 @@ use super::writes::spell_write;
 use super::{Flow, flow, json, normalized, select_all};
 use crate::error::refuse;
 use crate::rules::RECURSIVE_STEP;
+use crate::statement::grammar::{items_of, text_of};
+use crate::statement::names::first_select;
 
 #[derive(Default)]
 pub(super) struct Speller {
@@ -30,6 +32,7 @@ impl VisitorMut for Speller {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
         self.windows.push(query.body.as_select().map(|select| select.named_window.clone()).unwrap_or_default());
+        sort_by_places(query);
         sort_by_distinct_keys(query);
         flow(fetch_as_limit(query).and_then(|()| mark_recursive_steps(query)))
     }
@@ -47,7 +50,7 @@ impl VisitorMut for Speller {
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
         let filtered = select.selection.iter_mut().try_for_each(rows_in_subqueries);
-        flow(filtered.and_then(|()| json::spell_tables(select)).and_then(|()| spell_keys(select)))
+        flow(filtered.and_then(|()| spell_keys(select)))
     }
 
     fn post_visit_select(&mut self, _: &mut Select) -> Flow {
@@ -80,6 +83,11 @@ impl Speller {
                 call.over = Some(WindowType::WindowSpec(written_out(over, named)?));
             }
             return Ok(());
+        }
+        if let Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } = expr
+            && let Some(text) = text_of(right)
+        {
+            **right = items_of(text)?;
         }
         if let Some(plain) = in_array(expr) {
             *expr = plain;
@@ -115,6 +123,23 @@ fn mark_recursive_steps(query: &mut Query) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// `ORDER BY ALL`, which DataFusion takes only for plain columns.
+fn sort_by_places(query: &mut Query) {
+    let (Some(OrderBy { kind, .. }), Some(select)) = (&mut query.order_by, first_select(&query.body)) else { return };
+    let is_one_column =
+        |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+    if let OrderByKind::All(options) = *kind
+        && select.projection.iter().all(is_one_column)
+    {
+        let key = |place: usize| OrderByExpr {
+            expr: Expr::value(Value::Number(place.to_string(), false)),
+            options,
+            with_fill: None,
+        };
+        *kind = OrderByKind::Expressions((1..=select.projection.len()).map(key).collect());
+    }
 }
 
 /// DataFusion needs the keys of `DISTINCT ON` to start the `ORDER BY`, all of them and in the same order.

@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{Expr, SetExpr, Statement, Value};
 
-/// Whether a value is the word `DEFAULT`. No column has another default than NULL.
+/// Whether a value is the word `DEFAULT`. Where it is left by now, its column has none.
 pub(crate) fn is_default(value: &Expr) -> bool {
     matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use super::{normalized, shown_name};
 use crate::functions::{INTERNAL, NUMERIC};
 
-pub(super) fn name(expr: &Expr) -> String {
+pub(crate) fn name(expr: &Expr) -> String {
     own_name(expr).or_else(|| last_resort(expr)).unwrap_or_else(|| "?column?".into())
 }
 
@@ -114,7 +114,7 @@ fn type_name(data_type: &DataType) -> String {
 }
 
 /// The `SELECT` that names a query's columns.
-pub(super) fn first_select(mut body: &SetExpr) -> Option<&Select> {
+pub(crate) fn first_select(mut body: &SetExpr) -> Option<&Select> {
     loop {
         body = match body {
             SetExpr::Select(select) => return Some(select),

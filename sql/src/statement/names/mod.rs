@@ -18,6 +18,7 @@ use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query, SetExpr, VisitMut, VisitorMut};
 
+pub(super) use self::implicit::{first_select, name as implicit_name};
 use self::select::Role;
 pub use self::shown::with_distinct_names;
 pub(crate) use self::shown::{shown_name, shown_schema, without_hidden_suffixes};
