@@ -99,6 +99,7 @@ def test_asyncpg(url):
             assert (tuple(values), json.loads(document)) == (ROW, DOCUMENT)
             count = "SELECT count(*) FROM readings WHERE ts < $1::timestamptz + $2::interval AND device = ANY($3)"
             assert await pool.fetchval(count, START, timedelta(hours=1), ["a", "z"]) == 60
+            assert await pool.fetchval("SELECT array_agg(d) FROM every WHERE i = ANY($1)", [ROW[2], 1]) == [ROW[7]]
             async with pool.acquire() as connection, connection.transaction():
                 assert len([row async for row in connection.cursor("SELECT * FROM warm")]) == 2 * 879
 

@@ -40,7 +40,7 @@ def judge(case: Case, theirs: list[Outcome], ours: list[Outcome]) -> list[Verdic
     if isinstance(actual, Failure):
         if "a fault of its own" in actual.message:
             return [Verdict(Kind.INTERNAL, actual.message[:1000])]
-        flaw = messages.flaw(actual.message, needs_position=case.is_mistake)
+        flaw = messages.flaw(actual.message, needs_position=case.is_mistake and not actual.has_position)
         return [Verdict(Kind.MESSAGE, f"{flaw}: {actual.message}")] if flaw else []
     if isinstance(expected, Failure):
         return [Verdict(Kind.ACCEPTED, f"PostgreSQL says: {expected.message}")] if _must_fail(case, expected) else []

@@ -21,6 +21,8 @@ class Failure:
     message: str
     code: str = ""
     """PostgreSQL's SQLSTATE."""
+    has_position: bool = False
+    """Whether the protocol gave one beside the message."""
 
 
 @dataclass(frozen=True)

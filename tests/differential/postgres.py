@@ -34,7 +34,7 @@ class Postgres:
             code = _text(result.error_field(pq.DiagnosticField.SQLSTATE))
             if message is None or code is None:
                 raise SystemExit(f"PostgreSQL is lost: {self._connection.get_error_message()}")
-            return Failure(message, code)
+            return Failure(message, code, has_position=bool(result.error_field(pq.DiagnosticField.STATEMENT_POSITION)))
         columns = range(result.nfields)
         return Answer(
             names=tuple(_text(result.fname(column)) for column in columns),

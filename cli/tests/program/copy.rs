@@ -113,3 +113,19 @@ fn a_hangup_leaves_nothing_unless_it_is_ignored() {
         assert_eq!(u128::from_str_radix(ignored.trim(), 16).unwrap() & 1 == 1, is_ignored);
     }
 }
+
+#[test]
+fn files_are_read_and_written_in_the_forms_of_postgresql_and_duckdb() {
+    let folder = Folder::new();
+    // The fraction lies beyond the start of the file.
+    let rows = "2024-01-01;a;1\n".repeat(30_000);
+    folder.write("in.txt", format!("ts;k;v\n{rows}2024-01-02;NONE;2.5\n"));
+    let total = "SELECT sum(v), count(k) FROM read_csv('in.txt', delim = ';', nullstr = 'NONE')";
+    assert_eq!(folder.rows(total), [["30002.5", "30000"]]);
+
+    folder.write("few.csv", "v|ts\n7|2024-01-01 01:00+01\n");
+    folder.csv(&format!("{CREATE}; COPY t (v, ts) FROM 'few.csv' WITH (FORMAT csv, HEADER, DELIMITER '|')"));
+    folder.csv("COPY t TO 'out.parquet' (FORMAT parquet); COPY t FROM 'out.parquet'; COPY t (v) TO 'out.csv' CSV");
+    assert_eq!(folder.rows("FROM 'out.parquet'"), [["2024-01-01T00:00:00Z", "", "7"]]);
+    assert_eq!(std::fs::read_to_string(folder.path("out.csv")).unwrap(), "7\n7\n");
+}

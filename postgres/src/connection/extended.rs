@@ -20,6 +20,17 @@ use crate::values::parameter;
 /// The type of a literal in quotes, which like 0 says nothing.
 const UNKNOWN: u32 = 705;
 
+/// How asyncpg starts to ask what some types are made of, by a recursion over domains, ranges and records.
+const TYPE_LOOKUP: &str = "WITH RECURSIVE typeinfo_tree(";
+/// The same question where the only such types are arrays.
+const ARRAY_LOOKUP: &str = "
+    SELECT list.oid, 'pg_catalog' AS ns, list.typname AS name, CAST('b' AS BYTEA) AS kind, NULL AS basetype,
+        item.oid AS elemtype, CAST(',' AS BYTEA) AS elemdelim, NULL AS range_subtype, NULL AS attrtypoids, NULL AS attrnames,
+        0 AS depth, NULL AS basetype_name, item.typname AS elemtype_name, NULL AS range_subtype_name
+    FROM pg_catalog.pg_type AS list JOIN pg_catalog.pg_type AS item ON item.oid = list.typelem WHERE list.oid = ANY($1)";
+/// The type `oid[]`, of its parameter.
+const OID_ARRAY: u32 = 1028;
+
 #[derive(Clone, Default)]
 pub(super) struct Prepared {
     sql: Arc<str>,
@@ -52,7 +63,10 @@ fn data_types(oids: &[u32]) -> Vec<Option<DataType>> {
 }
 
 impl Connection {
-    pub(super) async fn parse(&mut self, name: String, text: String, mut types: Vec<u32>) -> Result<()> {
+    pub(super) async fn parse(&mut self, name: String, mut text: String, mut types: Vec<u32>) -> Result<()> {
+        if text.starts_with(TYPE_LOOKUP) {
+            (text, types) = (ARRAY_LOOKUP.into(), vec![OID_ARRAY]);
+        }
         let mut all = statements(&text);
         let sql: Arc<str> = all.next().unwrap_or_default().into();
         if all.next().is_some() {

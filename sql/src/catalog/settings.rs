@@ -81,6 +81,7 @@ pub(crate) const SETTINGS: &[Setting] = &[
     fixed("is_superuser", "off"),
     fixed("in_hot_standby", "off"),
     fixed("jit", "off"),
+    fixed("default_table_access_method", "heap"),
     fixed("server_encoding", "UTF8"),
     fixed("server_version", VERSION),
     fixed("server_version_num", "150000"),

@@ -39,6 +39,7 @@ fn long_form(tokens: &[TokenWithSpan], at: usize) -> Option<(Vec<Token>, usize)>
     let starts_with = |wanted| tokens.iter().find(is_solid).is_some_and(|first| keyword(&first.token) == wanted);
     let own = &tokens[at].token;
     match keyword(own) {
+        _ if *own == Token::DuckIntDiv => Some((vec![Token::Div], at + 1)),
         _ if *own == Token::Mul => (tokens.get(at + 1)?.token == Token::Mul).then(|| (vec![Token::Caret], at + 2)),
         Keyword::SEMI | Keyword::ANTI if !matches!(keyword(before(0)), Keyword::LEFT | Keyword::RIGHT) => {
             next_is(Keyword::JOIN).map(|_| (vec![Token::make_keyword("LEFT"), own.clone()], at + 1))

@@ -62,11 +62,9 @@ async fn a_form_of_postgresql_that_is_refused_gets_its_replacement() {
         ("WITH x AS (SELECT now()) INSERT INTO readings (ts) SELECT * FROM x", "INSERT INTO table WITH"),
         ("SELECT 1 FROM readings, generate_series(1, level)", "unnest(generate_series("),
         ("SELECT 1 FROM generate_series(1, (SELECT 2))", "unnest(generate_series("),
-        ("COPY readings TO 'a.csv' WITH (FORMAT csv, HEADER)", "STORED AS CSV"),
-        ("COPY (SELECT 1 FROM readings) TO 'a.csv' CSV HEADER", "STORED AS CSV"),
-        ("COPY readings (ts) TO 'a.csv'", "COPY (SELECT"),
-        ("COPY readings TO STDOUT", "--format csv"),
-        ("COPY readings FROM 'a.csv'", "furl ingest"),
+        ("COPY readings FROM STDIN", "furl ingest"),
+        ("CREATE TEMP TABLE scratch (a BIGINT)", "CREATE TABLE"),
+        ("PIVOT readings ON city USING sum(level)", "FILTER"),
         (intervals.as_str(), "extract(epoch"),
     ] {
         let message = db.error(sql).await;

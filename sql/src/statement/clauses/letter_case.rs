@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use datafusion::common::SchemaError;
+use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Expr, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::Location;
 
-use super::{Flow, walk};
+use super::{Flow, normalized, walk};
 
 struct Quoter<'a> {
-    /// Where the statement has the name that no column has.
-    place: Location,
+    missing: &'a Column,
+    /// Where the statement has that name, if the error says.
+    place: Option<Location>,
     spelling: &'a str,
     has_quoted: bool,
 }
@@ -24,8 +25,9 @@ pub(crate) fn match_letter_case(statement: &mut Statement, error: &DataFusionErr
     let names = valid_fields.iter().map(|column| &*column.name);
     let alike: BTreeSet<_> = names.filter(|name| name.to_lowercase() == field.name).collect();
     let span = error.diagnostic().and_then(|diagnostic| diagnostic.span).or(field.spans.first());
-    let (Some(span), Some(spelling), 1) = (span, alike.first(), alike.len()) else { return false };
-    let mut quoter = Quoter { place: Location::new(span.start.line, span.start.column), spelling, has_quoted: false };
+    let (Some(spelling), 1) = (alike.first(), alike.len()) else { return false };
+    let place = span.map(|span| Location::new(span.start.line, span.start.column));
+    let mut quoter = Quoter { missing: field, place, spelling, has_quoted: false };
     walk(statement, &mut quoter).is_ok() && quoter.has_quoted
 }
 
@@ -38,9 +40,11 @@ impl VisitorMut for Quoter<'_> {
             Expr::CompoundIdentifier(parts) => parts,
             _ => &mut [],
         };
-        if parts.iter().any(|part| part.span.start == self.place)
-            && let Some(name) = parts.last_mut().filter(|name| name.quote_style.is_none())
-        {
+        let is_the_use = match (&*parts, &self.missing.relation) {
+            ([.., table, name], Some(own)) => normalized(table) == own.table() && normalized(name) == self.missing.name,
+            (parts, _) => parts.iter().any(|part| Some(part.span.start) == self.place),
+        };
+        if is_the_use && let Some(name) = parts.last_mut().filter(|name| name.quote_style.is_none()) {
             name.value = self.spelling.into();
             name.quote_style = Some('"');
             self.has_quoted = true;

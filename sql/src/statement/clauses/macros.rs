@@ -175,6 +175,14 @@ fn has_clauses(function: &Function) -> bool {
     list.duplicate_treatment.is_some() || !list.clauses.is_empty()
 }
 
+/// The literal in a parameter's value.
+fn uncast(value: &Expr) -> &Expr {
+    match value {
+        Expr::Cast { expr, .. } | Expr::Nested(expr) => uncast(expr),
+        other => other,
+    }
+}
+
 fn renamed(function: &Function, name: &str) -> Function {
     Function { name: Ident::new(name).into(), ..function.clone() }
 }
@@ -320,7 +328,7 @@ impl Expander<'_> {
             }
             // Drivers call it to be sure of a setting.
             ("set_config", [setting, value, _]) if let Some(setting) = text_of(setting) => {
-                let written = if let Expr::Cast { expr, .. } = value { expr } else { value };
+                let written = uncast(value);
                 let present = settings::value_of(self.state, setting)?;
                 let is_constant = matches!(written, Expr::Value(_));
                 if !is_constant || text_of(written).is_some_and(|wanted| wanted != present) {
@@ -331,7 +339,10 @@ impl Expander<'_> {
             ("user" | "current_user" | "session_user", []) => {
                 text(settings::value_of(self.state, "session_authorization")?)
             }
-            ("current_setting", [setting, may_be_missing @ ..]) if let Some(setting) = text_of(setting) => {
+            ("current_setting", [setting, ..]) if *uncast(setting) == Expr::value(Value::Null) => {
+                self.filled("CAST(NULL AS TEXT)", &[])?
+            }
+            ("current_setting", [setting, may_be_missing @ ..]) if let Some(setting) = text_of(uncast(setting)) => {
                 let is_true =
                     |switch: &Expr| matches!(switch, Expr::Value(literal) if literal.value == Value::Boolean(true));
                 match settings::value_of(self.state, setting) {
