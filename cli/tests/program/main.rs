@@ -13,6 +13,7 @@ mod public_data;
 #[cfg(feature = "s3")]
 mod s3;
 mod sql;
+mod stored;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

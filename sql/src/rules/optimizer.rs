@@ -58,6 +58,7 @@ pub(crate) fn mend_rules(builder: &mut SessionStateBuilder) {
             "eliminate_join" | "optimize_projections" => rules.extend([forget.clone(), rule]),
             "extract_equijoin_predicate" => rules.push(find_keys.insert(guarded(extract_keys)).clone()),
             "eliminate_cross_join" => rules.push(guarded(reorder_joins)),
+            "push_down_leaf_projections" => rules.push(guarded(push_paths)),
             "push_down_filter" => {
                 rules.push(guarded(push_filter));
                 // The keys that `reorder_joins` took out are back in their joins by now.
@@ -152,6 +153,18 @@ fn with_named_keys(mut on: DistinctOn) -> Result<DistinctOn> {
     }
     on.input = Arc::new(LogicalPlan::Projection(Projection::try_new(columns, on.input)?));
     Ok(on)
+}
+
+/// The rule fails on a projection that gives a column its own name as an alias. A path can as well stay where it is.
+fn push_paths(
+    plan: LogicalPlan,
+    rule: &dyn OptimizerRule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    if !matches!(plan, LogicalPlan::Projection(_)) {
+        return rule.rewrite(plan, config);
+    }
+    rule.rewrite(plan.clone(), config).or(Ok(Transformed::no(plan)))
 }
 
 /// The rule drops the sort keys that come after what it believes to be a key.

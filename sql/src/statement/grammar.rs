@@ -76,6 +76,13 @@ impl Dialect for Grammar {
         true
     }
 
+    /// These start clauses only in other dialects. After a comma they would be taken for the end of the list.
+    fn is_column_alias(&self, word: &Keyword, parser: &mut Parser) -> bool {
+        use Keyword::{CLUSTER, DISTRIBUTE, EXPLAIN, SORT, TOP, VIEW};
+        matches!(word, CLUSTER | DISTRIBUTE | EXPLAIN | SORT | TOP | VIEW)
+            || GenericDialect.is_column_alias(word, parser)
+    }
+
     fn supports_order_by_all(&self) -> bool {
         true
     }

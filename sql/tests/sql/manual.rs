@@ -15,7 +15,7 @@ async fn every_block_runs_in_order() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn the_examples_of_the_other_pages_run() {
-    for page in ["expressions", "json", "time-series", "lookups"] {
+    for page in ["expressions", "json", "time-series", "lookups", "recipes"] {
         let mut harness = Harness::new(Way::Direct);
         harness.run("CREATE TABLE readings (ts TIMESTAMP, device VARCHAR) WITH (time = 'ts')").await;
         let page = std::fs::read_to_string(format!("../docs/{page}.md")).unwrap();
