@@ -10,7 +10,7 @@ async fn every_block_runs_in_order() {
     for block in blocks {
         harness.run(&block.replace(" TO '", &format!(" TO '{}", harness.path("")))).await;
     }
-    assert!(harness.database.tables().unwrap().is_empty(), "the manual ends by dropping what it made");
+    assert_eq!(harness.text("SHOW TABLES").await, "", "the manual ends by dropping what it made");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
