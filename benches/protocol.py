@@ -20,7 +20,7 @@ ROWS = 1_000_000
 RUNS = 5_000
 CLIENTS = 64
 COLUMNS = "ts TIMESTAMPTZ NOT NULL, device VARCHAR, count BIGINT, value DOUBLE PRECISION"
-FILL = f"""INSERT INTO t SELECT to_timestamp(1700000000 + n), 'device-' || (n % 100), n * 7919 % 100003, n % 977 / 8.0
+FILL = f"""INSERT INTO t SELECT to_timestamp(1700000000 + n), 'device-' || (n % 100), n % 100003 * 7919 % 100003, n % 977 / 8.0
     FROM generate_series(1, {ROWS}) AS numbers (n)"""
 VIEW = "CREATE MATERIALIZED VIEW daily AS SELECT device, date_trunc('day', ts), avg(value) FROM t GROUP BY 1, 2"
 PANEL = "SELECT date_trunc('day', ts), avg(value) FROM t WHERE device = 'device-7' GROUP BY 1 ORDER BY 1;\n"
