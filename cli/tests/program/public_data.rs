@@ -120,16 +120,21 @@ fn loaded(file: &str) -> Vec<Vec<String>> {
 
 #[test]
 #[ignore = "reads ../shared"]
-fn parquets_test_files_are_read_right_or_refused_by_column() {
+fn parquets_test_files_are_read_right() {
     let mut files = files("data/formats/parquet");
     files.retain(|file| file.ends_with(".parquet") && !file.contains("int96_from_spark"));
     assert_eq!(files.len(), 15);
     for file in files {
-        let nested =
-            [("datapage_v2", "e"), ("nulls.snappy", "b_struct")].into_iter().find(|(name, _)| file.contains(name));
-        if let Some((_, column)) = nested {
-            let message = Folder::new().fail(&["ingest", "db", "t", &file, "--at", "now"]);
-            assert!(message.contains(&format!("column \"{column}\" has the type")), "{message}");
+        // As DuckDB reads them.
+        let nested = [
+            ("datapage_v2", "SELECT e, b FROM t ORDER BY b", vec!["[1, 2, 3]", "", "", "[1, 2, 3]", "[1, 2]"]),
+            ("nulls.snappy", "SELECT b_struct FROM t", vec![r#"{"b_c_int": null}"#; 8]),
+        ];
+        if let Some((_, query, want)) = nested.into_iter().find(|(name, ..)| file.contains(name)) {
+            let folder = Folder::new();
+            folder.succeed(&["ingest", "db", "t", &file, "--at", "now"]);
+            let rows = folder.rows(query);
+            assert_eq!(Vec::from_iter(rows.iter().map(|row| &row[0])), want, "{file}");
             continue;
         }
         let mut want = parquet_rows(&file);
