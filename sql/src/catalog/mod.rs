@@ -1,6 +1,6 @@
 //! What PostgreSQL's clients expect to find: its types, its settings, and part of `pg_catalog` and `information_schema`.
 //!
-//! The catalog's tables are the views in `views.sql`, over a few tables of [facts](facts) about the database.
+//! The catalog's tables are the views in `views.sql`, over a few tables of facts about the database.
 
 mod facts;
 pub(crate) mod settings;
